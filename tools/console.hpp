@@ -9,8 +9,8 @@
 #include <string>
 #include <string_view>
 
-#include "checkpoint/sink.hpp"
 #include "command.hpp"
+#include "storage/sink.hpp"
 
 namespace nestbuf::command {
 

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "checkpoint/format.hpp"
-#include "checkpoint/input.hpp"
 #include "hash/chunks.hpp"
 #include "nestbuf/reader.hpp"
+#include "storage/input.hpp"
 
 namespace nestbuf::detail {
 

@@ -5,8 +5,8 @@
 #include <memory>
 #include <span>
 
-#include "checkpoint/sink.hpp"
 #include "core/buffer.hpp"
+#include "storage/sink.hpp"
 
 namespace nestbuf::detail {
 

@@ -8,9 +8,9 @@
 #include <string_view>
 
 #include "checkpoint/checker.hpp"
-#include "checkpoint/input.hpp"
-#include "checkpoint/sink.hpp"
 #include "nestbuf/arena.hpp"
+#include "storage/input.hpp"
+#include "storage/sink.hpp"
 
 namespace nestbuf::detail {
 

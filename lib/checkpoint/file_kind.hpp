@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "checkpoint/input.hpp"
+#include "storage/input.hpp"
 
 namespace nestbuf::detail {
 

@@ -1,13 +1,10 @@
 layers += static_library(
   'nestbuf_checkpoint',
   'archive.cpp',
-  'atomic_file.cpp',
   'budget.cpp',
   'codec.cpp',
   'envelope.cpp',
   'file_kind.cpp',
-  'file_system.cpp',
-  'input.cpp',
   'leaf_decoder.cpp',
   'manifest_builder.cpp',
   'payloads.cpp',

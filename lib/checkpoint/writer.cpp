@@ -6,7 +6,6 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "checkpoint/atomic_file.hpp"
 #include "checkpoint/block_sink.hpp"
 #include "checkpoint/budget.hpp"
 #include "checkpoint/envelope.hpp"
@@ -14,6 +13,7 @@
 #include "checkpoint/stored_descriptor.hpp"
 #include "core/describe.hpp"
 #include "core/parallel.hpp"
+#include "storage/atomic_file.hpp"
 
 namespace nestbuf::detail {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "checkpoint/codec.hpp"
 #include "checkpoint/manifest_builder.hpp"
-#include "checkpoint/sink.hpp"
 #include "nestbuf/checkpoint.hpp"
+#include "storage/sink.hpp"
 
 namespace nestbuf::detail {
 

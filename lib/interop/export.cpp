@@ -1,9 +1,9 @@
-#include "checkpoint/atomic_file.hpp"
 #include "core/describe.hpp"
 #include "interop/formats.hpp"
 #include "interop/json.hpp"
 #include "interop/safetensors.hpp"
 #include "nestbuf/interop.hpp"
+#include "storage/atomic_file.hpp"
 
 namespace nestbuf {
 namespace detail {

@@ -41,7 +41,7 @@ Document import_any(const std::filesystem::path& file, const LoadOptions& option
   const bool may_be_step = !given || given == FileFormat::nestbuf;
   const auto input = may_be_step ? open_unless_folder(file) : open_input(file);
   if (!input) {
-    const auto step = open_folder(FolderInput::local(file), options);
+    const auto step = open_folder(file, options);
     return {reader_of(step).deferred(), step->metadata(), FileFormat::nestbuf, step->file_size()};
   }
   const FileFormat format = given ? *given : detect_format(file, *input);

@@ -4,11 +4,11 @@
 #include <string>
 #include <string_view>
 
-#include "checkpoint/input.hpp"
 #include "interop/elements.hpp"
 #include "interop/losses.hpp"
 #include "interop/output.hpp"
 #include "nestbuf/interop.hpp"
+#include "storage/input.hpp"
 
 namespace nestbuf::detail {
 

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <string_view>
 
-#include "checkpoint/input.hpp"
 #include "nestbuf/descriptor.hpp"
 #include "nestbuf/value.hpp"
+#include "storage/input.hpp"
 
 namespace nestbuf::detail {
 

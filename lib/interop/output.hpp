@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "checkpoint/sink.hpp"
+#include "storage/sink.hpp"
 
 namespace nestbuf::detail {
 

@@ -13,10 +13,10 @@
 #include <string_view>
 #include <vector>
 
-#include "checkpoint/input.hpp"
 #include "interop/losses.hpp"
 #include "interop/output.hpp"
 #include "nestbuf/interop.hpp"
+#include "storage/input.hpp"
 
 namespace nestbuf::detail {
 

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <deque>
 
-#include "checkpoint/atomic_file.hpp"
 #include "core/bytes.hpp"
 #include "core/text.hpp"
 #include "interop/json.hpp"
 #include "interop/safetensors.hpp"
 #include "nestbuf/builder.hpp"
+#include "storage/atomic_file.hpp"
 
 namespace nestbuf::detail {
 namespace {

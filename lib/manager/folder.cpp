@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "checkpoint/file_system.hpp"
+#include "storage/file_system.hpp"
 
 namespace nestbuf::detail {
 namespace {

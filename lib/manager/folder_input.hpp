@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/input.hpp"
+#include "storage/input.hpp"
 
 namespace nestbuf::detail {
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "checkpoint/file_system.hpp"
+#include "storage/file_system.hpp"
 
 namespace nestbuf::detail {
 

@@ -9,9 +9,9 @@
 #include <span>
 #include <vector>
 
-#include "checkpoint/input.hpp"
 #include "manager/slices.hpp"
 #include "nestbuf/checkpoint.hpp"
+#include "storage/input.hpp"
 
 namespace nestbuf::detail {
 

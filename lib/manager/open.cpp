@@ -53,12 +53,17 @@ std::shared_ptr<const StepStore> open_folder(const FolderInput& folder, const Lo
   return std::make_shared<const StepStore>(folder, options, when);
 }
 
+std::shared_ptr<const StepStore> open_folder(const std::filesystem::path& folder,
+                                             const LoadOptions& options) {
+  return open_folder(FolderInput::local(folder), options);
+}
+
 }  // namespace detail
 
 Reader open(const std::filesystem::path& file, const LoadOptions& options) {
   auto input = detail::open_unless_folder(file);
   if (input) return detail::open_reader(std::move(input), options);
-  return detail::reader_of(detail::open_folder(detail::FolderInput::local(file), options));
+  return detail::reader_of(detail::open_folder(file, options));
 }
 
 Nest<Value> load(const std::filesystem::path& file, const LoadOptions& options) {

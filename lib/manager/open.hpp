@@ -14,5 +14,7 @@ namespace nestbuf::detail {
 [[nodiscard]] std::shared_ptr<const StepStore> open_folder(const FolderInput& folder,
                                                            const LoadOptions& options,
                                                            OpenParts when = OpenParts::at_once);
+[[nodiscard]] std::shared_ptr<const StepStore> open_folder(const std::filesystem::path& folder,
+                                                           const LoadOptions& options);
 
 }  // namespace nestbuf::detail

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/sink.hpp"
 #include "manager/folder_input.hpp"
 #include "manager/index.hpp"
+#include "storage/sink.hpp"
 
 namespace nestbuf::detail {
 

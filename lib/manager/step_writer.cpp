@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "checkpoint/file_system.hpp"
 #include "manager/folder.hpp"
 #include "manager/prune.hpp"
 #include "manager/step_store.hpp"
 #include "nestbuf/error.hpp"
+#include "storage/file_system.hpp"
 
 namespace nestbuf::detail {
 namespace {

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "checkpoint/file_system.hpp"
+#include "storage/file_system.hpp"
 
 namespace nestbuf::test {
 
@@ -72,6 +72,9 @@ class FaultyFileSystem : public detail::FileSystem {
   int fsync(int) override { return fails("fsync") ? -1 : 0; }
   int rename(const char* from, const char* to) override {
     return fails("rename") ? -1 : FileSystem::rename(from, to);
+  }
+  int rename_new(const char* from, const char* to) override {
+    return fails("rename_new") ? -1 : FileSystem::rename_new(from, to);
   }
   int unlink(const char* path) override { return fails("unlink") ? -1 : FileSystem::unlink(path); }
   int link(const char* from, const char* to) override {

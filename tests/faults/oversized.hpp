@@ -7,13 +7,13 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/atomic_file.hpp"
 #include "checkpoint/codec.hpp"
 #include "checkpoint/envelope.hpp"
 #include "checkpoint/file_kind.hpp"
 #include "core/bytes.hpp"
 #include "nestbuf/checkpoint.hpp"
 #include "nestbuf/literal.hpp"
+#include "storage/atomic_file.hpp"
 
 namespace nestbuf::test {
 

@@ -112,28 +112,6 @@ std::shared_ptr<const detail::Input> callback_input(nb::handle read, std::string
   return std::make_shared<CallbackInput>(read, std::move(name), size);
 }
 
-detail::FolderInput callback_folder(const nb::bytes& name, nb::handle names, nb::handle ranges) {
-  const std::filesystem::path folder = to_file_name(name);
-  const auto list = [names = share(names)](const std::string& path) {
-    const nb::gil_scoped_acquire gil;
-    std::vector<std::string> found;
-    const nb::object entries = nb::handle(names.get())(from_utf8(path));
-    for (const nb::handle entry : entries) found.emplace_back(to_utf8(nb::str(entry)));
-    return found;
-  };
-  const auto open = [folder, ranges = share(ranges)](const std::string& path) {
-    const nb::gil_scoped_acquire gil;
-    try {
-      const nb::object file = nb::handle(ranges.get())(from_utf8(path));
-      return callback_input(file[0], folder / path, nb::cast<std::uint64_t>(file[1]));
-    } catch (const nb::python_error& error) {
-      if (!error.matches(PyExc_FileNotFoundError)) throw;
-      return std::shared_ptr<const detail::Input>();
-    }
-  };
-  return {folder, list, open};
-}
-
 void CallbackSink::write(std::span<const std::byte> bytes) {
   const nb::gil_scoped_acquire gil;
   write_(nb::bytes(bytes.data(), bytes.size()));

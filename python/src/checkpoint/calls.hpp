@@ -7,10 +7,9 @@
 #include <string>
 #include <utility>
 
-#include "checkpoint/input.hpp"
-#include "checkpoint/sink.hpp"
-#include "manager/folder_input.hpp"
 #include "nestbuf/checkpoint.hpp"
+#include "storage/input.hpp"
+#include "storage/sink.hpp"
 #include "support.hpp"
 
 namespace nestbuf::python::checkpoint {
@@ -47,11 +46,6 @@ using SharedObject = std::shared_ptr<PyObject>;
 /// Its attribute `batch_size`, if it has one, is the input's.
 [[nodiscard]] std::shared_ptr<const detail::Input> callback_input(nb::handle read, std::string name,
                                                                   std::uint64_t size);
-
-/// Over `names(path)`, which lists a folder, and `ranges(path)`, which returns a file's `read` and
-/// its size or raises FileNotFoundError.
-[[nodiscard]] detail::FolderInput callback_folder(const nb::bytes& name, nb::handle names,
-                                                  nb::handle ranges);
 
 /// Over `write(data)`, which takes all of a `bytes` object and may keep it. Borrows the function.
 class CallbackSink final : public detail::Sink {

@@ -145,12 +145,6 @@ void bind_part(nb::module_& module) {
                                const LoadOptions& options) {
     return open_part(callback_input(read, to_file_name(name), size), options);
   });
-  module.def("open_folder", [](const nb::bytes& name, nb::handle names, nb::handle ranges,
-                               const LoadOptions& options) {
-    const detail::FolderInput folder = callback_folder(name, names, ranges);
-    const auto step = unlocked([&] { return detail::open_folder(folder, options); });
-    return Part{detail::reader_of(step), folder.name.native(), options};
-  });
 
   nb::class_<Part>(module, "Part")
       .def_prop_ro("kind",

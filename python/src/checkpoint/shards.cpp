@@ -17,6 +17,28 @@
 namespace nestbuf::python::checkpoint {
 namespace {
 
+detail::FolderInput callback_folder(const nb::bytes& name, nb::handle names, nb::handle ranges) {
+  const std::filesystem::path folder = to_file_name(name);
+  const auto list = [names = share(names)](const std::string& path) {
+    const nb::gil_scoped_acquire gil;
+    std::vector<std::string> found;
+    const nb::object entries = nb::handle(names.get())(from_utf8(path));
+    for (const nb::handle entry : entries) found.emplace_back(to_utf8(nb::str(entry)));
+    return found;
+  };
+  const auto open = [folder, ranges = share(ranges)](const std::string& path) {
+    const nb::gil_scoped_acquire gil;
+    try {
+      const nb::object file = nb::handle(ranges.get())(from_utf8(path));
+      return callback_input(file[0], folder / path, nb::cast<std::uint64_t>(file[1]));
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_FileNotFoundError)) throw;
+      return std::shared_ptr<const detail::Input>();
+    }
+  };
+  return {folder, list, open};
+}
+
 detail::FolderInput input_of(const nb::tuple& folder) {
   const auto name = nb::cast<nb::bytes>(folder[0]);
   return folder[1].is_none() ? detail::FolderInput::local(to_file_name(name))
@@ -153,6 +175,12 @@ void bind_shards(nb::module_& module) {
   module.def("expect_no_step", [](const nb::tuple& folder) {
     const detail::FolderInput input = input_of(folder);
     unlocked([&] { detail::expect_no_step(input); });
+  });
+  module.def("open_folder", [](const nb::bytes& name, nb::handle names, nb::handle ranges,
+                               const LoadOptions& options) {
+    const detail::FolderInput folder = callback_folder(name, names, ranges);
+    const auto step = unlocked([&] { return detail::open_folder(folder, options); });
+    return Part{detail::reader_of(step), folder.name.native(), options};
   });
   module.def("newest_step", newest_step);
   module.def("step_name", [](std::uint64_t step) { return from_utf8(detail::step_name(step)); });

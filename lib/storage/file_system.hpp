@@ -32,6 +32,8 @@ class FileSystem {
   virtual int start_writeback(int fd, off_t offset, off_t size);
   virtual int fsync(int fd);
   virtual int rename(const char* from, const char* to);
+  /// `rename`, but fails with `EEXIST` if the name is taken: `renameat2` with `RENAME_NOREPLACE`.
+  virtual int rename_new(const char* from, const char* to);
   virtual int unlink(const char* path);
   virtual int link(const char* from, const char* to);
   virtual int mkdir(const char* path, mode_t mode);

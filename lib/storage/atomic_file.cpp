@@ -1,4 +1,4 @@
-#include "checkpoint/atomic_file.hpp"
+#include "storage/atomic_file.hpp"
 
 #include <fcntl.h>
 

@@ -1,4 +1,4 @@
-#include "checkpoint/file_system.hpp"
+#include "storage/file_system.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -43,6 +43,9 @@ int FileSystem::start_writeback(int fd, off_t offset, off_t size) {
 }
 int FileSystem::fsync(int fd) { return ::fsync(fd); }
 int FileSystem::rename(const char* from, const char* to) { return ::rename(from, to); }
+int FileSystem::rename_new(const char* from, const char* to) {
+  return ::renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE);
+}
 int FileSystem::unlink(const char* path) { return ::unlink(path); }
 int FileSystem::link(const char* from, const char* to) {
   return ::linkat(AT_FDCWD, from, AT_FDCWD, to, AT_SYMLINK_FOLLOW);

@@ -8,8 +8,8 @@
 #include <span>
 #include <string>
 
-#include "checkpoint/file_system.hpp"
-#include "checkpoint/sink.hpp"
+#include "storage/file_system.hpp"
+#include "storage/sink.hpp"
 
 namespace nestbuf::detail {
 

@@ -1,4 +1,4 @@
-#include "checkpoint/input.hpp"
+#include "storage/input.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "checkpoint/file_system.hpp"
 #include "nestbuf/error.hpp"
+#include "storage/file_system.hpp"
 
 namespace nestbuf::detail {
 namespace {

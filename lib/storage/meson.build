@@ -1,0 +1,7 @@
+layers += static_library(
+  'nestbuf_storage',
+  'atomic_file.cpp',
+  'file_system.cpp',
+  'input.cpp',
+  kwargs: layer_defaults,
+)
