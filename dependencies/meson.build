@@ -2,7 +2,7 @@
 
 threads = dependency('threads')
 flatc = find_program('flatc', required: false)
-json = dependency('nlohmann_json', version: '>=3.9', include_type: 'system', required: false)
+rapidjson = dependency('RapidJSON', version: '>=1.1', include_type: 'system', required: false)
 cli11 = dependency('CLI11', version: '>=2.1', include_type: 'system', required: false)
 xxhash = dependency('libxxhash', version: '>=0.8', required: false)
 # Not every distribution gives FlatBuffers a pkg-config file.
@@ -14,13 +14,18 @@ found = {
   'flatbuffers-compiler': flatc.found(),
   'libflatbuffers-dev': cpp.has_header('flatbuffers/flatbuffers.h', dependencies: flatbuffers),
   'libxxhash-dev': xxhash.found(),
-  'nlohmann-json3-dev': json.found(),
+  'rapidjson-dev': rapidjson.found(),
   'libcli11-dev': cli11.found(),
 }
 if get_option('python')
   py = import('python').find_installation(pure: false)
   python_headers = py.dependency(required: false)
   found += {'python3-dev': python_headers.found()}
+endif
+# Only an independent parser for the tests, and a peer in the benchmarks.
+if with_tests or get_option('benchmarks')
+  json = dependency('nlohmann_json', version: '>=3.9', include_type: 'system', required: false)
+  found += {'nlohmann-json3-dev': json.found()}
 endif
 if with_tests
   gtest = dependency('gtest', main: true, required: false)

@@ -2,6 +2,9 @@
 
 #include "interop/json.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include "core/bytes.hpp"
 #include "exercise.hpp"
 #include "hash/structural.hpp"
@@ -37,6 +40,12 @@ void use_json(std::span<const std::byte> bytes) {
   const auto state = attempt([&] { return parse(bytes); });
   if (!state) return;
   exercise(*state);
+
+  // These are read, but standard JSON cannot hold them.
+  const auto is_not_finite = [](const Value& leaf) {
+    return leaf.kind() == ValueKind::floating && !std::isfinite(leaf.as_float());
+  };
+  if (std::ranges::any_of(state->leaves(), is_not_finite)) return;
 
   detail::Losses none_allowed(false);
   detail::check_json(*state, {}, none_allowed, {});

@@ -90,6 +90,7 @@ void add_file(CLI::App& command, const std::string& name, Files& target, const s
 
 constexpr const char* kAnyFile = "A .nestbuf, safetensors (or index) or JSON file; a step or run";
 constexpr const char* kCheckTypes = "Also count container and leaf types, and empty containers";
+constexpr const char* kTrust = "Take stored checksums for the tensors: fast, but blind to damage";
 
 void add_convert(CLI::App& app, Action& action) {
   CLI::App& command =
@@ -100,6 +101,8 @@ void add_convert(CLI::App& app, Action& action) {
   command.add_option("--subtree", arguments.source.path, "Convert only this part")
       ->type_name("PATH");
   command.add_flag("--lossy", arguments.options.lossy, "Approximate or drop what OUT cannot hold");
+  command.add_flag("--replace", arguments.options.replace,
+                   "Remove the same model's single file beside an index, or the reverse");
   add_size(command, "--max-shard-size", arguments.options.max_shard_size,
            "Bytes of tensors in each shard of an index (5GB)");
   add_format(command, "--to", arguments.options.format,
@@ -170,6 +173,7 @@ void add_hash(CLI::App& app, Action& action) {
   add_file(command, "FILE", arguments.files, "One or more files");
   command.add_option("--subtree", arguments.source.path, "Hash only this part")->type_name("PATH");
   command.add_flag("--check-types", arguments.options.check_types, kCheckTypes);
+  command.add_flag("--trust-checksums", arguments.trust_checksums, kTrust);
   add_choice<LeafMode, LeafMode>(
       command, "--leaves", arguments.options.leaves,
       {{"content", LeafMode::content}, {"signature", LeafMode::signature}},
@@ -177,7 +181,7 @@ void add_hash(CLI::App& app, Action& action) {
       ->type_name("MODE");
   add_source(command, arguments.source);
   command.footer(R"(The hash depends on the paths and leaves, not on the format or the metadata.
-That of a .nestbuf file comes from its stored checksums: `verify` checks those.)");
+A tensor that fails its checksums is reported, with status 1.)");
 }
 
 void add_diff(CLI::App& app, Action& action) {
@@ -189,12 +193,13 @@ void add_diff(CLI::App& app, Action& action) {
   command.add_option("--subtree", arguments.source.path, "Compare only this part")
       ->type_name("PATH");
   command.add_flag("--check-types", arguments.check_types, kCheckTypes);
+  command.add_flag("--trust-checksums", arguments.trust_checksums, kTrust);
   command.add_flag("--json", arguments.json, "Print JSON, with an entry for each difference");
   add_source(command, arguments.source);
   add_max_output(command, arguments.source);
   command.footer(R"(Exits with 1 if they differ, and else prints nothing. Metadata does not count.
 "abs" is |b - a| and "rel" is |b - a| / |a|.
-Tensors whose stored checksums are equal are not read: `verify` checks those.
+A tensor that fails its checksums is reported, also with status 1.
 
 Examples:
   nestbuf diff step-1000.nestbuf step-2000.nestbuf --subtree params

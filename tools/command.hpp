@@ -25,7 +25,7 @@ struct Console {
 /// errors itself. Not thread-safe: `convert` holds off the signals that would end the process.
 int run(int argc, const char* const* argv, const Console& console);
 
-/// The same, on the process's standard output and error.
+/// The same, on the process's standard output and error. The process ignores SIGXFSZ from then on.
 int run(int argc, const char* const* argv, const ForeignReader& read_foreign = {});
 
 }  // namespace nestbuf::command

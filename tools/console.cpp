@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <iostream>
 #include <new>
 
@@ -15,6 +16,8 @@
 namespace nestbuf::command {
 
 int run(int argc, const char* const* argv, const ForeignReader& read_foreign) {
+  // A write past `ulimit -f` then fails as on a full disk, and does not end the process.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   return run(argc, argv,
              {std::cout, std::cerr, ::isatty(STDOUT_FILENO) == 1, ::isatty(STDERR_FILENO) == 1,
               read_foreign});

@@ -36,7 +36,7 @@ class DeferredSignals {
   }
 
  private:
-  static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP};
+  static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXCPU};
   static inline std::atomic<int> pending = 0;
 
   std::array<struct sigaction, kSignals.size()> previous_{};

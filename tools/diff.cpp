@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "core/describe.hpp"
 #include "core/text.hpp"
+#include "hashing.hpp"
 #include "interop/comparison.hpp"
-#include "interop/json.hpp"
+#include "interop/json_writer.hpp"
 #include "progress_bar.hpp"
 #include "subcommands.hpp"
 #include "summary.hpp"
@@ -67,26 +67,36 @@ void print_line(const Path& path, const Difference& difference, detail::Output& 
   out << '\n';
 }
 
-void print_object(const Path& path, const Difference& difference, detail::Output& out) {
-  out << R"(  {"path": )" << detail::quote(format_path(path)) << R"(, "status": ")"
-      << kOutcomes[outcome_of(difference)] << '"';
-  if (difference.a) out << R"(, "a": {)" << json_members(*difference.a) << '}';
-  if (difference.b) out << R"(, "b": {)" << json_members(*difference.b) << '}';
-  if (!difference.remark.empty()) out << R"(, "reason": )" << detail::quote(difference.remark);
+void print_object(const Path& path, const Difference& difference, detail::JsonWriter& json) {
+  const std::string path_text = format_path(path);
+  json.begin_object(detail::Lines::one).member("path", path_text);
+  json.member("status", kOutcomes[outcome_of(difference)]);
+  if (difference.a) write_members(*difference.a, json.key("a").begin_object()).end();
+  if (difference.b) write_members(*difference.b, json.key("b").begin_object()).end();
+  if (!difference.remark.empty()) json.member("reason", difference.remark);
   if (const auto& change = difference.change) {
-    out << R"(, "changed": )" << std::to_string(change->differing) << R"(, "nan": )"
-        << std::to_string(change->nan) << R"(, "max_abs": )"
-        << detail::json_scalar(change->max_absolute) << R"(, "max_rel": )"
-        << detail::json_scalar(change->max_relative);
+    json.member("changed", change->differing).member("nan", change->nan);
+    json.member("max_abs", change->max_absolute).member("max_rel", change->max_relative);
   }
-  out << '}';
+  json.end();
+}
+
+// The comparison takes equal checksums for equal tensors, and reads none that only one side has.
+// So they are all read here, which checks them.
+Opened open_to_compare(const std::string& file, const DiffArguments& arguments,
+                       const Console& console) {
+  Opened document = arguments.source.open(file, console.read_foreign);
+  if (document.has_checksums() && !arguments.trust_checksums) {
+    static_cast<void>(hash_by_reading(document.state, {}, console));
+  }
+  return document;
 }
 
 }  // namespace
 
 Status execute(const DiffArguments& arguments, const Console& console) {
-  const Document a = arguments.source.open(arguments.a, console.read_foreign);
-  const Document b = arguments.source.open(arguments.b, console.read_foreign);
+  const Opened a = open_to_compare(arguments.a, arguments, console);
+  const Opened b = open_to_compare(arguments.b, arguments, console);
   const Path root = parse_path(arguments.source.path);
   const detail::OutputBudget budget(arguments.source.max_output, a.file_size + b.file_size);
   ProgressBar bar(console, "comparing");
@@ -108,17 +118,21 @@ Status execute(const DiffArguments& arguments, const Console& console) {
 
   StandardOutput sink(console);
   detail::Output out(sink, budget);
+  detail::JsonWriter json(out);
+  if (arguments.json) json.begin_array();
   if (differs) {
-    std::string_view separator = "[\n";
     comparison.for_each_difference([&](const Difference& difference) {
       Path path = root;
       path.insert(path.end(), difference.path.begin(), difference.path.end());
-      if (arguments.json) out << std::exchange(separator, ",\n");
-      (arguments.json ? print_object : print_line)(path, difference, out);
+      if (arguments.json) {
+        print_object(path, difference, json);
+      } else {
+        print_line(path, difference, out);
+      }
     });
   }
   if (arguments.json) {
-    out << (differs ? "\n]\n" : "[]\n");
+    json.end().finish();
   } else if (differs) {
     for (std::size_t i = 0; i < counts.size(); ++i) {
       out << std::to_string(counts[i]) << ' ' << kOutcomes[i]

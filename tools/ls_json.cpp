@@ -1,25 +1,18 @@
-#include "core/text.hpp"
-#include "interop/json.hpp"
+#include "interop/json_writer.hpp"
 #include "ls.hpp"
 
 namespace nestbuf::command {
 namespace {
 
-using detail::quote;
-
 void print_entry(const Listing& listing, const Row& row, const std::string& path,
-                 detail::Output& out) {
-  out << R"(    {"path": )" << quote(path) << ", " << json_members(row.node);
-  if (!row.node.is_leaf()) out << R"(, "bytes": )" << std::to_string(listing.bytes(row));
-  if (const std::string tie = listing.tied_to(row); !tie.empty()) {
-    out << R"(, "tied_to": )" << quote(tie);
-  }
+                 detail::JsonWriter& json) {
+  write_members(row.node, json.begin_object(detail::Lines::one).member("path", path));
+  if (!row.node.is_leaf()) json.member("bytes", listing.bytes(row));
+  if (const std::string tie = listing.tied_to(row); !tie.empty()) json.member("tied_to", tie);
   if (const auto statistics = listing.statistics(row)) {
-    for (const auto& [name, figure] : figures_of(*statistics)) {
-      out << ", " << quote(name) << ": " << detail::json_scalar(figure);
-    }
+    for (const auto& [name, figure] : figures_of(*statistics)) json.member(name, figure);
   }
-  out << '}';
+  json.end();
 }
 
 void check_paths(const Listing& listing, detail::OutputBudget budget) {
@@ -37,23 +30,20 @@ void check_paths(const Listing& listing, detail::OutputBudget budget) {
 void print_json(const Listing& listing, detail::OutputBudget budget, detail::Output& out) {
   check_paths(listing, budget);
   const Opened& document = listing.document();
-  out << "{\n  \"format\": " << quote(document.format_name())
-      << ",\n  \"file_size\": " << std::to_string(document.file_size)
-      << ",\n  \"metadata\": " << detail::json_metadata(document.metadata) << ",\n  \"entries\": [";
+  detail::JsonWriter json(out);
+  json.begin_object().member("format", document.format_name());
+  json.member("file_size", document.file_size).key("metadata").metadata(document.metadata);
+  json.key("entries").begin_array();
   std::string path = format_path(listing.root());
   std::vector<std::size_t> ends = {path.size()};  // Of `path`, for each depth from -1.
-  std::string_view separator = "\n";
   listing.for_each_row([&](const Row& row) {
     ends.resize(row.depth + 1);
     path.resize(ends.back());
     if (row.has_key) path.append(path.empty() ? "" : "/").append(format_path({row.key}));
     ends.push_back(path.size());
-    if (row.lists_children) return;
-    out << separator;
-    separator = ",\n";
-    print_entry(listing, row, path, out);
+    if (!row.lists_children) print_entry(listing, row, path, json);
   });
-  out << "\n  ]\n}\n";
+  json.end().end().finish();
 }
 
 }  // namespace nestbuf::command

@@ -6,6 +6,7 @@ command_library = static_library(
   'diff.cpp',
   'get.cpp',
   'hash.cpp',
+  'hashing.cpp',
   'ls.cpp',
   'ls_json.cpp',
   'ls_tree.cpp',

@@ -45,6 +45,7 @@ struct HashArguments {
   Source source;
   std::vector<std::string> files;
   HashOptions options;
+  bool trust_checksums = false;
 };
 
 struct DiffArguments {
@@ -53,6 +54,7 @@ struct DiffArguments {
   std::string b;
   bool json = false;
   bool check_types = false;
+  bool trust_checksums = false;
 };
 
 Status execute(const ConvertArguments& arguments, const Console& console);

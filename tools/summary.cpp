@@ -7,7 +7,6 @@
 #include "core/describe.hpp"
 #include "core/key_codec.hpp"
 #include "core/text.hpp"
-#include "interop/json.hpp"
 
 namespace nestbuf::command {
 namespace {
@@ -53,21 +52,19 @@ std::size_t least_size(const KeyView& key) noexcept {
   return key.kind() < KeyKind::string ? 1 : detail::KeyAccess::payload(key).size();
 }
 
-std::string json_members(View<const Value> node) {
+detail::JsonWriter& write_members(View<const Value> node, detail::JsonWriter& json) {
   constexpr std::size_t kMaxValueBytes = 256;
-  std::string text = R"("kind": )" + detail::quote(kind_of(node));
-  if (!type_name_of(node).empty()) text += R"(, "type": )" + detail::quote(type_name_of(node));
-  if (!node.is_leaf()) return text + R"(, "leaves": )" + std::to_string(node.leaf_count());
+  json.member("kind", kind_of(node));
+  if (!type_name_of(node).empty()) json.member("type", type_name_of(node));
+  if (!node.is_leaf()) return json.member("leaves", node.leaf_count());
   const Value& value = node.value();
   if (value.is_tensor()) {
     const Tensor& tensor = value.as_tensor();
-    return text + R"(, "dtype": )" + detail::quote(dtype_name(tensor.dtype())) + R"(, "dims": )" +
-           detail::format_dims(tensor.dims()) + R"(, "bytes": )" +
-           std::to_string(tensor.byte_size());
+    json.member("dtype", dtype_name(tensor.dtype())).key("dims").dims(tensor.dims());
+    return json.member("bytes", tensor.byte_size());
   }
   const std::size_t size = value.scalar_bytes().size();
-  return text + (size > kMaxValueBytes ? R"(, "bytes": )" + std::to_string(size)
-                                       : R"(, "value": )" + detail::json_scalar(value));
+  return size > kMaxValueBytes ? json.member("bytes", size) : json.member("value", value);
 }
 
 }  // namespace nestbuf::command

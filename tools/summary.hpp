@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "interop/json_writer.hpp"
 #include "nestbuf/value.hpp"
 #include "nestbuf/view.hpp"
 
@@ -23,7 +24,7 @@ namespace nestbuf::command {
 /// The size of a key, without the work of spelling it.
 [[nodiscard]] std::size_t least_size(const KeyView& key) noexcept;
 
-/// The members of a JSON object that describe a leaf or container, without the braces.
-[[nodiscard]] std::string json_members(View<const Value> node);
+/// Adds the members that describe a leaf or container to the open object. Returns `json`.
+detail::JsonWriter& write_members(View<const Value> node, detail::JsonWriter& json);
 
 }  // namespace nestbuf::command

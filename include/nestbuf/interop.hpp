@@ -54,10 +54,14 @@ struct ExportOptions {
   unsigned threads = 0;
   Limits limits = {};
   Progress progress = {};
+  /// Once the file is written, remove the same model in its other form: `model.safetensors` beside
+  /// `model.safetensors.index.json`, or the reverse. Without this, such a file is a `UsageError`
+  /// unless it holds the same tensors.
+  bool replace = false;
 };
 
-/// Replaces `file` atomically, as `save` does, streaming the tensors. Shards are replaced one by
-/// one once all are written, and their index last.
+/// Replaces `file` atomically, as `save` does, streaming the tensors. An index and its shards are
+/// replaced as a whole, and the shards that this supersedes are removed.
 ///
 /// Returns a printable line for each kind of thing that the file does not keep. Before anything is
 /// written, throws `UsageError` with the path of what the format cannot hold, or `LimitError`.

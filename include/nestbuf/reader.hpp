@@ -42,7 +42,7 @@ class NESTBUF_API Reader {
   [[nodiscard]] Nest<Value> mapped() const;
 
   /// The subtree, with deferred tensors: nothing is read until `Tensor::read` asks, and then only
-  /// the chunks concerned, verified. Saving it streams; hashing it uses the stored checksums.
+  /// the chunks concerned, verified. Saving, hashing or comparing it streams.
   [[nodiscard]] Nest<Value> deferred() const;
 
   /// Checks every byte of the subtree's tensors, in bounded memory, whatever `LoadOptions::verify`

@@ -7,6 +7,7 @@
 #include "hash/aliases.hpp"
 #include "hash/chunks.hpp"
 #include "hash/structural.hpp"
+#include "hash/trusted_source.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -26,7 +27,8 @@ class ContentHasher {
     const std::uint32_t id = tensors_.add(leaf);
     if (id < digests_.size()) return id;
     const Tensor& tensor = tensors_[id].as_tensor();
-    const auto known = tensor.source() != nullptr ? tensor.source()->digest() : std::nullopt;
+    const auto* const trusted = dynamic_cast<const TrustedSource*>(tensor.source());
+    const auto known = trusted != nullptr ? trusted->digest() : std::nullopt;
     digests_.push_back(known.value_or(Digest{}));
     if (known) return id;
     pending_.push_back(id);

@@ -12,6 +12,23 @@
 namespace nestbuf::detail {
 namespace {
 
+// Whether a container's static data says anything about its values. A function does not, as a file
+// has only a placeholder for it. Neither do two entries of a Python dict: `_metadata`, where every
+// PyTorch state dict has its modules' versions, and the list, under null, of the attributes that
+// mirror its items.
+bool has_static_values(const Structure& node) {
+  const auto data = node.static_data();
+  for (std::size_t i = 0; data && i < data->leaf_count(); ++i) {
+    const Value& value = data->leaves()[i];
+    if (value.is_null() || value.kind() == ValueKind::unknown) continue;
+    const Path path = data->leaf_path(i);
+    if (node.kind() != Kind::dict || path.empty()) return true;
+    const KeyView entry = path.front();
+    if (entry != KeyView("_metadata") && entry != KeyView()) return true;
+  }
+  return false;
+}
+
 class TensorNamer {
  public:
   TensorNamer(View<const Value> state, Losses& losses)
@@ -48,8 +65,8 @@ class TensorNamer {
       losses_->incur({"safetensors has no empty containers", "left out"}, here());
     } else if (node.kind() == Kind::composite) {
       losses_->incur({"safetensors has no composites", "written as its components"}, here());
-    } else if (Access::node(node).has(kHasStatic)) {  // As every PyTorch state dict has.
-      losses_->note({"safetensors has no static data", "left out"}, here());
+    } else if (has_static_values(node)) {
+      losses_->incur({"safetensors has no static data", "left out"}, here());
     }
   }
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/describe.hpp"
 #include "interop/formats.hpp"
 #include "interop/json.hpp"
@@ -27,13 +29,65 @@ void export_json(const std::filesystem::path& file, const Document& document, Lo
   target.commit();
 }
 
-void export_safetensors(const std::filesystem::path& file, std::span<const NamedTensor> tensors,
-                        const Metadata& metadata, OutputBudget budget,
-                        const ExportOptions& options) {
-  const SafetensorsLayout layout(tensors, metadata, budget);
-  AtomicFile target(file, options.durable);
-  layout.write(target, options.progress);
-  target.commit();
+// Loaders such as `from_pretrained` tell whose tensors a file holds by its `format`.
+Metadata with_framework(const Document& document) {
+  Metadata metadata = document.metadata;
+  if (std::ranges::any_of(document.state.leaves(), [](const Value& leaf) {
+        return leaf.is_tensor() && leaf.type().name.starts_with("torch.");
+      })) {
+    metadata.emplace("format", "pt");
+  }
+  return metadata;
+}
+
+bool holds_just(const std::filesystem::path& file, std::span<const NamedTensor> tensors) {
+  try {
+    const Nest<Value> state = import_file(file).state;
+    return state.size() == tensors.size() &&
+           std::ranges::all_of(tensors, [&](const NamedTensor& each) {
+             return state.find(each.name) && state[each.name].value() == Value(*each.tensor);
+           });
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void check_no_rival(const ModelFiles& model, std::span<const NamedTensor> tensors) {
+  for (const std::string& rival : model.rivals()) {
+    if (holds_just(model.folder() / rival, tensors)) continue;
+    throw UsageError("the folder holds " + describe(KeyView(rival)) +
+                     " with other weights, which loaders could take in place of these; remove it, "
+                     "or give the replace option (--replace)");
+  }
+}
+
+// An index goes before its shards, so that it never lists one that is missing.
+void remove_rivals(const ModelFiles& model, bool durable) {
+  ModelFiles::Names shards;
+  for (const std::string& rival : model.rivals()) {
+    shards.merge(model.listed_by(rival));
+    model.remove(rival);
+  }
+  if (durable) model.sync();
+  model.sweep(shards);
+}
+
+void export_safetensors(const std::filesystem::path& file, bool sharded, const Document& document,
+                        Losses& losses, OutputBudget budget, const ExportOptions& options) {
+  const std::vector<NamedTensor> tensors = dotted_names(document.state, losses);
+  const Metadata metadata = with_framework(document);
+  ModelFiles model(file);
+  if (!options.replace) check_no_rival(model, tensors);
+  if (sharded) {
+    export_shards(model, tensors, metadata, budget, options);
+  } else {
+    const SafetensorsLayout layout(tensors, metadata, budget);
+    AtomicFile target(file, options.durable);
+    layout.write(target, options.progress);
+    if (options.replace) model.lock();
+    target.commit();
+  }
+  if (options.replace) remove_rivals(model, options.durable);
 }
 
 std::vector<std::string> export_any(const std::filesystem::path& file, const Document& document,
@@ -48,11 +102,10 @@ std::vector<std::string> export_any(const std::filesystem::path& file, const Doc
       break;
     case FileFormat::json: export_json(file, document, losses, budget, options); break;
     case FileFormat::safetensors:
-      export_safetensors(file, dotted_names(document.state, losses), document.metadata, budget,
-                         options);
+      export_safetensors(file, false, document, losses, budget, options);
       break;
     case FileFormat::safetensors_index:
-      export_shards(file, dotted_names(document.state, losses), document.metadata, budget, options);
+      export_safetensors(file, true, document, losses, budget, options);
       break;
   }
   return losses.report();

@@ -10,11 +10,16 @@ std::string_view format_name(FileFormat format) noexcept {
   return kNames[static_cast<std::size_t>(format)];
 }
 
-std::optional<FileFormat> format_of_name(const std::filesystem::path& file) {
-  std::string name = file.filename();
-  for (char& letter : name) {
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
+  return lower;
+}
+
+std::optional<FileFormat> format_of_name(const std::filesystem::path& file) {
+  const std::string name = lower_case(file.filename().native());
   if (name.ends_with(".nestbuf")) return FileFormat::nestbuf;
   if (name.ends_with(".safetensors")) return FileFormat::safetensors;
   if (!name.ends_with(".json")) return std::nullopt;

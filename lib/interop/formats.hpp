@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "nestbuf/interop.hpp"
@@ -10,6 +11,9 @@ namespace nestbuf::detail {
 
 /// As the command's `--from` and `--to` spell it.
 [[nodiscard]] std::string_view format_name(FileFormat format) noexcept;
+
+/// Changes only ASCII letters, whatever the locale.
+[[nodiscard]] std::string lower_case(std::string_view text);
 
 /// What the ending of a file's name says, in any letter case.
 [[nodiscard]] std::optional<FileFormat> format_of_name(const std::filesystem::path& file);

@@ -1,4 +1,7 @@
+#include <tuple>
+
 #include "checkpoint/file_kind.hpp"
+#include "core/describe.hpp"
 #include "interop/formats.hpp"
 #include "interop/importer.hpp"
 #include "interop/json.hpp"
@@ -6,6 +9,7 @@
 #include "manager/open.hpp"
 #include "nestbuf/interop.hpp"
 #include "nestbuf/reader.hpp"
+#include "storage/file_system.hpp"
 
 namespace nestbuf {
 namespace detail {
@@ -36,8 +40,27 @@ FileFormat detect_format(const std::filesystem::path& file, const Input& input) 
   return *named;
 }
 
+// Changes when the file is replaced.
+std::tuple<ino_t, time_t, long> version_of(const std::filesystem::path& file) {
+  struct stat status{};
+  retry([&] { return file_system().stat(file.c_str(), &status); });
+  return {status.st_ino, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
+[[noreturn]] void throw_other_shards(const Nest<Value>& index) {
+  const auto names = shard_names(index);
+  throw UsageError(
+      ErrorCode::unsupported,
+      "this is an index of shards that are not safetensors" +
+          (names.empty() ? "" : ", such as " + describe(KeyView(*names.begin()))) +
+          ", and holds no weights itself; the Python package's `nestbuf convert` reads PyTorch's "
+          "shards, others must be saved as safetensors first, and --from json reads the bare "
+          "index");
+}
+
 Document import_any(const std::filesystem::path& file, const LoadOptions& options,
                     std::optional<FileFormat> given) {
+  const auto version = version_of(file);
   const bool may_be_step = !given || given == FileFormat::nestbuf;
   const auto input = may_be_step ? open_unless_folder(file) : open_input(file);
   if (!input) {
@@ -52,6 +75,7 @@ Document import_any(const std::filesystem::path& file, const LoadOptions& option
   }
   const Nest<Value> json = import_json(*input, options.limits);
   if (format == FileFormat::json && (given || !lists_shards(json))) {
+    if (!given && lists_other_shards(json, file.filename().native())) throw_other_shards(json);
     return {json, {}, format, input->size()};
   }
   const auto open_shard = [&](const std::string& name) {
@@ -59,6 +83,11 @@ Document import_any(const std::filesystem::path& file, const LoadOptions& option
   };
   Document document =
       importing(input->name(), [&] { return import_shards(json, open_shard, options.limits); });
+  // An export gives its shards the names of the old ones, so these might be some of each.
+  if (version_of(file) != version) {
+    throw IoError(file, "read it, as an export replaced it meanwhile",
+                  std::make_error_code(std::errc::resource_unavailable_try_again));
+  }
   document.file_size += input->size();
   return document;
 }

@@ -17,13 +17,14 @@ inline void check_imported_leaves(std::size_t count, const Limits& limits) {
 }
 
 /// Runs `work`, which builds a nest from `file`. What a builder refuses, such as a repeated key,
-/// is then a fault of the file and not of the caller.
+/// is then a fault of the file and not of the caller. What is only unsupported stays so.
 template <class F>
 auto importing(const std::string& file, F work) {
   return with_file(file, [&] {
     try {
       return work();
     } catch (const UsageError& misuse) {
+      if (misuse.code() == ErrorCode::unsupported) throw;
       CorruptError error(misuse.reason());
       if (misuse.path()) error.set_path(*misuse.path());
       throw CorruptError(error);

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "interop/elements.hpp"
+#include "interop/json_writer.hpp"
 #include "interop/losses.hpp"
 #include "interop/output.hpp"
 #include "nestbuf/interop.hpp"
@@ -34,14 +35,10 @@ void write_json(View<const Value> state, Output& out, const Progress& progress =
 /// Whether valid text holds a surrogate code point, which JSON readers refuse or merge.
 [[nodiscard]] bool has_surrogate(std::string_view text) noexcept;
 
-/// As an object on one line. Throws `UsageError` for text that is not UTF-8.
-[[nodiscard]] std::string json_metadata(const Metadata& metadata);
-
 /// A lower bound on the bytes that `write_json_tensor` writes.
 [[nodiscard]] std::uint64_t least_json_size(const Tensor& tensor) noexcept;
 
-/// As nested arrays, with `row_break` between the innermost ones.
-void write_json_tensor(const Tensor& tensor, std::string_view row_break, Output& out,
-                       const Advance& advance);
+/// As nested arrays.
+void write_json_tensor(const Tensor& tensor, JsonWriter& json, const Advance& advance);
 
 }  // namespace nestbuf::detail

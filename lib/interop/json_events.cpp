@@ -2,130 +2,155 @@
 
 #include <algorithm>
 #include <charconv>
-#include <istream>
-#include <map>
-#include <nlohmann/json.hpp>
 #include <span>
-#include <streambuf>
 #include <string>
-#include <vector>
+#include <utility>
 
 #include "core/big_integer.hpp"
 #include "core/text.hpp"
+#include "interop/json.hpp"
+#include "interop/rapidjson.hpp"
 #include "nestbuf/error.hpp"
 
 namespace nestbuf::detail {
 namespace {
 
-// The parser stops at a number that its float type cannot hold, even an integer. That of a long
-// double reaches past `kMaxDecimalDigits`. Values themselves are taken from the digits.
-using WideJson = nlohmann::basic_json<std::map, std::vector, std::string, bool, std::int64_t,
-                                      std::uint64_t, long double>;
+// NOLINTBEGIN(readability-identifier-naming): RapidJSON names the members of streams and handlers.
 
-class JsonStream final : public std::streambuf {
+// Part of an input, as a RapidJSON stream.
+//
+// RapidJSON refuses a number past the range of a double, even an integer that it is asked to pass
+// on as text. So it sees only the first two digits of each run, which is enough to check the
+// grammar, and `token` has the whole number.
+class JsonStream {
  public:
+  using Ch = char;
+
   JsonStream(const Input& input, std::uint64_t begin, std::uint64_t end)
-      : input_(&input), next_(begin), end_(end) {}
+      : input_(&input), start_(begin), end_(end) {
+    refill();
+    if (block_.starts_with("\xEF\xBB\xBF")) {
+      for (int i = 0; i < 3; ++i) advance();
+    }
+  }
+
+  // A string ends in a zero, which is how RapidJSON wants the end marked.
+  [[nodiscard]] char Peek() const { return block_[at_]; }
+  [[nodiscard]] std::size_t Tell() const { return start_ + at_; }
+
+  char Take() {
+    const char letter = advance();
+    if (in_string_) {
+      in_string_ = escaped_ || letter != '"';
+      escaped_ = !escaped_ && letter == '\\';
+    } else if (letter <= ' ' || letter == ',' || letter == ':' || letter == '[' || letter == '"') {
+      token_.clear();
+      in_string_ = letter == '"';
+      if (letter == '\n') ++line_;
+    } else {
+      const bool second_digit = is_digit(letter) && !token_.empty() && is_digit(token_.back());
+      token_ += letter;
+      while (second_digit && is_digit(Peek())) token_ += advance();
+    }
+    if (letter > ' ') last_ = letter;
+    return letter;
+  }
+
+  // Only parsing in place would write.
+  static char* PutBegin() { return nullptr; }
+  static void Put(char /*letter*/) {}
+  static std::size_t PutEnd(char* /*begin*/) { return 0; }
+
+  // The number that was just taken.
+  [[nodiscard]] const std::string& token() const { return token_; }
+  // The last character taken that is not white space.
+  [[nodiscard]] char last() const { return last_; }
+  [[nodiscard]] std::uint64_t line() const { return line_; }
 
  private:
-  int_type underflow() override {
-    block_.resize(std::min<std::uint64_t>(end_ - next_, 1 << 16));
-    if (block_.empty()) return traits_type::eof();
-    input_->read(next_, std::as_writable_bytes(std::span(block_)));
+  static bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+  char advance() {
+    const char letter = Peek();
+    if (!block_.empty() && ++at_ == block_.size()) refill();
+    return letter;
+  }
+
+  void refill() {
+    start_ += std::exchange(at_, 0);
+    block_.resize(std::min<std::uint64_t>(end_ - start_, 1 << 16));
+    input_->read(start_, std::as_writable_bytes(std::span(block_)));
     // The parser would take one for the end of the text, and ignore the rest.
     if (const std::size_t at = block_.find('\0'); at != std::string::npos) {
-      throw CorruptError("not valid JSON: a zero byte, so it is damaged or not UTF-8", next_ + at);
+      throw CorruptError("not valid JSON: a zero byte, so it is damaged or not UTF-8", start_ + at);
     }
-    next_ += block_.size();
-    setg(block_.data(), block_.data(), block_.data() + block_.size());
-    return traits_type::to_int_type(block_.front());
   }
 
   const Input* input_;
-  std::uint64_t next_;
+  std::uint64_t start_;  // Of `block_`.
   std::uint64_t end_;
   std::string block_;
+  std::size_t at_ = 0;
+  std::string token_;
+  std::uint64_t line_ = 1;
+  char last_ = '\0';
+  bool in_string_ = false;
+  bool escaped_ = false;
 };
 
-LimitError number_out_of_range(const std::string& token) {
-  return LimitError("the number " + shorten(token, 30) +
-                    " is past the limits of float64, and of integers of " +
-                    std::to_string(kMaxDecimalDigits) + " digits");
+[[noreturn]] void throw_lone_surrogate(const JsonStream& stream) {
+  throw UsageError(ErrorCode::unsupported, "a string in line " + std::to_string(stream.line()) +
+                                               " has a lone surrogate, which is no Unicode text");
 }
 
-// What people write and JSON forbids, from the parser's message and the text that it read last.
-std::string_view likely_cause(std::string_view message, std::string_view token) {
-  if (message.ends_with("invalid literal") || message.ends_with("after '-'")) {
-    if (token.ends_with('N') || token.ends_with('I')) return "; JSON has no NaN or Infinity";
-    if (token.ends_with('/') || token.ends_with('#')) return "; JSON has no comments";
-    if (token.ends_with('`')) return "; a Markdown fence is no part of JSON";
-    if (token.ends_with('\'')) return "; JSON strings take double quotes";
-  }
-  if (message.ends_with("unexpected '{'; expected end of input")) {
-    return "; a file holds one value, so JSON Lines is not read";
-  }
-  if (message.ends_with("unexpected '}'; expected string literal") ||
-      message.ends_with("unexpected ']'; expected '[', '{', or a literal")) {
-    return "; JSON has no trailing commas";
-  }
-  return "";
-}
-
-class SaxAdapter final : public nlohmann::json_sax<WideJson> {
+class JsonHandler : public rapid::BaseReaderHandler<rapid::UTF8<>, JsonHandler> {
  public:
-  SaxAdapter(JsonEvents& events, std::uint64_t begin, std::uint64_t end)
-      : events_(&events), begin_(begin), size_(end - begin) {}
+  JsonHandler(const JsonStream& stream, JsonEvents& events) : stream_(&stream), events_(&events) {}
 
-  bool null() override { return emit(nullptr); }
-  bool boolean(bool value) override { return emit(value); }
-  bool number_integer(std::int64_t value) override { return emit(value); }
-  bool number_unsigned(std::uint64_t value) override { return emit(value); }
-  bool string(std::string& text) override { return emit(text); }
-  bool binary(binary_t& /*bytes*/) override { return false; }  // JSON text has none.
-  bool start_object(std::size_t /*size*/) override { return open(Kind::dict); }
-  bool start_array(std::size_t /*size*/) override { return open(Kind::list); }
-  bool end_object() override { return end_array(); }
+  bool Null() { return emit(nullptr); }
+  bool Bool(bool value) { return emit(value); }
+  bool String(const char* text, std::size_t size, bool /*copy*/) {
+    return emit(checked({text, size}));
+  }
+  bool StartObject() { return open(Kind::dict); }
+  bool StartArray() { return open(Kind::list); }
+  bool EndObject(std::size_t size) { return EndArray(size); }
 
-  bool end_array() override {
+  bool EndArray(std::size_t /*size*/) {
     events_->end();
     return true;
   }
 
-  bool key(std::string& name) override {
-    events_->key(name);
+  bool Key(const char* name, std::size_t size, bool /*copy*/) {
+    events_->key(checked({name, size}));
     return true;
   }
 
-  bool number_float(long double /*value*/, const std::string& token) override {
-    const std::size_t point = token.find_first_not_of("-0123456789");
-    if (point == std::string::npos) {
-      const auto bytes = from_decimal(token);
-      if (!bytes) throw number_out_of_range(token);
-      return emit(Value::integer(*bytes));
+  bool RawNumber(const char* /*abridged*/, std::size_t /*size*/, bool /*copy*/) {
+    const std::string& token = stream_->token();
+    const char* const last = token.data() + token.size();
+    if (token.find_first_not_of("-0123456789") == std::string::npos) {
+      std::int64_t small = 0;
+      if (std::from_chars(token.data(), last, small).ec == std::errc()) return emit(small);
+      if (const auto bytes = from_decimal(token)) return emit(Value::integer(*bytes));
+    } else {
+      double number = 0;
+      const auto [stop, error] = std::from_chars(token.data(), last, number);
+      if (stop != last) return false;  // The parser lets such forms as `NaN.5` through.
+      if (error == std::errc()) return emit(number);
     }
-    std::string text = token;  // It has the decimal point of the C library's locale.
-    if (text[point] != 'e' && text[point] != 'E') text[point] = '.';
-    double number = 0;
-    if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) {
-      throw number_out_of_range(text);
-    }
-    return emit(number);
-  }
-
-  bool parse_error(std::size_t position, const std::string& token,
-                   const WideJson::exception& error) override {
-    constexpr int kNumberOverflow = 406;
-    if (error.id == kNumberOverflow) throw number_out_of_range(token);
-    std::string_view message = error.what();
-    message.remove_prefix(message.find("] ") + 2);
-    message = message.substr(0, message.find("; last read"));
-    const std::string reason =
-        (position > size_ ? "the JSON text is cut off: " : "not valid JSON: ") +
-        printable(message) + std::string(likely_cause(message, token));
-    throw CorruptError(reason, begin_ + position - 1);
+    throw LimitError("the number " + shorten(token, 30) +
+                     " is past the limits of float64, and of integers of " +
+                     std::to_string(kMaxDecimalDigits) + " digits");
   }
 
  private:
+  // The parser itself refuses only the first half of a pair.
+  [[nodiscard]] std::string_view checked(std::string_view text) const {
+    if (has_surrogate(text)) throw_lone_surrogate(*stream_);
+    return text;
+  }
+
   bool emit(const Value& value) {
     events_->scalar(value);
     return true;
@@ -136,18 +161,54 @@ class SaxAdapter final : public nlohmann::json_sax<WideJson> {
     return true;
   }
 
+  const JsonStream* stream_;
   JsonEvents* events_;
-  std::uint64_t begin_;
-  std::uint64_t size_;
 };
+
+// NOLINTEND(readability-identifier-naming)
+
+// Names what people write and JSON forbids, by the character at which the parser stopped.
+std::string_view json_fault(rapid::ParseErrorCode code, const JsonStream& stream) {
+  if (code == rapid::kParseErrorTermination) return "a malformed number";
+  if (code == rapid::kParseErrorStringInvalidEncoding) return "a string is not UTF-8";
+  if (code == rapid::kParseErrorStringEscapeInvalid) {
+    return "a string has an unknown escape, or a control character without one";
+  }
+  const char next = stream.Peek();
+  if (next == '/' || next == '#') return "JSON has no comments";
+  if (next == '`') return "a Markdown fence is no part of JSON";
+  if (next == '\'') return "JSON strings take double quotes";
+  if ((next == ']' || next == '}') && stream.last() == ',') return "JSON has no trailing commas";
+  if (code == rapid::kParseErrorDocumentRootNotSingular) {
+    return "text follows the value, and a file holds only one, so JSON Lines is not read";
+  }
+  return rapid::GetParseError_En(code);
+}
 
 }  // namespace
 
 void parse_json(const Input& input, std::uint64_t begin, std::uint64_t end, JsonEvents& events) {
-  JsonStream buffer(input, begin, end);
-  std::istream stream(&buffer);
-  SaxAdapter adapter(events, begin, end);
-  WideJson::sax_parse(stream, &adapter);
+  constexpr unsigned kFlags = rapid::kParseIterativeFlag | rapid::kParseValidateEncodingFlag |
+                              rapid::kParseNumbersAsStringsFlag | rapid::kParseNanAndInfFlag;
+  JsonStream stream(input, begin, end);
+  JsonHandler handler(stream, events);
+  rapid::GenericReader<rapid::UTF8<>, rapid::UTF8<>, JsonAllocator> reader;
+  const rapid::ParseResult result = reader.Parse<kFlags>(stream, handler);
+  if (!result.IsError()) return;
+  const std::string line = " in line " + std::to_string(stream.line());
+  // A byte that is not UTF-8 makes the parser take the next few too, which may be the last.
+  const bool bad_text = result.Code() == rapid::kParseErrorStringInvalidEncoding;
+  if (stream.Tell() == end && (!bad_text || stream.last() != '"') &&
+      result.Code() != rapid::kParseErrorTermination) {
+    throw CorruptError("the JSON text is cut off" + line + (bad_text ? ", or is not UTF-8" : ""),
+                       end);
+  }
+  if (result.Code() == rapid::kParseErrorStringUnicodeSurrogateInvalid) {
+    throw_lone_surrogate(stream);
+  }
+  throw CorruptError(
+      "not valid JSON" + line + ": " + std::string(json_fault(result.Code(), stream)),
+      result.Offset());
 }
 
 }  // namespace nestbuf::detail

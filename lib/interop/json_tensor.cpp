@@ -40,36 +40,29 @@ std::string json_element(DType dtype, const std::complex<long double>& number) {
   return '[' + json_element(part, number.real()) + ", " + json_element(part, number.imag()) + ']';
 }
 
-// Puts brackets and commas around items that come in row-major order.
+// Opens and closes arrays around items that come in row-major order.
 class ArrayWriter {
  public:
-  ArrayWriter(std::span<const std::int64_t> dims, std::string_view row_break, Output& out)
-      : dims_(dims), index_(dims.size()), row_break_(row_break), out_(&out) {
-    out << std::string(dims.size(), '[');
-  }
+  ArrayWriter(std::span<const std::int64_t> dims, JsonWriter& json)
+      : dims_(dims), index_(dims.size()), json_(&json) {}
 
   // Returns false after the last item.
   bool add(std::string_view item) {
-    *out_ << item;
-    std::size_t open = dims_.size();
-    for (; open > 0 && ++index_[open - 1] == dims_[open - 1]; --open) {
-      index_[open - 1] = 0;
-      *out_ << ']';
+    for (; open_ + 1 < dims_.size(); ++open_) json_->begin_array();
+    for (; open_ < dims_.size(); ++open_) json_->begin_array(Lines::one);
+    json_->spelled(item);
+    for (; open_ > 0 && ++index_[open_ - 1] == dims_[open_ - 1]; --open_) {
+      index_[open_ - 1] = 0;
+      json_->end();
     }
-    if (open == 0) return false;
-    if (open == dims_.size()) {
-      *out_ << ", ";
-    } else {
-      *out_ << ',' << row_break_ << std::string(open, ' ') << std::string(dims_.size() - open, '[');
-    }
-    return true;
+    return open_ > 0;
   }
 
  private:
   std::span<const std::int64_t> dims_;
   std::vector<std::int64_t> index_;
-  std::string_view row_break_;
-  Output* out_;
+  std::size_t open_ = 0;
+  JsonWriter* json_;
 };
 
 }  // namespace
@@ -81,9 +74,8 @@ std::uint64_t least_json_size(const Tensor& tensor) noexcept {
   return std::min(items - 1, std::numeric_limits<std::uint64_t>::max() / 4) * with_comma;
 }
 
-void write_json_tensor(const Tensor& tensor, std::string_view row_break, Output& out,
-                       const Advance& advance) {
-  ArrayWriter arrays(outer_dims(tensor), row_break, out);
+void write_json_tensor(const Tensor& tensor, JsonWriter& json, const Advance& advance) {
+  ArrayWriter arrays(outer_dims(tensor), json);
   for (bool more = tensor.byte_size() == 0; more;) more = arrays.add("[]");
   with_number_type(tensor.dtype(), tensor.dtype(), [&]<class Number>(Number) {
     ElementReader<Number> reader(tensor, advance);

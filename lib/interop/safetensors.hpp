@@ -4,16 +4,17 @@
 // `name: {dtype, shape, data_offsets}`; and the tensors' bytes, with no gap or overlap.
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "interop/losses.hpp"
+#include "interop/model_files.hpp"
 #include "interop/output.hpp"
 #include "nestbuf/interop.hpp"
 #include "storage/input.hpp"
@@ -52,7 +53,7 @@ class SafetensorsLayout {
   void write(Sink& sink, const Progress& progress = {}) const;
 
  private:
-  std::string header_;
+  std::vector<std::byte> header_;
   std::vector<const Tensor*> payloads_;
   std::uint64_t payload_size_ = 0;
 };
@@ -60,15 +61,23 @@ class SafetensorsLayout {
 /// Whether what a JSON file holds is an index of safetensors files.
 [[nodiscard]] bool lists_shards(const Nest<Value>& json);
 
+/// Whether it is an index of weights in another format, such as PyTorch's, Flax's or TensorFlow's.
+[[nodiscard]] bool lists_other_shards(const Nest<Value>& json, std::string_view file_name);
+
+/// The files that an index names. None for other JSON.
+[[nodiscard]] std::set<std::string> shard_names(const Nest<Value>& json);
+
 /// Opens a shard, given a name that stays within the index's folder.
 using ShardOpener = std::function<std::shared_ptr<const Input>(const std::string& name)>;
 
-/// The tensors of all shards as one flat dict, in the order of the index. `file_size` counts the
-/// shards alone. Throws `CorruptError` unless the index and the shards agree.
+/// The tensors that the index lists as one flat dict, in its order. `file_size` counts the shards
+/// alone. Throws `CorruptError` if a shard lacks a tensor that is listed in it.
 [[nodiscard]] Document import_shards(const Nest<Value>& index, const ShardOpener& open_shard,
                                      const Limits& limits);
 
-void export_shards(const std::filesystem::path& index, std::span<const NamedTensor> tensors,
+/// Writes the index that is the target of `model`. Whenever this stops, the index lists a whole set
+/// of shards, old or new.
+void export_shards(ModelFiles& model, std::span<const NamedTensor> tensors,
                    const Metadata& metadata, OutputBudget budget, const ExportOptions& options);
 
 }  // namespace nestbuf::detail

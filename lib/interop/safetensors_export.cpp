@@ -3,7 +3,6 @@
 
 #include "core/bytes.hpp"
 #include "core/describe.hpp"
-#include "core/text.hpp"
 #include "interop/elements.hpp"
 #include "interop/json.hpp"
 #include "interop/safetensors.hpp"
@@ -11,7 +10,7 @@
 namespace nestbuf::detail {
 namespace {
 
-std::string metadata_member(const Metadata& metadata) {
+void write_header_metadata(const Metadata& metadata, JsonWriter& json) {
   for (const auto& [key, value] : metadata) {
     if (has_surrogate(key) || has_surrogate(value)) {
       throw UsageError(
@@ -19,14 +18,13 @@ std::string metadata_member(const Metadata& metadata) {
           "safetensors cannot hold the lone surrogate in the metadata " + describe(KeyView(key)));
     }
   }
-  return metadata.empty() ? "" : quote(kSafetensorsMetadata) + ':' + json_metadata(metadata);
+  if (!metadata.empty()) json.key(kSafetensorsMetadata).metadata(metadata);
 }
 
 }  // namespace
 
 SafetensorsLayout::SafetensorsLayout(std::span<const NamedTensor> tensors, const Metadata& metadata,
-                                     OutputBudget& budget)
-    : header_('{' + metadata_member(metadata)) {
+                                     OutputBudget& budget) {
   // The widest elements go first, so that every tensor is aligned although nothing pads them.
   std::vector<std::size_t> order(tensors.size());
   std::iota(order.begin(), order.end(), 0);
@@ -44,24 +42,27 @@ SafetensorsLayout::SafetensorsLayout(std::span<const NamedTensor> tensors, const
     payload_size_ += tensors[i].tensor->byte_size();
   }
 
+  VectorSink sink(header_);
+  Output out(sink);
+  JsonWriter json(out, JsonWriter::Style::compact);
+  write_header_metadata(metadata, json.begin_object());
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const Tensor& tensor = *tensors[i].tensor;
-    header_.append(header_.size() > 1 ? "," : "").append(quote(tensors[i].name));
-    header_.append(R"(:{"dtype":")").append(safetensors_dtype(tensor.dtype()));
-    header_.append(R"(","shape":)").append(format_dims(tensor.dims()));
-    header_.append(R"(,"data_offsets":[)").append(std::to_string(starts[i])).append(",");
-    header_.append(std::to_string(starts[i] + tensor.byte_size())).append("]}");
+    json.key(tensors[i].name).begin_object().member("dtype", safetensors_dtype(tensor.dtype()));
+    json.key("shape").dims(tensor.dims()).key("data_offsets").begin_array();
+    json.scalar(starts[i]).scalar(starts[i] + tensor.byte_size()).end().end();
     check_safetensors_header_size(header_.size());
   }
-  header_ += '}';
-  header_.resize((header_.size() + 7) / 8 * 8, ' ');
+  json.end().finish();
+  out.flush();
+  header_.resize((header_.size() + 7) / 8 * 8, std::byte{' '});
   check_safetensors_header_size(header_.size());
   budget.spend(sizeof(std::uint64_t) + header_.size());
 }
 
 void SafetensorsLayout::write(Sink& sink, const Progress& progress) const {
   Output out(sink);
-  out << bytes_of(std::uint64_t{header_.size()}) << header_;
+  out << bytes_of(std::uint64_t{header_.size()}) << as_text(std::span(header_));
   std::uint64_t done = 0;
   for (const Tensor* const tensor : payloads_) {
     for_each_block(*tensor, [&](std::span<const std::byte> block) {

@@ -103,7 +103,10 @@ class HeaderParser final : public JsonEvents {
     if (!is_new) fail("duplicate key " + describe(KeyView(field_)));
     if (in_metadata()) return;
     entry_.dtype = parse_safetensors_dtype(text);
-    if (!entry_.dtype) fail("unknown dtype " + describe(KeyView(text)));
+    if (entry_.dtype) return;
+    // The format gains dtypes, so the file may well be sound.
+    throw UsageError(ErrorCode::unsupported, "unknown dtype " + describe(KeyView(text)),
+                     Path{name_});
   }
 
   void add_tensor() {

@@ -1,9 +1,13 @@
+// Several files cannot be replaced at once, but their index can. So new shards are written under
+// tagged names, beside the old ones, and the index moves from one whole set to the next.
+
 #include <algorithm>
 #include <deque>
 
 #include "core/bytes.hpp"
 #include "core/text.hpp"
 #include "interop/json.hpp"
+#include "interop/model_files.hpp"
 #include "interop/safetensors.hpp"
 #include "nestbuf/builder.hpp"
 #include "storage/atomic_file.hpp"
@@ -29,55 +33,171 @@ std::vector<std::span<const NamedTensor>> split_into_shards(std::span<const Name
   return shards;
 }
 
-// For `model.safetensors.index.json`: `model-00001-of-00003.safetensors`.
-std::string name_of_shard(const std::filesystem::path& index, std::size_t nth, std::size_t count) {
-  const auto padded = [](std::size_t number) {
-    const std::string digits = std::to_string(number);
-    return std::string(5 - std::min<std::size_t>(digits.size(), 5), '0') + digits;
-  };
-  std::string stem = index.stem().string();
-  if (const auto at = stem.rfind(".safetensors.index"); at != std::string::npos) {
-    stem.erase(at, std::string_view(".safetensors.index").size());
+class ShardedExport {
+ public:
+  ShardedExport(ModelFiles& model, std::span<const NamedTensor> tensors, const Metadata& metadata,
+                OutputBudget budget, const ExportOptions& options)
+      : model_(&model),
+        options_(&options),
+        shards_(split_into_shards(tensors, options.max_shard_size)) {
+    const std::string tag = ModelFiles::new_tag();
+    for (std::size_t nth = 0; nth < shards_.size(); ++nth) {
+      total_ += layouts_.emplace_back(shards_[nth], metadata, budget).payload_size();
+      usual_.push_back(model.shard_name(nth, shards_.size()));
+      tagged_.push_back(model.shard_name(nth, shards_.size(), tag));
+    }
+    if (!is_utf8(usual_[0]) || has_surrogate(usual_[0])) {
+      throw UsageError("the name of an index must be UTF-8");
+    }
+    budget.spend(index_text(usual_).size());
   }
-  if (!is_utf8(stem) || has_surrogate(stem)) throw UsageError("the name of an index must be UTF-8");
-  return stem + '-' + padded(nth + 1) + "-of-" + padded(count) + ".safetensors";
-}
+
+  void run() {
+    AtomicFile index(path(model_->target()), options_->durable);
+    write_shards();
+    model_->lock();
+    const ModelFiles::Names superseded = model_->listed_by(model_->target());
+    const bool names_are_free = usual_names_are_free();
+    publish(index, names_are_free);
+    model_->sweep(superseded);
+    if (names_are_free) return;
+    drop_tags();
+    model_->sweep({});
+  }
+
+ private:
+  using NameList = std::vector<std::string>;
+
+  [[nodiscard]] std::filesystem::path path(const std::string& name) const {
+    return model_->folder() / name;
+  }
+
+  [[nodiscard]] bool link(const std::string& from, const std::string& to) const {
+    return retry([&] { return file_system().link(path(from).c_str(), path(to).c_str()); }) == 0;
+  }
+
+  [[nodiscard]] std::string index_text(const NameList& names) const {
+    Builder<> builder;
+    builder.begin_dict().key("metadata").begin_dict().add("total_size", total_).end();
+    builder.key("weight_map").begin_dict();
+    for (std::size_t nth = 0; nth < shards_.size(); ++nth) {
+      for (const NamedTensor& tensor : shards_[nth]) builder.add(tensor.name, names[nth]);
+    }
+    const Nest<Value> listing = builder.end().end().finish();
+    return json_text(listing);
+  }
+
+  // A file of weights that this export replaces. A symlink does not count, as writing follows it.
+  [[nodiscard]] std::optional<std::string> predecessor() const {
+    ModelFiles::Names names = model_->listed_by(model_->target());
+    if (options_->replace) names.merge(model_->rivals());
+    for (const std::string& name : names) {
+      struct stat status{};
+      if (name.find('/') == std::string::npos &&
+          file_system().lstat(path(name).c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
+        return name;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Into temporary files. Each starts as the replacement of a link to an old shard, so that no
+  // more people can read the new weights than could read the old.
+  void write_shards() {
+    const std::optional<std::string> old = predecessor();
+    std::uint64_t before = 0;
+    for (std::size_t nth = 0; nth < shards_.size(); ++nth) {
+      const bool linked = old && link(*old, tagged_[nth]);
+      try {
+        files_.emplace_back(path(tagged_[nth]), options_->durable);
+      } catch (...) {
+        discard(tagged_);
+        throw;
+      }
+      if (linked) discard({tagged_[nth]});
+      layouts_[nth].write(files_.back(), [&](std::uint64_t done, std::uint64_t /*of_shard*/) {
+        if (options_->progress) options_->progress(before + done, total_);
+      });
+      before += layouts_[nth].payload_size();
+    }
+  }
+
+  [[nodiscard]] bool usual_names_are_free() const {
+    const ModelFiles::Names in_use = model_->in_use();
+    return std::ranges::none_of(usual_, [&](const std::string& name) {
+      return in_use.contains(name) || model_->has(name);
+    });
+  }
+
+  // Once the index is in place the model is the new one. Until then, a failure leaves no trace.
+  void publish(AtomicFile& index, bool under_usual_names) {
+    const NameList& names = under_usual_names ? usual_ : tagged_;
+    try {
+      index.write(as_bytes(index_text(names)));
+      for (AtomicFile& file : files_) file.commit();
+      if (under_usual_names) rename_shards();
+      index.commit();
+    } catch (...) {
+      if (!model_->listed_by(model_->target()).contains(names[0])) {
+        discard(tagged_);
+        if (under_usual_names) discard(usual_);
+      }
+      throw;
+    }
+  }
+
+  void rename_shards() const {
+    for (std::size_t nth = 0; nth < shards_.size(); ++nth) {
+      const auto from = path(tagged_[nth]);
+      const auto to = path(usual_[nth]);
+      if (retry([&] { return file_system().rename(from.c_str(), to.c_str()); }) != 0) {
+        throw_errno(to, "write");
+      }
+    }
+    if (options_->durable) model_->sync();
+  }
+
+  // Gives the shards their usual names too, and moves the index to those. Where that cannot be
+  // done, as on a file system without hard links, the model is just as whole with its tags.
+  void drop_tags() const {
+    try {
+      if (!usual_names_are_free()) return;
+      for (std::size_t nth = 0; nth < shards_.size(); ++nth) {
+        if (!link(tagged_[nth], usual_[nth])) return;
+      }
+      if (options_->durable) model_->sync();
+      AtomicFile index(path(model_->target()), options_->durable);
+      index.write(as_bytes(index_text(usual_)));
+      index.commit();
+    } catch (const IoError&) {
+      // Either index may be in place, and it must be there for good before the other's shards go.
+      if (options_->durable) model_->sync();
+    }
+  }
+
+  void discard(const NameList& names) const {
+    for (const std::string& name : names) {
+      retry([&] { return file_system().unlink(path(name).c_str()); });
+    }
+  }
+
+  ModelFiles* model_;
+  const ExportOptions* options_;
+  std::vector<std::span<const NamedTensor>> shards_;
+  std::vector<SafetensorsLayout> layouts_;
+  std::uint64_t total_ = 0;
+  NameList usual_;
+  NameList tagged_;
+  std::deque<AtomicFile> files_;
+};
 
 }  // namespace
 
-void export_shards(const std::filesystem::path& index, std::span<const NamedTensor> tensors,
+void export_shards(ModelFiles& model, std::span<const NamedTensor> tensors,
                    const Metadata& metadata, OutputBudget budget, const ExportOptions& options) {
   if (tensors.empty())
     throw UsageError(ErrorCode::unsupported, "there is no tensor to put in a shard");
-  const auto shards = split_into_shards(tensors, options.max_shard_size);
-  std::vector<SafetensorsLayout> layouts;
-  std::uint64_t total = 0;
-  for (const auto shard : shards)
-    total += layouts.emplace_back(shard, metadata, budget).payload_size();
-
-  Builder<> builder;
-  builder.begin_dict().key("metadata").begin_dict().add("total_size", total).end();
-  builder.key("weight_map").begin_dict();
-  for (std::size_t nth = 0; nth < shards.size(); ++nth) {
-    const std::string name = name_of_shard(index, nth, shards.size());
-    for (const NamedTensor& tensor : shards[nth]) builder.add(tensor.name, name);
-  }
-  const Nest<Value> listing = builder.end().end().finish();
-  const std::string text = json_text(listing);
-  budget.spend(text.size());
-
-  std::deque<AtomicFile> files;
-  std::uint64_t before = 0;
-  for (std::size_t nth = 0; nth < shards.size(); ++nth) {
-    files.emplace_back(index.parent_path() / name_of_shard(index, nth, shards.size()),
-                       options.durable);
-    layouts[nth].write(files.back(), [&](std::uint64_t done, std::uint64_t /*of_shard*/) {
-      if (options.progress) options.progress(before + done, total);
-    });
-    before += layouts[nth].payload_size();
-  }
-  files.emplace_back(index, options.durable).write(as_bytes(text));
-  for (AtomicFile& file : files) file.commit();
+  ShardedExport(model, tensors, metadata, budget, options).run();
 }
 
 }  // namespace nestbuf::detail

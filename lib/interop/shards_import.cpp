@@ -1,10 +1,12 @@
 // An index is `{"metadata": {...}, "weight_map": {tensor name: file name}}`.
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
 #include "core/text.hpp"
+#include "interop/formats.hpp"
 #include "interop/importer.hpp"
 #include "interop/json.hpp"
 #include "interop/safetensors.hpp"
@@ -33,16 +35,6 @@ std::string_view shard_name(View<const Value> entry) {
                      " is not a file within the index's folder");
   }
   return name;
-}
-
-void check_listed(std::string_view name, const Nest<Value>& shard, View<const Value> weight_map) {
-  for (const auto [key, tensor] : shard) {
-    if (!weight_map.find(key) || weight_map[key].value().as_string() != name) {
-      throw UsageError("the shard " + describe(KeyView(name)) +
-                           " has this tensor, but the index does not list it there",
-                       Path{key});
-    }
-  }
 }
 
 // Where they disagree on a key, each file's value is kept under `FILE/KEY`.
@@ -85,11 +77,37 @@ Metadata index_metadata(const Nest<Value>& index) {
 
 }  // namespace
 
+std::set<std::string> shard_names(const Nest<Value>& json) {
+  std::set<std::string> names;
+  if (const auto weight_map = index_member(json, "weight_map")) {
+    for (const Value& name : weight_map->leaves()) {
+      if (name.kind() != ValueKind::string) continue;
+      names.insert(std::filesystem::path(name.as_string()).lexically_normal());
+    }
+  }
+  return names;
+}
+
 bool lists_shards(const Nest<Value>& json) {
-  const auto weight_map = index_member(json, "weight_map");
-  return weight_map && std::ranges::any_of(weight_map->leaves(), [](const Value& name) {
-           return name.kind() == ValueKind::string && name.as_string().ends_with(".safetensors");
-         });
+  return std::ranges::any_of(shard_names(json), [](const std::string& name) {
+    return format_of_name(name) == FileFormat::safetensors;
+  });
+}
+
+bool lists_other_shards(const Nest<Value>& json, std::string_view file_name) {
+  if (json.find("weightsManifest")) return true;  // TensorFlow.js
+  if (!index_member(json, "weight_map")) return false;
+  const auto metadata = index_member(json, "metadata");
+  if ((metadata && metadata->find("total_size")) ||
+      lower_case(file_name).find(".index.") != std::string::npos) {
+    return true;
+  }
+  constexpr std::array kEndings = {".bin", ".pt",  ".pth", ".ckpt", ".msgpack",
+                                   ".h5",  ".npz", ".npy", ".gguf", ".pdparams"};
+  return std::ranges::any_of(shard_names(json), [&](const std::string& name) {
+    return std::ranges::any_of(
+        kEndings, [&](const char* ending) { return lower_case(name).ends_with(ending); });
+  });
 }
 
 Document import_shards(const Nest<Value>& index, const ShardOpener& open_shard,
@@ -106,7 +124,6 @@ Document import_shards(const Nest<Value>& index, const ShardOpener& open_shard,
   std::map<std::string_view, Metadata> metadata = {{"index", index_metadata(index)}};
   for (auto& [name, shard] : shards) {
     shard = import_safetensors(open_shard(std::string(name)), limits);
-    check_listed(name, shard.state, *weight_map);
     metadata[name].merge(shard.metadata);
     file_size += shard.file_size;
   }

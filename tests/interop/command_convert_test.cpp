@@ -1,10 +1,13 @@
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <thread>
 
 #include "fixture.hpp"
 #include "progress_bar.hpp"
+#include "support/child.hpp"
 
 namespace nestbuf::test {
 namespace {
@@ -49,6 +52,22 @@ TEST_F(Convert, DamageIsNotCarriedOver) {
   damage("a.nestbuf", "payload!");
   for (const char* target : {"b.nestbuf", "b.safetensors", "b.json"}) {
     EXPECT_THAT(run({"convert", "a.nestbuf", target, "--lossy"}), Fails(1, "a.nestbuf: at w: "));
+  }
+  EXPECT_THAT(folder.names(), ElementsAre("a.nestbuf"));
+}
+
+TEST_F(Convert, TheLimitOnAFilesSizeIsTroubleAndLeavesNothing) {
+  saved("a.nestbuf", dict({{"w", Tensor::zeros(DType::uint8, {100'000})}}));
+  for (const char* target : {"b.nestbuf", "b.safetensors", "b.safetensors.index.json", "b.json"}) {
+    Child child([&](const Child&) {
+      const rlimit limit = {4096, 4096};
+      ::setrlimit(RLIMIT_FSIZE, &limit);
+      const std::array arguments = {"nestbuf", "convert", "a.nestbuf", target, "--lossy"};
+      testing::internal::CaptureStderr();
+      EXPECT_EQ(command::run(arguments.size(), arguments.data()), 2);
+      EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("File too large"));
+    });
+    EXPECT_TRUE(child.succeeds()) << target;
   }
   EXPECT_THAT(folder.names(), ElementsAre("a.nestbuf"));
 }

@@ -105,13 +105,17 @@ TEST_F(Diff, ComparesAcrossFormats) {
   EXPECT_THAT(run({"diff", "a.nestbuf", "none.json"}), Fails(2, "none.json"));
 }
 
-TEST_F(Diff, ReadsOnlyTensorsWhoseDigestsDiffer) {
+TEST_F(Diff, ReportsDamageUnlessChecksumsAreTrusted) {
   const auto bytes = [](const char* text) { return Tensor(text, DType::uint8, {8}); };
   diff(list({bytes("the same"), bytes("before..")}), list({bytes("the same"), bytes("after...")}));
   damage("b.nestbuf", "the same");
-  EXPECT_THAT(run({"diff", "a.nestbuf", "b.nestbuf"}).out, testing::StartsWith("~ 1  "));
+  EXPECT_THAT(run({"diff", "a.nestbuf", "b.nestbuf"}), Fails(1, "b.nestbuf: at 0: "));
+  EXPECT_THAT(run({"diff", "b.nestbuf", "b.nestbuf"}, true), Fails(1, "b.nestbuf: at 0: "));
+  EXPECT_THAT(run({"diff", "a.nestbuf", "b.nestbuf", "--trust-checksums"}).out,
+              testing::StartsWith("~ 1  "));
   damage("b.nestbuf", "after...");
-  EXPECT_THAT(run({"diff", "a.nestbuf", "b.nestbuf"}), Fails(1, "b.nestbuf: at 1: "));
+  EXPECT_THAT(run({"diff", "a.nestbuf", "b.nestbuf", "--trust-checksums"}),
+              Fails(1, "b.nestbuf: at 1: "));
 }
 
 TEST_F(Diff, WhatSmallFilesInflateToMeetsTheBudgetFirst) {

@@ -69,7 +69,8 @@ TEST_F(Inspect, PathsUnderAHugeKeyMeetTheBudgetFirst) {
 }
 
 TEST_F(Inspect, GetPrintsJson) {
-  EXPECT_THAT(run({"get", "run.nestbuf", "params/w"}), Prints("[[0.1, 2.0],\n [3.0, 4.0]]\n"));
+  EXPECT_THAT(run({"get", "run.nestbuf", "params/w"}),
+              Prints("[\n  [0.1, 2.0],\n  [3.0, 4.0]\n]\n"));
   EXPECT_THAT(run({"get", "run.nestbuf", "\"0\"/0"}), Prints("0.9\n"));
   EXPECT_THAT(run({"get", "run.nestbuf", R"("a/b\u001b")"}), Prints("\"x\\n\"\n"));
   EXPECT_THAT(run({"get", "run.nestbuf", ""}).out, HasSubstr("\"params\": {"));
@@ -121,6 +122,26 @@ TEST_F(Inspect, VerifyGoesOnAfterABadFileAndExitsWithTheWorstStatus) {
 TEST_F(Inspect, VerifyAdmitsWhatItCannotCheck) {
   exported("m.safetensors", {list({floats({1})})});
   EXPECT_THAT(run({"verify", "m.safetensors"}).out, HasSubstr("no checksums"));
+}
+
+TEST_F(Inspect, HashingReportsDamageUnlessChecksumsAreTrusted) {
+  const LeafType type = {"torch.Tensor"};
+  const Tensor tensor("payload1", DType::uint8, {8});
+  const Nest<Value> sound = dict({{"a", Value(tensor).with_type(type)}, {"tied", tensor}});
+  saved("m.nestbuf", sound);
+  const std::string line = structural_hash(sound, {.check_types = true}).hex() + "  m.nestbuf\n";
+  EXPECT_EQ(run({"hash", "m.nestbuf", "--check-types"}, true).out, line);
+  damage("m.nestbuf", "payload1");
+  for (const bool terminal : {false, true}) {
+    EXPECT_THAT(run({"hash", "m.nestbuf"}, terminal), Fails(1, "m.nestbuf: at a: "));
+  }
+  EXPECT_THAT(run({"hash", "m.nestbuf", "--check-types", "--trust-checksums"}), Prints(line));
+
+  const Nest<Value> deferred = open("m.nestbuf").deferred();
+  EXPECT_THAT(error_of([&] { return structural_hash(deferred); }), HasCode(ErrorCode::corrupt));
+  EXPECT_THAT(error_of([&] { return structural_equal(deferred, open("m.nestbuf").deferred()); }),
+              HasCode(ErrorCode::corrupt));
+  EXPECT_THAT(error_of([&] { return dumps(deferred); }), HasCode(ErrorCode::corrupt));
 }
 
 TEST_F(Inspect, HashIsTheLibrarysInEveryFormat) {

@@ -100,7 +100,8 @@ std::string tensor_as_json(DType dtype, Dims dims, std::string_view bytes) {
 
 TEST_F(JsonExport, TensorsBecomeNestedArrays) {
   EXPECT_EQ(tensor_as_json(DType::int8, {}, "\xFF"), "-1\n");
-  EXPECT_EQ(tensor_as_json(DType::uint8, {2, 1, 2}, "\1\2\3\4"), "[[[1, 2]],\n [[3, 4]]]\n");
+  EXPECT_EQ(tensor_as_json(DType::uint8, {2, 1, 2}, "\1\2\3\4"),
+            "[\n  [\n    [1, 2]\n  ],\n  [\n    [3, 4]\n  ]\n]\n");
   EXPECT_EQ(tensor_as_json(DType::uint8, {0, 5}, ""), "[]\n");
   EXPECT_EQ(tensor_as_json(DType::uint8, {2, 0, 5}, ""), "[[], []]\n");
 }

@@ -1,4 +1,7 @@
+#include <bit>
+#include <cmath>
 #include <limits>
+#include <random>
 
 #include "fixture.hpp"
 
@@ -70,8 +73,9 @@ TEST_F(JsonImport, FaultsAreNamed) {
   using namespace std::string_view_literals;
   EXPECT_THAT(refusal("{\n\"a\": 1,}"),
               AllOf(HasCode(ErrorCode::corrupt), Says("line 2"), Says("(byte 9)")));
-  EXPECT_THAT(refusal("[NaN]"), Says("no NaN or Infinity"));
-  EXPECT_THAT(refusal("[-Infinity]"), Says("no NaN or Infinity"));
+  for (const char* text : {"[NaN.5]", "[NInf]", "[Infinit]", "[01]", "[-001]", "[1.]", "[12e]"}) {
+    EXPECT_THAT(refusal(text), AllOf(HasCode(ErrorCode::corrupt), Says("not valid JSON"))) << text;
+  }
   EXPECT_THAT(refusal("[1, // one\n 2]"), Says("no comments"));
   EXPECT_THAT(refusal("{}\n{}"), Says("JSON Lines"));
   EXPECT_THAT(refusal("[1,\n]"), Says("no trailing commas"));
@@ -81,7 +85,46 @@ TEST_F(JsonImport, FaultsAreNamed) {
   EXPECT_THAT(refusal("{}\0{\"lost\": 1}"sv), Says("zero byte"));
   EXPECT_THAT(refusal("\xFF\xFE{\0}\0"sv), Says("UTF-16"));
   EXPECT_THAT(refusal("[\"caf\xE9\"]"), Says("UTF-8"));
-  EXPECT_THAT(refusal(R"(["\ud800"])"), Says("surrogate"));
+}
+
+TEST_F(JsonImport, ALoneSurrogateIsNoDamage) {
+  for (const char* text : {R"(["\ud800"])", R"(["\udc80"])", R"({"\udc80": 1})"}) {
+    EXPECT_THAT(refusal(text), AllOf(HasCode(ErrorCode::unsupported), Says("surrogate"))) << text;
+  }
+}
+
+TEST_F(JsonImport, NanAndInfinityAreReadAsPythonWritesThem) {
+  using Double = std::numeric_limits<double>;
+  EXPECT_PRED2(identical, parse(R"({"loss": NaN, "range": [-Infinity,Infinity], "s": "NaN"})"),
+               dict({{"loss", Double::quiet_NaN()},
+                     {"range", list({-Double::infinity(), Double::infinity()})},
+                     {"s", "NaN"}}));
+}
+
+TEST_F(JsonImport, DigitsInStringsAreNoNumbers) {
+  EXPECT_PRED2(identical, parse(R"({"\\":123456,"\"123456":[-0,0e999,100e-002,"123456\\",7890]})"),
+               dict({{"\\", 123456}, {"\"123456", list({0, 0.0, 1.0, "123456\\", 7890})}}));
+}
+
+TEST_F(JsonImport, RandomNumbersComeBackBitForBit) {
+  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test must repeat.
+  Builder<> builder;
+  builder.begin_list();
+  for (int i = 0; i < 10'000; ++i) {  // Their text crosses several blocks of the reader.
+    const std::uint64_t bits = random();
+    builder.add(bits);
+    if (std::isfinite(std::bit_cast<double>(bits))) builder.add(std::bit_cast<double>(bits));
+  }
+  const Nest<Value> numbers = builder.end().finish();
+  exported("out.json", {numbers});
+  EXPECT_TRUE(identical(import_file("out.json").state, numbers));
+}
+
+TEST_F(JsonImport, DepthNeedsNoStackAndLittleText) {
+  constexpr std::uint32_t kDepth = 100'000;
+  const std::string deep = std::string(kDepth, '[') + std::string(kDepth, ']');
+  exported("deep.json", {parse(deep, {.max_depth = kDepth})});
+  EXPECT_LT(read_file("deep.json").size(), 3 * deep.size());
 }
 
 TEST_F(JsonImport, EveryTruncationIsCalledCutOff) {

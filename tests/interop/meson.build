@@ -8,6 +8,7 @@ suites += {
       'json_export_test.cpp',
       'json_import_test.cpp',
       'safetensors_test.cpp',
+      'shards_replace_test.cpp',
       'shards_test.cpp',
     ),
     command_dep,

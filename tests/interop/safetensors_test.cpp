@@ -104,6 +104,23 @@ TEST_F(Safetensors, ReadsWhatThePackageReads) {
   EXPECT_PRED2(identical, imported("in.safetensors", safetensors_bytes("{}")).state, dict());
 }
 
+TEST_F(Safetensors, AnUnknownDTypeIsNoDamage) {
+  EXPECT_THAT(refusal(R"({"w":{"dtype":"Q4"}})"),
+              AllOf(HasCode(ErrorCode::unsupported), IsAt("w"), Says("unknown dtype")));
+}
+
+TEST_F(Safetensors, PyTorchTensorsAreMarkedUnlessAFormatIsGiven) {
+  const LeafType parameter = {"torch.nn.Parameter"};
+  const Tensor tensor = floats({1});
+  const Nest<Value> state = dict({{"w", Value(tensor).with_type(parameter)}});
+  exported("out.safetensors", {state, {{"k", "v"}}});
+  EXPECT_EQ(import_file("out.safetensors").metadata, (Metadata{{"format", "pt"}, {"k", "v"}}));
+  exported("out.safetensors", {state, {{"format", "mlx"}}});
+  EXPECT_EQ(import_file("out.safetensors").metadata, (Metadata{{"format", "mlx"}}));
+  exported("out.safetensors", {dict({{"w", tensor}})});
+  EXPECT_THAT(import_file("out.safetensors").metadata, IsEmpty());
+}
+
 TEST_F(Safetensors, DuplicatesAreRefused) {
   EXPECT_THAT(
       refusal(R"({"a":)" + entry("[]", "[0,1]") + R"(,"a":)" + entry("[]", "[1,2]") + '}', "xy"),
@@ -127,7 +144,6 @@ TEST_F(Safetensors, MalformedEntriesAreRefusedByName) {
       {entry("[2]", "[0,2,2]"), "a start and an end"},
       {entry("[1]", "[1,2]"), "belong to no tensor"},
       {R"({"dtype":"F4","shape":[3],"data_offsets":[0,2]})", "whole bytes"},
-      {R"({"dtype":"Q4"})", "unknown dtype"},
       {R"({"dtype":["U8"]})", "must be a string"},
       {R"({"dtype":"U8","shape":[2]})", "needs a dtype, a shape and data_offsets"},
       {"null", "must be an object"},

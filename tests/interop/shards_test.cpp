@@ -54,11 +54,35 @@ TEST_F(Shards, AShardMayBeASymlinkAsInADownloadCache) {
   EXPECT_PRED2(identical, with_map(R"({"a": "1.safetensors"})").state, dict({{"a", floats({1})}}));
 }
 
-TEST_F(Shards, TheIndexAndTheShardsMustAgree) {
+TEST_F(Shards, TheIndexIsFollowedWhereAShardHoldsMore) {
+  exported("model/2.safetensors",
+           {dict({{"a", floats({9})}, {"b", floats({2})}, {"unlisted", floats({3})}})});
+  EXPECT_PRED2(identical, with_map(R"({"a": "1.safetensors", "b": "2.safetensors"})").state,
+               dict({{"a", floats({1})}, {"b", floats({2})}}));
+}
+
+TEST_F(Shards, AnIndexOfOtherShardsIsNotTakenForPlainJson) {
+  const std::vector<std::pair<const char*, const char*>> cases = {
+      {"pytorch_model.bin.index.json", R"({"weight_map": {"a": "pytorch_model-1.bin"}})"},
+      {"renamed.json", R"({"weight_map": {"a": "flax_model-00001-of-00002.MSGPACK"}})"},
+      {"model.weights.json", R"({"weight_map": {"/dense": ["model_00000.weights.h5"]}})"},
+      {"index", R"({"metadata": {"total_size": 4}, "weight_map": {"a": "shard-0"}})"},
+      {"model.json", R"({"weightsManifest": [{"paths": ["group1-shard1of1.bin"]}]})"},
+  };
+  for (const auto& [name, text] : cases) {
+    write_file(name, text);
+    EXPECT_THAT(run({"diff", name, name}), Fails(2, "not safetensors")) << name;
+    EXPECT_THAT(run({"diff", name, name, "--from", "json"}), Prints("")) << name;
+  }
+  EXPECT_EQ(imported("renames.json", R"({"weight_map": {"a": "layer.weight"}})").format,
+            FileFormat::json);
+}
+
+TEST_F(Shards, WhatTheIndexListsMustBeThere) {
   EXPECT_THAT(refusal(R"({"a": "1.safetensors", "c": "1.safetensors"})"),
               AllOf(IsAt("c"), Says("does not have it")));
   EXPECT_THAT(refusal(R"({"a": "1.safetensors", "c": "2.safetensors"})"),
-              AllOf(IsAt("b"), Says("does not list it")));
+              AllOf(IsAt("c"), Says("2.safetensors")));
   EXPECT_THAT(refusal(R"({"a": "3.safetensors"})"),
               AllOf(HasCode(ErrorCode::io), Says("model/3.safetensors")));
   EXPECT_THAT(refusal(R"({"a": ["1.safetensors"]})"), Says("must give a file name"));

@@ -1,0 +1,135 @@
+#include "interop/model_files.hpp"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <random>
+
+#include "interop/formats.hpp"
+#include "interop/json.hpp"
+#include "interop/safetensors.hpp"
+#include "nestbuf/error.hpp"
+
+namespace nestbuf::detail {
+namespace {
+
+// `model.fp16`, of `model.fp16.safetensors` and of `model.safetensors.index.fp16.json`.
+std::string model_stem(const std::filesystem::path& file) {
+  constexpr std::string_view kInfix = ".safetensors.index";
+  std::string stem = file.stem().string();
+  if (const auto at = lower_case(stem).rfind(kInfix); at != std::string::npos) {
+    stem.erase(at, kInfix.size());
+  }
+  return stem;
+}
+
+std::string zero_padded(std::size_t number, std::size_t width) {
+  const std::string digits = std::to_string(number);
+  return std::string(width - std::min(digits.size(), width), '0') + digits;
+}
+
+}  // namespace
+
+ModelFiles::ModelFiles(const std::filesystem::path& target)
+    : folder_(absolute_name(target).parent_path()),
+      target_(target.filename()),
+      stem_(model_stem(target)) {}
+
+std::string ModelFiles::shard_name(std::size_t nth, std::size_t count, std::string_view tag) const {
+  return stem_ + '-' + zero_padded(nth + 1, 5) + "-of-" + zero_padded(count, 5) +
+         (tag.empty() ? "" : ".") + std::string(tag) + ".safetensors";
+}
+
+std::string ModelFiles::new_tag() { return "new" + zero_padded(std::random_device()(), 10); }
+
+bool ModelFiles::is_shard_name(std::string_view name) const {
+  if (!name.starts_with(stem_)) return false;
+  std::string shape(name.substr(stem_.size()));
+  std::ranges::replace_if(shape, [](char letter) { return letter >= '0' && letter <= '9'; }, '0');
+  return shape == "-00000-of-00000.safetensors" ||
+         shape == "-00000-of-00000.new0000000000.safetensors";
+}
+
+std::vector<std::string> ModelFiles::list() const {
+  std::vector<std::string> names;
+  // Writing says better what is wrong with a missing folder, and may work in an unreadable one.
+  if (retry([&] { return file_system().list(folder_.c_str(), names); }) != 0 && errno != ENOENT &&
+      errno != ENOTDIR && errno != EACCES) {
+    throw_errno(folder_, "list");
+  }
+  return names;
+}
+
+ModelFiles::Names ModelFiles::rivals() const {
+  const auto format = format_of_name(target_);
+  if (format != FileFormat::safetensors && format != FileFormat::safetensors_index) return {};
+  const FileFormat other =
+      format == FileFormat::safetensors ? FileFormat::safetensors_index : FileFormat::safetensors;
+  Names found;
+  for (const std::string& name : list()) {
+    if (format_of_name(name) == other && model_stem(name) == stem_) found.insert(name);
+  }
+  return found;
+}
+
+ModelFiles::Names ModelFiles::listed_by(const std::string& index) const {
+  try {
+    return shard_names(import_json(*open_input(folder_ / index), {}));
+  } catch (const IoError& error) {
+    if (error.cause() != std::errc::no_such_file_or_directory) throw;
+    return {};
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+ModelFiles::Names ModelFiles::in_use() const {
+  Names names = has(target_) ? listed_by(target_) : Names();
+  for (const std::string& name : list()) {
+    if (name != target_ && ::fnmatch("*index*.json", name.c_str(), FNM_CASEFOLD) == 0) {
+      names.merge(listed_by(name));
+    }
+  }
+  return names;
+}
+
+bool ModelFiles::has(const std::string& name) const {
+  const std::filesystem::path file = folder_ / name;
+  struct stat status{};
+  if (retry([&] { return file_system().lstat(file.c_str(), &status); }) == 0) return true;
+  if (errno != ENOENT) throw_errno(file, "write");
+  return false;
+}
+
+void ModelFiles::remove(const std::string& name) const {
+  const std::filesystem::path file = folder_ / name;
+  if (retry([&] { return file_system().unlink(file.c_str()); }) != 0 && errno != ENOENT) {
+    throw_errno(file, "remove this file, which the new export supersedes");
+  }
+}
+
+void ModelFiles::sweep(const Names& superseded) const {
+  const Names kept = in_use();
+  for (const std::string& name : list()) {
+    const bool was_shard =
+        superseded.contains(name) && format_of_name(name) == FileFormat::safetensors;
+    if ((was_shard || is_shard_name(name)) && name != target_ && !kept.contains(name)) remove(name);
+  }
+}
+
+void ModelFiles::lock() {
+  if (lock_.open(folder_, O_RDONLY | O_DIRECTORY)) {
+    retry([&] { return file_system().flock(lock_.fd(), LOCK_EX); });
+  }
+}
+
+void ModelFiles::sync() const {
+  FileHandle folder;
+  if (!folder.open(folder_, O_RDONLY | O_DIRECTORY) || !folder.sync_folder()) {
+    throw_errno(folder_, "sync");
+  }
+}
+
+}  // namespace nestbuf::detail

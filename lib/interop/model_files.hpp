@@ -1,0 +1,64 @@
+#pragma once
+
+// The safetensors files of one model in a folder. Loaders know a model by its stem: `model` stands
+// for `model.safetensors`, or else for `model.safetensors.index.json` and the shards that it lists.
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "storage/file_system.hpp"
+
+namespace nestbuf::detail {
+
+/// Every call looks at the folder anew, and throws `IoError` if it cannot. Names are those within
+/// the folder.
+class ModelFiles {
+ public:
+  using Names = std::set<std::string>;
+
+  /// `target` is the model's index or single file, which need not exist.
+  explicit ModelFiles(const std::filesystem::path& target);
+
+  [[nodiscard]] const std::filesystem::path& folder() const noexcept { return folder_; }
+  [[nodiscard]] const std::string& target() const noexcept { return target_; }
+  /// `model-00001-of-00003.safetensors`, with `.TAG` before the ending if there is a tag.
+  [[nodiscard]] std::string shard_name(std::size_t nth, std::size_t count,
+                                       std::string_view tag = {}) const;
+  /// A random tag, for shards whose usual names are still taken.
+  [[nodiscard]] static std::string new_tag();
+
+  /// The files that a loader could take for this model in place of the target: the single file
+  /// beside an index, or the index beside a single file.
+  [[nodiscard]] Names rivals() const;
+  /// The shards of this index. None if it is missing or is no index.
+  [[nodiscard]] Names listed_by(const std::string& index) const;
+  /// The shards of all the folder's indexes, the target among them.
+  [[nodiscard]] Names in_use() const;
+
+  [[nodiscard]] bool has(const std::string& name) const;
+  /// Does nothing if the file is missing.
+  void remove(const std::string& name) const;
+  /// Removes those of `superseded`, and of the files named as this model's shards are, that no
+  /// index lists.
+  void sweep(const Names& superseded) const;
+
+  /// Keeps other exports from changing the folder until this is destroyed, if it can be locked.
+  void lock();
+  void sync() const;
+
+ private:
+  [[nodiscard]] std::vector<std::string> list() const;
+  [[nodiscard]] bool is_shard_name(std::string_view name) const;
+
+  std::filesystem::path folder_;
+  std::string target_;
+  std::string stem_;
+  FileHandle lock_;
+};
+
+}  // namespace nestbuf::detail
