@@ -21,6 +21,7 @@ constexpr auto kBinarySignatures = std::to_array<Signature>({
     {kCheckpointMagic, FileKind::nestbuf},
     {kDescriptorMagic, FileKind::descriptor},
     {"PK\x03\x04", FileKind::zip},
+    {"PK\x05\x06", FileKind::zip},  // One with no member.
     {"\x80\x02", FileKind::pickle},
     {"\x80\x03", FileKind::pickle},
     {"\x80\x04", FileKind::pickle},
@@ -60,8 +61,11 @@ std::string_view account_of(FileKind kind) {
     case FileKind::zip:
       return "it is a zip archive, as torch.save and numpy.savez write, which the Python package's "
              "`nestbuf convert` reads";
-    case FileKind::pickle: return "it is a Python pickle";
-    case FileKind::npy: return "it is a NumPy .npy file";
+    case FileKind::pickle:
+      return "it is a Python pickle, which the Python package's `nestbuf convert` reads only if "
+             "torch.save wrote it";
+    case FileKind::npy:
+      return "it is a NumPy .npy file, which the Python package's `nestbuf convert` reads";
     case FileKind::hdf5: return "it is an HDF5 file";
     case FileKind::gguf: return "it is a GGUF file";
     case FileKind::gzip: return "it is compressed with gzip; unpack it first";

@@ -16,7 +16,7 @@ void bind_command(nb::module_& module) {
     checkpoint::ForeignFiles foreign;
     const nb::gil_scoped_release released;
     return command::run(static_cast<int>(argv.size() - 1), argv.data(),
-                        [&](const std::string& file) { return foreign.read(file); });
+                        [&](const std::string& file) { return foreign.read(file, {}); });
   });
 }
 

@@ -1,9 +1,12 @@
 #include "convert.hpp"
 
+#include <map>
+
 #include "calls.hpp"
 #include "checkpoint/file_kind.hpp"
 #include "core/describe.hpp"
 #include "core/text.hpp"
+#include "key_convert.hpp"
 
 namespace nestbuf::python::checkpoint {
 namespace {
@@ -13,24 +16,69 @@ const char* foreign_kind(const detail::Input& input) {
     case detail::FileKind::zip: return "zip";
     case detail::FileKind::pickle: return "pickle";
     case detail::FileKind::npy: return "npy";
+    case detail::FileKind::json: return "json";
     default: return nullptr;
   }
 }
 
-// The command tells damage from other trouble by the core's errors.
-nb::object read_state(const std::filesystem::path& file, const char* kind) {
-  const nb::module_ errors = nb::module_::import_("nestbuf._errors");
-  try {
-    return nb::module_::import_("nestbuf._convert")
-        .attr("read_foreign")(nb::bytes(file.c_str()), kind);
-  } catch (const nb::python_error& error) {
-    if (!error.matches(errors.attr("Error"))) throw;
-    const std::string reason = detail::printable(to_utf8(error.value().attr("reason")));
-    if (error.matches(errors.attr("WrongFormatError"))) {
-      throw CorruptError(ErrorCode::wrong_format, reason);
+// The command tells damage from other trouble by the core's errors. Call it with the GIL.
+template <class Call>
+auto with_core_errors(const std::string& file, const Call& call) {
+  return detail::with_file(file, [&] {
+    try {
+      return call();
+    } catch (const nb::python_error& error) {
+      const nb::module_ errors = nb::module_::import_("nestbuf._errors");
+      if (error.matches(PyExc_OSError) && !error.value().attr("errno").is_none()) {
+        const nb::object name = error.value().attr("filename");
+        const nb::object path = nb::module_::import_("os").attr("fsencode")(
+            name.is_none() ? nb::bytes(file.c_str()) : name);
+        throw IoError(
+            nb::cast<nb::bytes>(path).c_str(), "read",
+            std::error_code(nb::cast<int>(error.value().attr("errno")), std::generic_category()));
+      }
+      if (!error.matches(errors.attr("Error"))) throw;
+      const std::string reason = detail::printable(to_utf8(error.value().attr("reason")));
+      if (error.matches(errors.attr("WrongFormatError"))) {
+        throw CorruptError(ErrorCode::wrong_format, reason);
+      }
+      if (error.matches(errors.attr("CorruptError"))) throw CorruptError(reason);
+      if (error.matches(errors.attr("UnsupportedError"))) {
+        throw UsageError(ErrorCode::unsupported, reason);
+      }
+      throw UsageError(reason);
     }
-    if (error.matches(errors.attr("CorruptError"))) throw CorruptError(reason);
-    throw UsageError(ErrorCode::unsupported, reason);
+  });
+}
+
+// Elements that Python fetches from `file`. It borrows `source`.
+class ForeignElements final : public TensorSource {
+ public:
+  ForeignElements(const TensorSource& source, std::string file)
+      : source_(source), file_(std::move(file)) {}
+
+  void read(std::uint64_t offset, std::span<std::byte> out) const override {
+    const nb::gil_scoped_acquire gil;
+    with_core_errors(file_, [&] { source_.read(offset, out); });
+  }
+
+ private:
+  const TensorSource& source_;
+  std::string file_;
+};
+
+// Has the deferred tensors throw the core's errors. Those that were tied stay so.
+void translate_errors(Nest<Value>& state, const std::string& file, Arena& arena) {
+  std::map<const TensorSource*, const Tensor*> translated;
+  for (Value& leaf : state.leaves()) {
+    if (!leaf.is_tensor() || leaf.as_tensor().source() == nullptr) continue;
+    const Tensor& tensor = leaf.as_tensor();
+    const Tensor*& known = translated[tensor.source()];
+    if (known == nullptr) {
+      known = &arena.make<Tensor>(std::make_shared<ForeignElements>(*tensor.source(), file),
+                                  tensor.dtype(), tensor.dims());
+    }
+    leaf = Value(*known).with_type(arena.make<LeafType>(leaf.type()));
   }
 }
 
@@ -42,7 +90,7 @@ nb::list convert_file(const nb::bytes& source, const nb::bytes& target, nb::hand
   const Path path = to_path(subtree);
   ForeignFiles foreign;
   const std::vector<std::string> losses = unlocked([&] {
-    std::optional<Document> document = foreign.read(in);
+    std::optional<Document> document = foreign.read(in, path);
     if (!document) document = import_file(in);
     document->state = detail::with_file(in.native(), [&] { return document->state.subtree(path); });
     return export_file(out, *document, options);
@@ -54,16 +102,29 @@ nb::list convert_file(const nb::bytes& source, const nb::bytes& target, nb::hand
 
 }  // namespace
 
-std::optional<Document> ForeignFiles::read(const std::filesystem::path& file) {
+std::optional<Document> ForeignFiles::read(const std::filesystem::path& file, const Path& subtree) {
   if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored))
     return std::nullopt;
   const auto input = detail::open_input(file);
   const char* const kind = foreign_kind(*input);
   if (kind == nullptr) return std::nullopt;
   const nb::gil_scoped_acquire gil;
-  detail::with_file(file.native(),
-                    [&] { states_.emplace_back(read_state(file, kind), values::Options()); });
-  return Document{.state = states_.back().nest(), .file_size = input->size()};
+  return with_core_errors(file.native(), [&]() -> std::optional<Document> {
+    const nb::object contents =
+        nb::module_::import_("nestbuf._foreign")
+            .attr("read")(nb::bytes(file.c_str()), kind, from_path(subtree));
+    if (contents.is_none()) return std::nullopt;
+    const nb::object encode = contents.attr("encode");
+    const values::Converted& converted =
+        states_.emplace_back(contents.attr("state"), values::Options{.encode = encode});
+    Document document = {.state = converted.nest(),
+                         .file_size = nb::cast<std::uint64_t>(contents.attr("file_size"))};
+    translate_errors(document.state, file.native(), converted.scratch());
+    for (const auto [key, value] : nb::cast<nb::dict>(contents.attr("metadata"))) {
+      document.metadata.emplace(to_utf8(key), to_utf8(value));
+    }
+    return document;
+  });
 }
 
 void bind_convert(nb::module_& module) { module.def("convert", convert_file); }

@@ -9,12 +9,14 @@
 
 namespace nestbuf::python::checkpoint {
 
-/// Reads the files of NumPy and PyTorch, through nestbuf/_convert.py. It owns what its documents
+/// Reads the files of NumPy and PyTorch, through nestbuf/_foreign. It owns what its documents
 /// borrow. Make and destroy it with the GIL.
 class ForeignFiles {
  public:
-  /// None for any other file. Call it without the GIL.
-  [[nodiscard]] std::optional<Document> read(const std::filesystem::path& file);
+  /// None for any other file. Only what is under `subtree` is sure to be in the document. Call it
+  /// without the GIL.
+  [[nodiscard]] std::optional<Document> read(const std::filesystem::path& file,
+                                             const Path& subtree);
 
  private:
   std::list<values::Converted> states_;
