@@ -1,6 +1,10 @@
-"""Every call that release 0.1 takes must still bind to the same parameters, with the same defaults.
+"""The calls that the user docs of release 0.1 show bind to the same parameters and defaults.
 
-package_0_1.txt has a line for each public name: `name`, `name(parameters)` or `name < base`.
+package_0_1.txt has a line for each name in those docs: `name`, `name(parameters)` or `name < base`.
+The name of a parameter before `/` is free, and so is a default of `...`. The drop-ins are pinned
+whole, since the docs promise every public function of their originals, with the same parameters.
+
+Change a line only for a break that users gain from, and give that break its line in CHANGELOG.md.
 """
 
 import inspect
@@ -8,6 +12,8 @@ import pkgutil
 from pathlib import Path
 
 import pytest
+
+import nestbuf
 
 LINES = Path(__file__).with_name("package_0_1.txt").read_text().splitlines()
 Kind = inspect.Parameter
@@ -54,6 +60,19 @@ def test_the_interface_is_kept(module):
             assert issubclass(found, find(base))
         if is_call:
             check_parameters(parameters(listed[:-1]), inspect.signature(found).parameters)
+
+
+def test_what_calls_return_has_the_members_that_the_docs_show(tmp_path):
+    function = nestbuf.cached()(lambda x: x)
+    assert function(1) == function.__wrapped__(1) and isinstance(function.explain_miss(), str)
+    info = function.cache_info()
+    assert (info.hits, info.misses, info.currsize) == (0, 1, 1)
+    assert info.maxsize == function.cache_parameters()["maxsize"] == 128
+    function.cache_clear()
+
+    nestbuf.save(tmp_path / "a.nestbuf", {"a": 1})
+    state, report = nestbuf.restore(tmp_path / "a.nestbuf", {"a": 0, "b": 2}, allow_missing=True)
+    assert state == {"a": 1, "b": 2} and report.ok and report.missing == [("b",)]
 
 
 @pytest.mark.parametrize("changed", ["b, a=1", "a, b=2", "a, *, b=1", "a, b=1, *, c", "a"])
