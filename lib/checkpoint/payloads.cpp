@@ -1,16 +1,21 @@
 #include "checkpoint/payloads.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/parallel.hpp"
 
 namespace nestbuf::detail {
 namespace {
 
-// Small tensors share an allocation, so one that is kept holds on to about this much.
-constexpr std::uint64_t kSegmentSize = std::uint64_t{32} << 20;
-// Verifying maps this much at a time, which is faster than copying it.
-constexpr std::size_t kWindowSize = std::size_t{16} << 20;
+// Tensors share an allocation, a segment, since that is faster: large ones get huge pages. A tensor
+// that is kept holds on to its whole segment, so it shares only with tensors of its own class.
+struct SizeClass {
+  std::uint64_t largest_tensor;
+  std::uint64_t segment_size;  // A segment ends with the tensor that takes it to this size.
+};
+constexpr std::array<SizeClass, 4> kSizeClasses = {
+    {{256, 64 << 10}, {256 << 10, 2 << 20}, {8 << 20, 8 << 20}, {UINT64_MAX, 0}}};
 
 using Run = std::span<const Chunk>;
 
@@ -63,23 +68,36 @@ Tensor tensor_at(const Archive& archive, std::uint32_t payload,
   return {memory.get() + offset, shape.dtype, archive.manifest().dims_of(shape), {}, memory};
 }
 
-// Tensors laid out as in the file, with room for their padding, but not yet read.
+// Tensors with room for their padding, but not yet read. Those of one segment lie in it in the
+// order of the file.
 std::span<const Tensor> allocate_tensors(const Archive& archive, PayloadIds payloads,
                                          Arena& arena) {
-  std::shared_ptr<std::byte> segment;
-  std::size_t segment_end = 0;  // Among the payloads.
-  std::uint64_t used = 0;
+  struct Segment {
+    std::shared_ptr<std::byte> memory;
+    std::size_t end = 0;  // Among the payloads.
+    std::uint64_t used = 0;
+  };
+  const auto size_at = [&](std::size_t i) { return padded(archive.size_of(payloads[i])); };
+  const auto class_of = [](std::uint64_t size) {
+    std::size_t number = 0;
+    while (size > kSizeClasses[number].largest_tensor) ++number;
+    return number;
+  };
+  std::array<Segment, kSizeClasses.size()> segments;
   return arena.generate<Tensor>(payloads.size(), [&](std::size_t i) {
-    if (i == segment_end) {
-      std::uint64_t size = 0;
-      while (segment_end < payloads.size() && size < kSegmentSize) {
-        size += padded(archive.size_of(payloads[segment_end++]));
+    const std::uint64_t size = size_at(i);
+    const std::size_t number = class_of(size);
+    Segment& segment = segments[number];
+    if (i >= segment.end) {
+      std::uint64_t total = size;
+      std::size_t end = i + 1;
+      for (; end < payloads.size() && total < kSizeClasses[number].segment_size; ++end) {
+        if (const std::uint64_t next = size_at(end); class_of(next) == number) total += next;
       }
-      segment = allocate_buffer(size);
-      used = 0;
+      segment = {allocate_buffer(total), end, 0};
     }
-    return tensor_at(archive, payloads[i], segment,
-                     std::exchange(used, used + padded(archive.size_of(payloads[i]))));
+    return tensor_at(archive, payloads[i], segment.memory,
+                     std::exchange(segment.used, segment.used + size));
   });
 }
 
@@ -118,16 +136,18 @@ class PayloadSource final : public TensorSource {
 void verify_payloads(const Archive& archive, PayloadIds payloads) {
   const auto verify = [&](Run run) {
     const std::size_t size = run_size(archive, run);
-    const auto window =
-        size < kChunkSize ? nullptr : archive.input().window(archive.offset_of(run.front()), size);
+    const auto window = archive.input().window(archive.offset_of(run.front()), size);
     if (window) {
       check_run(archive, run, window.get(), true);
     } else {
       read_run(archive, run, allocate_buffer(size).get(), true);
     }
   };
+  // A chunk at a time stays in the processor's cache between the read and the hash.
+  constexpr std::size_t kLargestRead = std::size_t{16} << 20;
+  const std::size_t batch_size = std::clamp(archive.input().batch_size(), kChunkSize, kLargestRead);
   for_each_run(
-      archive, payloads, kWindowSize, [](const Chunk&, const Chunk&) { return true; }, verify);
+      archive, payloads, batch_size, [](const Chunk&, const Chunk&) { return true; }, verify);
 }
 
 std::span<const Tensor> load_payloads(const Archive& archive, PayloadIds payloads, Arena& arena) {
@@ -137,13 +157,37 @@ std::span<const Tensor> load_payloads(const Archive& archive, PayloadIds payload
   const auto tensor_of = [&](const Chunk& chunk) -> const Tensor& {
     return tensors[position_of(payloads, chunk.tensor)];
   };
+  const auto place_of = [&](const Chunk& chunk) {
+    return tensor_of(chunk).values<std::byte>().data() + chunk.offset;
+  };
+  // Neighbours in different segments are read together and then copied apart, if that costs less
+  // than another read. Tensors join only within one stretch of the file, which bounds the copy.
+  const bool reads_are_dear = archive.input().batch_size() > 0;
+  const int stretch_bits = reads_are_dear ? 25 : 20;
+  const std::uint64_t largest_copied = reads_are_dear ? 32 << 20 : 16 << 10;
   const auto joins = [&](const Chunk& a, const Chunk& b) {
-    return tensor_of(a).owner() == tensor_of(b).owner();
+    if (a.tensor == b.tensor) return true;
+    if (archive.offset_of(a) >> stretch_bits != archive.offset_of(b) >> stretch_bits) return false;
+    return std::max(archive.size_of(a.tensor), archive.size_of(b.tensor)) <= largest_copied ||
+           tensor_of(a).owner() == tensor_of(b).owner();
   };
   const std::size_t batch_size = std::max(kBatchSize, archive.input().batch_size());
   for_each_run(archive, payloads, batch_size, joins, [&](Run run) {
-    std::byte* const out = tensor_of(run.front()).values<std::byte>().data() + run.front().offset;
-    read_run(archive, run, out, archive.options().verify);
+    const std::size_t size = run_size(archive, run);
+    // If its ends are in one segment and as far apart as in the file, all of the run is there.
+    if (tensor_of(run.front()).owner() == tensor_of(run.back()).owner() &&
+        place_of(run.back()) + padded(run.back().size) - place_of(run.front()) ==
+            static_cast<std::ptrdiff_t>(size)) {
+      read_run(archive, run, place_of(run.front()), archive.options().verify);
+      return;
+    }
+    const std::shared_ptr<std::byte> staging = allocate_buffer(size);
+    read_run(archive, run, staging.get(), archive.options().verify);
+    const std::byte* bytes = staging.get();
+    for (const Chunk& chunk : run) {
+      std::copy_n(bytes, chunk.size, place_of(chunk));
+      bytes += padded(chunk.size);
+    }
   });
   return tensors;
 }

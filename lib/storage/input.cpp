@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -17,18 +16,13 @@ class FileInput final : public Input {
   FileInput(std::string name, std::uint64_t size, std::unique_ptr<FileHandle> file)
       : Input(std::move(name), size), file_(std::move(file)) {}
 
-  [[nodiscard]] std::shared_ptr<const std::byte> window(std::uint64_t offset,
-                                                        std::size_t size) const override {
-    const std::size_t lead = offset % static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-    const auto pages = map_range(offset - lead, lead + size, PROT_READ);
-    if (!pages || file_system().populate(pages.get(), lead + size) != 0) return nullptr;
-    return {pages, pages.get() + lead};
-  }
-
   [[nodiscard]] std::shared_ptr<std::byte> map() const override {
-    auto pages = map_range(0, size(), PROT_READ | PROT_WRITE);
-    if (!pages) throw_errno(name(), "map");
-    return pages;
+    // Without MAP_NORESERVE, a writable mapping of a file larger than memory is refused.
+    void* const address = file_system().mmap(size(), PROT_READ | PROT_WRITE,
+                                             MAP_PRIVATE | MAP_NORESERVE, file_->fd(), 0);
+    if (address == MAP_FAILED) throw_errno(name(), "map");
+    return {static_cast<std::byte*>(address),
+            [length = size()](std::byte* pages) { ::munmap(pages, length); }};
   }
 
  protected:
@@ -42,15 +36,6 @@ class FileInput final : public Input {
   }
 
  private:
-  [[nodiscard]] std::shared_ptr<std::byte> map_range(std::uint64_t offset, std::size_t size,
-                                                     int protection) const {
-    // Without MAP_NORESERVE, a writable mapping of a file larger than memory is refused.
-    void* const address = file_system().mmap(size, protection, MAP_PRIVATE | MAP_NORESERVE,
-                                             file_->fd(), static_cast<off_t>(offset));
-    if (address == MAP_FAILED) return nullptr;
-    return {static_cast<std::byte*>(address), [size](std::byte* pages) { ::munmap(pages, size); }};
-  }
-
   std::unique_ptr<FileHandle> file_;
 };
 

@@ -23,7 +23,8 @@ class Input {
   /// Fills `out`. Throws `IoError`, or `CorruptError` if the input ends before that.
   void read(std::uint64_t offset, std::span<std::byte> out) const;
 
-  /// A range that is in bounds and not empty, without a copy. Null if it has to be `read`.
+  /// A range that is in bounds and not empty, without a copy. Null unless the input is in
+  /// memory: a file is never mapped for this, since cutting it off would then kill the process.
   [[nodiscard]] virtual std::shared_ptr<const std::byte> window(std::uint64_t /*offset*/,
                                                                 std::size_t /*size*/) const {
     return nullptr;

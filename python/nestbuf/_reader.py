@@ -18,9 +18,9 @@ KeyPath: TypeAlias = "str | tuple[Hashable, ...]"
 class Reader:
     """An open `.nestbuf` file, or a subtree of one, as `nestbuf.open` returns it.
 
-    Indexing gives a leaf's value, or a reader for a container. Such arrays lie in a copy-on-write
-    mapping and are verified when first asked for. What a reader has returned stays valid once it
-    is closed, and a later save to its path does not affect it. Thread-safe.
+    Indexing gives a leaf's value, verified and in memory of its own, or a reader for a container.
+    What a reader has returned stays valid once it is closed, and a later save to its path does not
+    affect it. Thread-safe.
     """
 
     def __init__(
@@ -63,6 +63,15 @@ class Reader:
         """All of this part, in memory of its own. Reads only its tensors."""
         return self._part.load(self._loader(), False)
 
+    def mapped(self) -> Any:
+        """All of this part, with arrays that lie in a copy-on-write mapping of the file.
+
+        Each is verified when first asked for. Writing to one never changes the file, but shows in
+        other results of `mapped`. If the file is overwritten in place the arrays change, and if it
+        is cut off, touching them kills the process. Where there is no file to map, this is `load`.
+        """
+        return self._part.load(self._loader(), True)
+
     def verify(self) -> None:
         """Checks every byte of this part's tensors, in bounded memory."""
         self._part.verify()
@@ -76,7 +85,7 @@ class Reader:
             key += part.size
         child = part.at((key,))
         if child.kind in ("leaf", "composite"):
-            return child.load(self._loader(), True)
+            return child.load(self._loader(), False)
         return Reader(child, *self._options)
 
     def _rows(self, spec: TensorSpec, key: Any) -> Any:

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <fstream>
+#include <map>
 
 #include "checkpoint/archive.hpp"
 #include "checkpoint/writer.hpp"
@@ -169,6 +170,30 @@ TEST(ReaderTest, ATensorAndAFileOverFourGibibytesWork) {
   const Nest<Value> mapped = open(dir / "f", {.verify = false}).mapped();
   EXPECT_EQ(mapped[0].value().as_tensor().values<std::uint8_t>().back(), 1);
   EXPECT_EQ(mapped[1], state[1]);
+}
+
+TEST(LoadedTensors, ShareMemoryOnlyWithFewOfTheirOwnSize) {
+  Builder<Value> builder;
+  builder.begin_list();
+  for (std::size_t i = 0; i < 3000; ++i) {
+    const std::size_t size = i % 1000 == 1 ? 3 * kMiB : (i % 3 == 0 ? 2000 : i % 257);
+    const Tensor tensor = Tensor::zeros(DType::uint8, {size});
+    std::ranges::fill(tensor.values<std::uint8_t>(), static_cast<std::uint8_t>(i));
+    builder.add(tensor);
+  }
+  builder.end();
+  const Nest<Value> state = builder.finish();
+  const Nest<Value> loaded = loads(dumps(state));
+  EXPECT_EQ(loaded, state);
+  std::map<const void*, std::size_t> held;
+  for (const Value& leaf : loaded.leaves()) {
+    held[leaf.as_tensor().owner().get()] += leaf.as_tensor().byte_size();
+  }
+  for (const Value& leaf : loaded.leaves()) {
+    const std::size_t size = leaf.as_tensor().byte_size();
+    const std::size_t most = size <= 256 ? 65 << 10 : (size < kMiB ? 3 : 16) * kMiB;
+    ASSERT_LE(held[leaf.as_tensor().owner().get()], most) << size;
+  }
 }
 
 }  // namespace
