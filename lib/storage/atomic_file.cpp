@@ -2,16 +2,21 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
+#include <vector>
 
 #include "nestbuf/error.hpp"
+#include "storage/leftovers.hpp"
 
 namespace nestbuf::detail {
 namespace {
 
 // The disk works while later bytes are still being copied, so the final sync has little to do.
 constexpr off_t kWritebackStep = off_t{8} << 20;
+// A file of this size takes so long to sync that a kill is likely to come meanwhile.
+constexpr off_t kSlowToSync = off_t{1} << 20;
 constexpr int kMaxSymlinks = 40;  // As in Linux.
 
 }  // namespace
@@ -22,20 +27,23 @@ AtomicFile::Temporary::~Temporary() {
 
 AtomicFile::AtomicFile(const std::filesystem::path& file, bool durable)
     : name_(file.native()), durable_(durable), target_(absolute_name(file)) {
-  const std::optional<struct stat> old = inspect_target();
+  inspect_target();
   follow_links();
-  create_temporary(old);
+  clear_leftovers(target_.parent_path());
+  // The system itself frees a file without a name if the process dies.
+  if (!file_.open(target_.parent_path(), O_RDWR | O_TMPFILE, first_mode())) create_named();
 }
 
 // Here the system follows the links, so that it can refuse one planted in a shared folder.
-std::optional<struct stat> AtomicFile::inspect_target() const {
+void AtomicFile::inspect_target() {
   struct stat status{};
   if (retry([&] { return file_system().stat(target_.c_str(), &status); }) != 0) {
-    if (errno == ENOENT) return std::nullopt;
+    if (errno == ENOENT) return;
     throw_errno(name_, "write");
   }
   expect_regular_file(status, name_, "replace");
-  return status;
+  expect_writable(target_, name_);
+  old_ = Permissions(target_, status, name_);
 }
 
 void AtomicFile::follow_links() {
@@ -54,22 +62,42 @@ void AtomicFile::follow_links() {
   throw IoError(name_, "write", std::make_error_code(std::errc::too_many_symbolic_link_levels));
 }
 
-void AtomicFile::create_temporary(const std::optional<struct stat>& old) {
-  std::filesystem::path path = target_.parent_path() / temporary_name(".nestbuf");
-  if (!file_.open(path, O_WRONLY | O_CREAT | O_EXCL, old ? old->st_mode & S_IRWXU : DEFFILEMODE)) {
+// What replaces a file is private while it is written.
+mode_t AtomicFile::first_mode() const noexcept { return old_ ? S_IRUSR | S_IWUSR : DEFFILEMODE; }
+
+void AtomicFile::create_named() {
+  std::filesystem::path path = target_.parent_path() / own_temporary_name();
+  if (!file_.open(path, O_WRONLY | O_CREAT | O_EXCL, first_mode())) {
     throw_errno(name_, "create a file in its folder");
   }
   temporary_.path = std::move(path);
-  if (!old) return;
-  // Only root may give a file away, and only a member may choose its group.
-  for (const uid_t owner : {old->st_uid, static_cast<uid_t>(-1)}) {
-    if (retry([&] { return file_system().fchown(file_.fd(), owner, old->st_gid); }) == 0) break;
+}
+
+void AtomicFile::name_temporary() {
+  if (durable_ && written_ >= kSlowToSync) sync();
+  std::filesystem::path path = target_.parent_path() / own_temporary_name();
+  if (retry([&] { return file_system().link(file_.link().c_str(), path.c_str()); }) == 0) {
+    temporary_.path = std::move(path);
+    return;
   }
-  // File systems that have no modes refuse this.
-  if (retry([&] { return file_system().fchmod(file_.fd(), old->st_mode & ACCESSPERMS); }) != 0 &&
-      errno != EPERM && errno != ENOTSUP && errno != ENOSYS) {
-    throw_errno(name_, "keep its mode");
+  // Where there is no /proc, or links are forbidden, the bytes have to be copied.
+  FileHandle unnamed;
+  unnamed.swap(file_);
+  create_named();
+  const off_t size = std::exchange(written_, 0);
+  flushed_ = 0;
+  std::vector<std::byte> buffer(static_cast<std::size_t>(std::min(size, kWritebackStep)));
+  while (written_ < size) {
+    const ssize_t count = retry(
+        [&] { return file_system().pread(unnamed.fd(), buffer.data(), buffer.size(), written_); });
+    if (count == 0) errno = EIO;
+    if (count <= 0) throw_errno(name_, "write");
+    write(std::span(buffer).first(static_cast<std::size_t>(count)));
   }
+}
+
+void AtomicFile::sync() {
+  if (retry([&] { return file_system().fsync(file_.fd()); }) != 0) throw_errno(name_, "sync");
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
@@ -90,9 +118,12 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
+  if (temporary_.path.empty()) name_temporary();
+  inspect_target();  // Again, since its permissions may have changed during a long save.
+  if (old_) old_->apply(file_);
   FileHandle folder;
   if (durable_) {
-    if (retry([&] { return file_system().fsync(file_.fd()); }) != 0) throw_errno(name_, "sync");
+    sync();  // Some file systems keep a file only if it had a name when it was synced.
     if (!folder.open(target_.parent_path(), O_RDONLY | O_DIRECTORY)) {
       throw_errno(name_, "open its folder to sync it");
     }

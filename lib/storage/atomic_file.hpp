@@ -9,13 +9,15 @@
 #include <string>
 
 #include "storage/file_system.hpp"
+#include "storage/permissions.hpp"
 #include "storage/sink.hpp"
 
 namespace nestbuf::detail {
 
-/// Replaces a file all at once. The bytes go to `.nestbuf-*.tmp` beside the target, which `commit`
-/// renames and the destructor otherwise removes. A symlink is followed, and a target that exists
-/// keeps its mode, and where allowed its owner and group. Unbuffered: write large pieces. Throws
+/// Replaces a file all at once. The bytes go to a temporary file in the target's folder, which has
+/// no name before `commit` if the file system allows that. Without a commit it is removed, by the
+/// destructor or else by a later save (leftovers.hpp). A symlink is followed. A target that exists
+/// must be writable, and hands on its `Permissions`. Unbuffered: write large pieces. Throws
 /// `IoError`, which names the target.
 class AtomicFile final : public Sink {
  public:
@@ -35,15 +37,19 @@ class AtomicFile final : public Sink {
     std::filesystem::path path;  // Empty while there is nothing to remove.
   };
 
-  /// The file to be replaced, if any.
-  [[nodiscard]] std::optional<struct stat> inspect_target() const;
+  /// Checks the file to be replaced, if there is one, and notes its permissions.
+  void inspect_target();
   /// Sets `target_` to the end of its symlinks.
   void follow_links();
-  void create_temporary(const std::optional<struct stat>& old);
+  void create_named();
+  void name_temporary();
+  void sync();
+  [[nodiscard]] mode_t first_mode() const noexcept;
 
   std::string name_;
   bool durable_;
   std::filesystem::path target_;
+  std::optional<Permissions> old_;
   Temporary temporary_;
   FileHandle file_;
   off_t written_ = 0;

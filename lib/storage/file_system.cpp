@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -38,6 +39,19 @@ ssize_t FileSystem::write(int fd, const void* data, std::size_t size) {
 }
 int FileSystem::fchmod(int fd, mode_t mode) { return ::fchmod(fd, mode); }
 int FileSystem::fchown(int fd, uid_t owner, gid_t group) { return ::fchown(fd, owner, group); }
+int FileSystem::access(const char* path, int mode) {
+  return ::faccessat(AT_FDCWD, path, mode, AT_EACCESS);
+}
+ssize_t FileSystem::listxattr(const char* path, char* out, std::size_t size) {
+  return ::listxattr(path, out, size);
+}
+ssize_t FileSystem::getxattr(const char* path, const char* name, void* out, std::size_t size) {
+  return ::getxattr(path, name, out, size);
+}
+int FileSystem::fsetxattr(int fd, const char* name, const void* value, std::size_t size) {
+  return ::fsetxattr(fd, name, value, size, 0);
+}
+int FileSystem::fremovexattr(int fd, const char* name) { return ::fremovexattr(fd, name); }
 int FileSystem::start_writeback(int fd, off_t offset, off_t size) {
   return ::sync_file_range(fd, offset, size, SYNC_FILE_RANGE_WRITE);
 }
@@ -68,10 +82,6 @@ int FileSystem::list(const char* path, std::vector<std::string>& names) {
 int FileSystem::flock(int fd, int operation) { return ::flock(fd, operation); }
 void* FileSystem::mmap(std::size_t size, int protection, int flags, int fd, off_t offset) {
   return ::mmap(nullptr, size, protection, flags, fd, offset);
-}
-int FileSystem::populate(void* address, std::size_t size) {
-  constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which older C libraries do not name.
-  return ::madvise(address, size, kPopulateRead);
 }
 
 FileSystem& file_system() noexcept {

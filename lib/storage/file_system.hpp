@@ -28,6 +28,12 @@ class FileSystem {
   virtual ssize_t write(int fd, const void* data, std::size_t size);
   virtual int fchmod(int fd, mode_t mode);
   virtual int fchown(int fd, uid_t owner, gid_t group);
+  /// For the effective user and group.
+  virtual int access(const char* path, int mode);
+  virtual ssize_t listxattr(const char* path, char* out, std::size_t size);
+  virtual ssize_t getxattr(const char* path, const char* name, void* out, std::size_t size);
+  virtual int fsetxattr(int fd, const char* name, const void* value, std::size_t size);
+  virtual int fremovexattr(int fd, const char* name);
   /// Starts writing a range to the disk, without waiting for it.
   virtual int start_writeback(int fd, off_t offset, off_t size);
   virtual int fsync(int fd);
@@ -42,8 +48,6 @@ class FileSystem {
   virtual int list(const char* path, std::vector<std::string>& names);
   virtual int flock(int fd, int operation);
   virtual void* mmap(std::size_t size, int protection, int flags, int fd, off_t offset);
-  /// Reads a mapping in. Fails where touching it would raise SIGBUS.
-  virtual int populate(void* address, std::size_t size);
 };
 
 [[nodiscard]] FileSystem& file_system() noexcept;
@@ -90,6 +94,9 @@ class FileHandle {
   bool close() noexcept;
 
   [[nodiscard]] int fd() const noexcept { return fd_; }
+  /// The symlink under `/proc` that leads to the open file, even to one without a name.
+  [[nodiscard]] std::string link() const { return "/proc/thread-self/fd/" + std::to_string(fd_); }
+  void swap(FileHandle& other) noexcept { std::swap(fd_, other.fd_); }
 
  private:
   int fd_ = -1;

@@ -3,5 +3,7 @@ layers += static_library(
   'atomic_file.cpp',
   'file_system.cpp',
   'input.cpp',
+  'leftovers.cpp',
+  'permissions.cpp',
   kwargs: layer_defaults,
 )

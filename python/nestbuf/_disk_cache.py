@@ -25,7 +25,7 @@ from ._files import local_name
 from ._fingerprint import Fingerprinter, find_named, name_of, portable_digest
 
 _ENTRY = re.compile(r"[0-9a-f]{32}\.nestbuf")
-_LEFTOVER = re.compile(r"\.nestbuf-\d+\.tmp")  # Of a writer that was killed.
+_LEFTOVER = re.compile(r"\.nestbuf-\d+\.tmp")  # Release 0.1 left these when it was killed.
 _ABANDONED_AFTER = 3600  # Seconds.
 _SHARES = 64
 
@@ -158,6 +158,9 @@ class DiskCache:
         files = count if self._maxsize is None else min(count, self._maxsize - count)
         self._files_left = files // _SHARES
         self._bytes_left = size if self._max_bytes is None else (self._max_bytes - size) // _SHARES
+        self._clear_leftovers()
+
+    def _clear_leftovers(self) -> None:
         for status, path in self._files(_LEFTOVER):
             if time.time() - status.st_mtime > _ABANDONED_AFTER:
                 Path(path).unlink(missing_ok=True)
@@ -170,6 +173,7 @@ class DiskCache:
             self.hits, self.misses, self.explanation, self._last = 0, 0, "", None
         for _, path in self._files(_ENTRY):
             Path(path).unlink(missing_ok=True)
+        self._clear_leftovers()
 
 
 def _is_users(cls: Any) -> bool:

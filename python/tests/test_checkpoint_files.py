@@ -248,8 +248,13 @@ def test_ctrl_c_stops_a_save_while_other_threads_run(path):
     before, endless = path.read_bytes(), np.broadcast_to(np.zeros(MIB // 8), (2048, MIB // 8))
     finished = threading.Event()
 
+    def is_writing():
+        links = os.listdir("/proc/self/fd")
+        files = (os.path.realpath(f"/proc/self/fd/{link}") for link in links)
+        return any(file.startswith(f"{path.parent}/") for file in files)
+
     def interrupt():
-        while not list(path.parent.glob(".nestbuf-*")):
+        while not is_writing():
             if finished.wait(0.001):
                 return
         os.kill(os.getpid(), signal.SIGINT)

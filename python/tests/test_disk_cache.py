@@ -224,6 +224,9 @@ def test_only_its_own_files_are_removed(on_disk, tmp_path):
     assert f.cache_info().currsize == 1
     f.cache_clear()
     assert sorted(os.listdir(folder)) == [".nestbuf-2.tmp", "notes.txt"]
+    os.utime(folder / ".nestbuf-2.tmp", (0, 0))
+    f.cache_clear()
+    assert os.listdir(folder) == ["notes.txt"]
 
 
 SCRIPT = """

@@ -67,6 +67,21 @@ class FaultyFileSystem : public detail::FileSystem {
   int fchown(int fd, uid_t owner, gid_t group) override {
     return fails("fchown") ? -1 : FileSystem::fchown(fd, owner, group);
   }
+  int access(const char* path, int mode) override {
+    return fails("access") ? -1 : FileSystem::access(path, mode);
+  }
+  ssize_t listxattr(const char* path, char* out, std::size_t size) override {
+    return fails("listxattr") ? -1 : FileSystem::listxattr(path, out, size);
+  }
+  ssize_t getxattr(const char* path, const char* name, void* out, std::size_t size) override {
+    return fails("getxattr") ? -1 : FileSystem::getxattr(path, name, out, size);
+  }
+  int fsetxattr(int fd, const char* name, const void* value, std::size_t size) override {
+    return fails("fsetxattr") ? -1 : FileSystem::fsetxattr(fd, name, value, size);
+  }
+  int fremovexattr(int fd, const char* name) override {
+    return fails("fremovexattr") ? -1 : FileSystem::fremovexattr(fd, name);
+  }
   // The real disk is never made to wait: `PowerCut` models what a sync means.
   int start_writeback(int, off_t, off_t) override { return fails("writeback") ? -1 : 0; }
   int fsync(int) override { return fails("fsync") ? -1 : 0; }
@@ -92,9 +107,6 @@ class FaultyFileSystem : public detail::FileSystem {
   }
   void* mmap(std::size_t size, int protection, int flags, int fd, off_t offset) override {
     return fails("mmap") ? MAP_FAILED : FileSystem::mmap(size, protection, flags, fd, offset);
-  }
-  int populate(void* address, std::size_t size) override {
-    return fails("populate") ? -1 : FileSystem::populate(address, size);
   }
 
  private:

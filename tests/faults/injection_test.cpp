@@ -44,7 +44,9 @@ class InjectedFault : public testing::Test {
         EXPECT_THAT(caught,
                     AllOf(Says(file.native()), Says(std::generic_category().message(cause))));
       } else {
-        EXPECT_THAT(fault.hit, AnyOf("", "fchown", "writeback", "close"));
+        // These calls are hints, have a way around them, or look for leftovers.
+        EXPECT_THAT(fault.hit, AnyOf("", "fchown", "writeback", "close", "access", "open", "link",
+                                     "stat", "list"));
       }
       const bool is_new = !caught.error || testing::Value(caught, Says("new file is in place"));
       EXPECT_EQ(dir.names().size(), is_new || replace ? 1U : 0U);
@@ -61,9 +63,9 @@ class InjectedFault : public testing::Test {
 
 TEST_F(InjectedFault, EachCallOfASaveFailsInTurn) {
   for (const int cause : {ENOSPC, EDQUOT, EIO, EMFILE}) {
-    EXPECT_THAT(
-        fail_each_call(cause, 100, true),
-        ElementsAre("close", "fchmod", "fsync", "open", "readlink", "rename", "stat", "write"));
+    EXPECT_THAT(fail_each_call(cause, 100, true),
+                IsSupersetOf({"close", "fchmod", "fremovexattr", "fstat", "fsync", "listxattr",
+                              "open", "readlink", "rename", "stat", "write"}));
   }
 }
 
@@ -116,6 +118,36 @@ TEST_F(InjectedFault, AFileSystemWithoutModesOrFolderSyncsStillSaves) {
   };
   EXPECT_EQ(save_with(rule, version(2)).message(), "");
   EXPECT_EQ(version_in(file), 2);
+}
+
+TEST_F(InjectedFault, AFileSystemWithoutLinksOrAttributesStillSaves) {
+  const auto rule = [](std::string_view call) {
+    return call == "link" ? EPERM : call.ends_with("xattr") ? ENOTSUP : 0;
+  };
+  EXPECT_EQ(save_with(rule, version(2, 2 * kThreadedBytes)).message(), "");
+  EXPECT_EQ(version_in(file), 2);
+  EXPECT_THAT(dir.names(), ElementsAre("state.nestbuf"));
+}
+
+TEST_F(InjectedFault, AFileCutOffAtAnyMomentOfAVerifyOrLoadIsAnError) {
+  for (const bool only_verify : {true, false}) {
+    int calls = 0;
+    for (int moment = 0; moment <= calls; ++moment) {
+      save(file, version(1, 3 << 20), {.durable = false});
+      const Reader reader = open(file, {.threads = 1});
+      calls = 0;
+      const FaultyFileSystem cutter([&](std::string_view call) {
+        EXPECT_EQ(call, "pread");
+        if (calls++ == moment) std::filesystem::resize_file(file, 5000);
+        return 0;
+      });
+      const Caught caught =
+          error_of([&] { only_verify ? reader.verify() : static_cast<void>(reader.load()); });
+      if (moment < calls) {
+        EXPECT_THAT(caught, Says("cut off while it was open"));
+      }
+    }
+  }
 }
 
 TEST_F(InjectedFault, EachCallOfAReadFailsInTurn) {

@@ -38,9 +38,10 @@ TEST_F(RealFault, AKillAtARandomMomentLosesNoFinishedSave) {
     ASSERT_TRUE(child.kill());
     for (int next = finished; next >= 0; next = child.next_report()) finished = next;
     EXPECT_THAT(version_in(file), testing::AnyOf(finished, finished + 1));
+    EXPECT_LE(dir.names().size(), 2U);
   }
-  EXPECT_THAT(dir.names(),
-              testing::Each(testing::MatchesRegex(R"(state.nestbuf|\.nestbuf-[0-9]+\.tmp)")));
+  save(file, version(1));
+  EXPECT_THAT(dir.names(), testing::ElementsAre("state.nestbuf"));
 }
 
 TEST_F(RealFault, TwoProcessesSavingToOnePathNeverMixTheirBytes) {
@@ -81,7 +82,7 @@ TEST_F(RealFault, AFileCanBeSavedOverItself) {
   EXPECT_EQ(version_in(file), 1);
 }
 
-TEST_F(RealFault, AFileCutOffWhileOpenIsAnErrorUnlessItIsMapped) {
+TEST_F(RealFault, AFileCutOffWhileOpenIsAnError) {
   save(file, version(1, 3 << 20), {.durable = false});
   const Reader reader = open(file);
   std::filesystem::resize_file(file, 5000);

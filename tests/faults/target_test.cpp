@@ -44,7 +44,7 @@ TEST_F(SaveTarget, ANewFileGetsTheModeOfTheUmask) {
 
 TEST_F(SaveTarget, AnOldFileKeepsItsMode) {
   save(file, version(1));
-  for (const mode_t mode : {0600U, 0666U, 0444U, 0751U}) {
+  for (const mode_t mode : {0600U, 0666U, 0604U, 0751U}) {
     ASSERT_EQ(::chmod(file.c_str(), mode), 0);
     save(file, version(mode));
     EXPECT_EQ(mode_of(file), mode);
