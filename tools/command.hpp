@@ -10,7 +10,9 @@
 namespace nestbuf::command {
 
 /// Gives `convert` the files that only its host can read, as Python does `.npz`. None for others.
-using ForeignReader = std::function<std::optional<Document>(const std::string& file)>;
+/// The document may lack the values outside `subtree`.
+using ForeignReader =
+    std::function<std::optional<Document>(const std::string& file, const Path& subtree)>;
 
 /// Where results and messages go. Borrows the streams.
 struct Console {

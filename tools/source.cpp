@@ -11,7 +11,7 @@ std::string_view Opened::format_name() const noexcept {
 
 Opened Source::open(const std::string& file, const ForeignReader& read_foreign) const {
   const Path keys = parse_path(path);
-  const auto foreign = read_foreign && !format ? read_foreign(file) : std::nullopt;
+  const auto foreign = read_foreign && !format ? read_foreign(file, keys) : std::nullopt;
   Document document = foreign ? *foreign : import_file(file, options, format);
   document.state = detail::with_file(file, [&] { return document.state.subtree(keys); });
   return {document, foreign.has_value()};

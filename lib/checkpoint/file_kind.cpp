@@ -26,6 +26,12 @@ constexpr auto kBinarySignatures = std::to_array<Signature>({
     {"\x80\x03", FileKind::pickle},
     {"\x80\x04", FileKind::pickle},
     {"\x80\x05", FileKind::pickle},
+    // Protocols 0 and 1 have no mark. A dict, a list and an object start in these ways.
+    {"(dp", FileKind::pickle},
+    {"(lp", FileKind::pickle},
+    {"}q", FileKind::pickle},
+    {"]q", FileKind::pickle},
+    {"ccopy_reg\n", FileKind::pickle},
     {"\x93NUMPY", FileKind::npy},
     {"\x89HDF", FileKind::hdf5},
     {"GGUF", FileKind::gguf},

@@ -15,8 +15,9 @@ void bind_command(nb::module_& module) {
     argv.push_back(nullptr);
     checkpoint::ForeignFiles foreign;
     const nb::gil_scoped_release released;
-    return command::run(static_cast<int>(argv.size() - 1), argv.data(),
-                        [&](const std::string& file) { return foreign.read(file, {}); });
+    return command::run(
+        static_cast<int>(argv.size() - 1), argv.data(),
+        [&](const std::string& file, const Path& subtree) { return foreign.read(file, subtree); });
   });
 }
 

@@ -167,7 +167,7 @@ def test_an_index_of_pytorch_shards_is_followed(tmp_path, out, capfd):
     assert command(capfd, "diff", index, out) == (1, "")
 
 
-@pytest.mark.parametrize("name", ["../1.bin", "x/../../1.bin", "{folder}/1.bin", "", "1\0.bin"])
+@pytest.mark.parametrize("name", ["../1.bin", "x/../../1.bin", "{folder}/1.bin", "1\0.bin"])
 def test_a_shard_must_be_in_the_folder(tmp_path, out, name):
     index = write_shards(tmp_path, {"a": name.format(folder=tmp_path)})
     assert "within the index's folder" in refusal(index, out, nestbuf.UsageError)
@@ -175,7 +175,7 @@ def test_a_shard_must_be_in_the_folder(tmp_path, out, name):
 
 def test_a_shard_at_fault_is_named(tmp_path, out, capfd):
     index = write_shards(tmp_path, {"a": "2.bin"})
-    assert "lists 'a' in '2.bin'" in refusal(index, out, nestbuf.UsageError)
+    assert "lists 'a' in '2.bin'" in refusal(index, out, nestbuf.CorruptError)
     (tmp_path / "2.bin").write_text("version https://git-lfs.github.com/spec/v1")
     assert "the shard '2.bin': it is a Git LFS pointer" in refusal(index, out)
     (tmp_path / "2.bin").unlink()
@@ -237,11 +237,18 @@ def test_a_repeated_member_is_named(source, out, name):
     assert "'w.npy'" in refusal(source, out)
 
 
-def test_what_a_subtree_leaves_out_is_not_refused(source, out):
+def test_a_damaged_name_does_not_rename_an_array(source, out):
+    before, _, after = saved(np.savez, w=np.ones(1)).rpartition(b"w.npy")
+    source.write_bytes(before + b"v.npy" + after)
+    assert "differ" in refusal(source, out, nestbuf.CorruptError)
+
+
+def test_what_a_subtree_leaves_out_is_not_refused(source, out, capfd):
     source.write_bytes(saved(np.savez, w=np.ones(2), objects=np.array([{}])))
     assert "'objects'" in refusal(source, out)
     nestbuf.convert(source, out, subtree="w")
     assert_identical(nestbuf.load(out), np.ones(2))
+    assert command(capfd, "convert", "--subtree", "w", source, out) == (0, "")
     with pytest.raises(nestbuf.NotFoundError):
         nestbuf.convert(source, out, subtree="v")
     torch.save({"a": [torch.ones(2), torch.empty(1, dtype=torch.bits8)]}, source)
@@ -265,6 +272,7 @@ UNSUPPORTED = {
     "pickled Python objects": lambda: saved(np.save, np.array([{}])),
     "records": lambda: saved(np.save, np.zeros(2, "i4,f4")),
     "torch.save did not write it": lambda: pickle.dumps({"a": 1}, 2),
+    "could run code": lambda: pickle.dumps({"a": 1}, 0),
     "no other pickle": lambda: pickle.dumps({"a": 1}),
     "argparse.Namespace": lambda: saved(torch_save, argparse.Namespace()),
     "Namespace": lambda: saved(torch_save, argparse.Namespace(), legacy=True),

@@ -13,7 +13,7 @@ _BLOCK = 1 << 20
 _END = struct.Struct("<8s4xIIH")  # Its mark, the directory's size and offset, a comment's size.
 _END_MARK = b"PK\5\6\0\0\0\0"
 _ZIP64_END_SIZE = 76
-_LOCAL_HEADER = struct.Struct("<4s22xHH")  # Its mark, and the sizes of a name and an extra field.
+_LOCAL_HEADER = struct.Struct("<26xHH")  # The sizes of a name and an extra field.
 
 
 def trailing_data(what: str, end: int, size: int) -> UnsupportedError:
@@ -82,10 +82,10 @@ class Archive:
             raise UnsupportedError(f"the member {name!r} is encrypted")
         if entry.compress_type != zipfile.ZIP_STORED:
             return self._compressed(entry)
+        self._zip.open(entry).close()  # It checks the member's own header against the directory.
         header = self.source.read(entry.header_offset, _LOCAL_HEADER.size)
-        mark, *sizes = _LOCAL_HEADER.unpack(header)
-        start = entry.header_offset + _LOCAL_HEADER.size + sum(sizes)
-        if mark != b"PK\3\4" or start + entry.file_size > self.source.size:
+        start = entry.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack(header))
+        if start + entry.file_size > self.source.size:
             raise CorruptError(f"the header of the member {name!r} is damaged")
         extent = Extent(self.source, start, entry.file_size)
         if self.has_checksums:

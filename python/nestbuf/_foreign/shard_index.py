@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
-from .._errors import UsageError
+from .._errors import CorruptError, UsageError
 from .source import Source
 
 _MAX_SIZE = 1 << 27
@@ -30,10 +30,9 @@ def parse(source: Source) -> dict[str, Any] | None:
         names = [name.lower() for name in index["weight_map"].values()]
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return None
-    if not names or any(name.endswith(".safetensors") for name in names):
+    if any(name.endswith(".safetensors") for name in names):
         return None
-    is_named = source.name.lower().endswith(".index.json")
-    return index if is_named or any(name.endswith(_SHARD_ENDINGS) for name in names) else None
+    return index if any(name.endswith(_SHARD_ENDINGS) for name in names) else None
 
 
 def metadata_of(index: dict[str, Any]) -> dict[str, str]:
@@ -57,5 +56,5 @@ def read_shards(index: dict[str, Any], read_shard: Callable[[str], Any]) -> dict
     shards = {name: read_shard(name) for name in names}
     for key, name in index["weight_map"].items():
         if not isinstance(shards[name], dict) or key not in shards[name]:
-            raise UsageError(f"the index lists {key!r} in {name!r}, which does not have it")
+            raise CorruptError(f"the index lists {key!r} in {name!r}, which does not have it")
     return {key: shards[name][key] for key, name in index["weight_map"].items()}
