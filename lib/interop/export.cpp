@@ -84,7 +84,7 @@ void export_safetensors(const std::filesystem::path& file, bool sharded, const D
     const SafetensorsLayout layout(tensors, metadata, budget);
     AtomicFile target(file, options.durable);
     layout.write(target, options.progress);
-    if (options.replace) model.lock();
+    if (options.replace) model.lock(options.progress, layout.payload_size());
     target.commit();
   }
   if (options.replace) remove_rivals(model, options.durable);

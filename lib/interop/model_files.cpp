@@ -5,7 +5,9 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <chrono>
 #include <random>
+#include <thread>
 
 #include "interop/formats.hpp"
 #include "interop/json.hpp"
@@ -36,6 +38,11 @@ ModelFiles::ModelFiles(const std::filesystem::path& target)
     : folder_(absolute_name(target).parent_path()),
       target_(target.filename()),
       stem_(model_stem(target)) {}
+
+ModelFiles::~ModelFiles() {
+  // Closing is not enough if a child process has inherited the descriptor.
+  if (lock_.fd() >= 0) file_system().flock(lock_.fd(), LOCK_UN);
+}
 
 std::string ModelFiles::shard_name(std::size_t nth, std::size_t count, std::string_view tag) const {
   return stem_ + '-' + zero_padded(nth + 1, 5) + "-of-" + zero_padded(count, 5) +
@@ -119,9 +126,12 @@ void ModelFiles::sweep(const Names& superseded) const {
   }
 }
 
-void ModelFiles::lock() {
-  if (lock_.open(folder_, O_RDONLY | O_DIRECTORY)) {
-    retry([&] { return file_system().flock(lock_.fd(), LOCK_EX); });
+void ModelFiles::lock(const Progress& progress, std::uint64_t total) {
+  if (!lock_.open(folder_, O_RDONLY | O_DIRECTORY)) return;
+  while (retry([&] { return file_system().flock(lock_.fd(), LOCK_EX | LOCK_NB); }) != 0 &&
+         errno == EWOULDBLOCK) {
+    if (progress) progress(total, total);
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }
 

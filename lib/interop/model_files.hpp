@@ -4,13 +4,14 @@
 // for `model.safetensors`, or else for `model.safetensors.index.json` and the shards that it lists.
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "nestbuf/checkpoint.hpp"
 #include "storage/file_system.hpp"
 
 namespace nestbuf::detail {
@@ -23,6 +24,9 @@ class ModelFiles {
 
   /// `target` is the model's index or single file, which need not exist.
   explicit ModelFiles(const std::filesystem::path& target);
+  ModelFiles(const ModelFiles&) = delete;
+  ModelFiles& operator=(const ModelFiles&) = delete;
+  ~ModelFiles();
 
   [[nodiscard]] const std::filesystem::path& folder() const noexcept { return folder_; }
   [[nodiscard]] const std::string& target() const noexcept { return target_; }
@@ -48,7 +52,8 @@ class ModelFiles {
   void sweep(const Names& superseded) const;
 
   /// Keeps other exports from changing the folder until this is destroyed, if it can be locked.
-  void lock();
+  /// While it waits it reports `total` bytes done to `progress`, which may throw to give up.
+  void lock(const Progress& progress, std::uint64_t total);
   void sync() const;
 
  private:

@@ -55,7 +55,7 @@ class ShardedExport {
   void run() {
     AtomicFile index(path(model_->target()), options_->durable);
     write_shards();
-    model_->lock();
+    model_->lock(options_->progress, total_);
     const ModelFiles::Names superseded = model_->listed_by(model_->target());
     const bool names_are_free = usual_names_are_free();
     publish(index, names_are_free);

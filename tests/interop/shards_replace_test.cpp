@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <set>
+#include <thread>
 
 #include "faults/faulty_file_system.hpp"
 #include "fixture.hpp"
@@ -32,7 +33,6 @@ class ReplacingShards : public InteropTest {
     return identical(import_file(kIndex).state, state);
   }
 
-  // With the real disk never made to wait.
   void start_over(const Nest<Value>& state) {
     for (const std::string& name : folder.names()) std::filesystem::remove(name);
     exported(kIndex, {state}, {.max_shard_size = 4});
@@ -100,6 +100,18 @@ TEST_F(ReplacingShards, AKillAtAnyCallLeavesOneWholeModelAndTheNextExportTidiesU
     expect_two_usual_shards();
   }
   EXPECT_EQ(outcomes.size(), 2);
+}
+
+TEST_F(ReplacingShards, RivalExportsTakeTurns) {
+  const auto export_often = [](float value) {
+    for (int i = 0; i < 20; ++i) exported(kIndex, {weights(value)}, {.max_shard_size = 4});
+  };
+  {
+    const std::jthread rival(export_often, 1.0F);
+    export_often(2);
+  }
+  EXPECT_TRUE(holds(weights(1)) || holds(weights(2)));
+  expect_two_usual_shards();
 }
 
 TEST_F(ReplacingShards, WorksWithoutHardLinks) {
