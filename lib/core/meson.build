@@ -3,6 +3,7 @@ layers += static_library(
   'arena.cpp',
   'big_integer.cpp',
   'buffer.cpp',
+  'cpu_quota.cpp',
   'describe.cpp',
   'descriptor.cpp',
   'descriptor_builder.cpp',

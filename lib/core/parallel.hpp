@@ -7,7 +7,11 @@
 namespace nestbuf::detail {
 
 /// How many workers `bytes` of work deserve, given a user's `threads` option. At least 1.
+/// The option 0 stands for the cores that the thread's affinity and the CPU quota allow.
 [[nodiscard]] unsigned worker_count(unsigned threads, std::uint64_t bytes) noexcept;
+
+/// From here on, every `parallel_for` of this process runs on its calling thread alone.
+void stop_starting_workers() noexcept;
 
 /// Calls `job(index, worker)` for each index below `count`, starting them in rising order.
 ///

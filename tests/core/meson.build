@@ -3,6 +3,7 @@ suites += {
     files(
       'arena_test.cpp',
       'builder_test.cpp',
+      'cpu_quota_test.cpp',
       'descriptor_test.cpp',
       'flatten_test.cpp',
       'key_test.cpp',
