@@ -1,9 +1,11 @@
 #include "cache/object_walk.hpp"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "core/census.hpp"
 #include "core/describe.hpp"
 #include "nestbuf/detail/descriptor_builder.hpp"
 #include "nestbuf/limits.hpp"
@@ -15,6 +17,26 @@ Kind kind_of(Form form) {
   if (form == Form::list || form == Form::numbers) return Kind::list;
   if (form == Form::tuple) return Kind::tuple;
   return form == Form::record ? Kind::record : Kind::dict;
+}
+
+// References can make a few objects stand for a huge tree. One that is large in memory too is left
+// to the limits of the call, which may have been raised.
+void check_sharing(Object root, std::size_t walked, Arena& scratch) {
+  Children found(&scratch);
+  const auto split = [&](Object object, std::vector<Object>& children, std::size_t room) {
+    const Form form = object.adapter->form;
+    if (form == Form::leaf || form == Form::numbers || form == Form::nest) return false;
+    found.clear();
+    if (room > 0) object.adapter->children(object.address, found, scratch);
+    for (const Child& child : found) children.push_back(child.object);
+    return true;
+  };
+  const auto identify = [](Object object) { return std::pair(object.address, object.adapter); };
+  const TreeSize size = take_census(root, walked, identify, split);
+  if (size.leaves <= Limits().max_leaves && size.containers <= 2 * Limits().max_leaves) return;
+  throw LimitError("your own types share parts that expand past their fixed limit of " +
+                       std::to_string(Limits().max_leaves) + " items",
+                   Path());
 }
 
 class ObjectWalk {
@@ -46,7 +68,11 @@ class ObjectWalk {
 
   void walk(Object root) {
     add(root, {});
-    while (!open_.empty()) {
+    for (std::size_t next_census = kFirstCensus; !open_.empty();) {
+      if (containers_ >= next_census) {
+        check_sharing(root, containers_, scratch_);
+        next_census *= kCensusGrowth;
+      }
       Frame& frame = open_.back();
       const std::size_t nth = frame.visited++;
       if (frame.first_child + nth == children_.size()) {
@@ -93,6 +119,7 @@ class ObjectWalk {
     if (adapter.form == Form::unordered_dict) {
       std::ranges::sort(std::span(children_).subspan(first), {}, &Child::key);
     }
+    ++containers_;
     const Kind kind = kind_of(adapter.form);
     builder_.begin(kind, adapter.type_name, false);
     open_.push_back({first, 0, kind == Kind::dict || kind == Kind::record});
@@ -104,6 +131,7 @@ class ObjectWalk {
   std::pmr::vector<Frame> open_;
   Children children_;
   std::pmr::vector<Object> leaves_;  // In the order met.
+  std::size_t containers_ = 0;
 };
 
 // Stops at containers of numbers if those are tensors, and at one type if there is one.

@@ -37,13 +37,17 @@ const char* scalar_fault(ValueKind kind, std::string_view bytes) noexcept {
   return "a scalar is of an unknown kind";
 }
 
+constexpr const char* kNameTooLong = "a type name is past the format's limit of 1024 bytes";
+
 const char* name_fault(std::string_view name) noexcept {
-  if (name.size() > kMaxNameBytes) return "a type name is past the format's limit of 1024 bytes";
+  if (name.size() > kMaxNameBytes) return kNameTooLong;
   return is_utf8(name) ? nullptr : "a type name is not valid UTF-8";
 }
 
 void refuse_if(const char* fault) {
-  if (fault != nullptr) throw UsageError(ErrorCode::unsupported, fault);
+  if (fault == nullptr) return;
+  if (std::string_view(fault) == kNameTooLong) throw LimitError(fault);
+  throw UsageError(ErrorCode::unsupported, fault);
 }
 
 Value decode_scalar(ValueKind kind, std::string_view bytes) noexcept {

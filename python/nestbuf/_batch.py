@@ -11,8 +11,9 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ._checkpoint import Limits
 from ._core import Descriptor, tree_flatten
-from ._errors import Error, UnsupportedError, UsageError
+from ._errors import Error, LimitError, UnsupportedError, UsageError
 from ._trees import IsLeaf, split_each
 
 
@@ -119,6 +120,10 @@ def unstack(
                 f"along axis {axis}"
             )
         size = array.shape[axis]
+        if array.shape[axis] * len(leaves) > Limits.max_leaves:
+            raise LimitError(
+                f"too many leaves to unstack: the limit max_leaves is {Limits.max_leaves}"
+            )
         before = (slice(None),) * (axis % array.ndim)
         return [array[(*before, index, ...)] for index in range(array.shape[axis])]
 

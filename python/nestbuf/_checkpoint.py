@@ -236,6 +236,7 @@ def restore(
     cast: bool = False,
     dry_run: bool = False,
     verify_first: bool = True,
+    limits: Limits | None = None,
     storage_options: StorageOptions = None,
 ) -> Restored:
     """Fits saved state to a template, path by path, and returns `(state, report)`.
@@ -250,11 +251,17 @@ def restore(
     cast: convert numbers to the template's dtype. One out of range is still an error.
     dry_run: do all the checks, change nothing, and report instead of raising `RestoreError`.
     verify_first: check all tensors before the first is overwritten, which reads them twice.
+    limits: for the source and the template. A reader has its own.
     storage_options: for fsspec, if `source` is a URL.
 
     Raises `RestoreError`, which lists every path that does not fit, or what `load` raises.
     """
-    reader = source if isinstance(source, Reader) else open(source, storage_options=storage_options)
+    if not isinstance(source, Reader):
+        reader = open(source, limits=limits, storage_options=storage_options)
+    elif limits is None:
+        reader = source
+    else:
+        raise UsageError("a reader has limits of its own: pass them to nestbuf.open")
     part = reader._part.at(subtree)
     return restore_part(
         part,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import operator
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -33,13 +34,18 @@ def _by_name(classes: Iterable[type]) -> dict[str | None, list[type]]:
 
 
 def classes_in(tree: Any) -> list[type]:
+    """It goes one level at a time, so that only the caller's own limits bound the tree."""
     found: dict[type, None] = {}
-
-    def note(node: Any) -> bool:
+    entered: dict[int, Any] = {}
+    pending = [tree]
+    while pending:
+        node = pending.pop()
         found[type(node)] = None
-        return False
-
-    _values.POLICY.leaves(tree, note)
+        if id(node) not in entered and _values.POLICY.is_node(type(node)):
+            entered[id(node)] = node
+            pending += reversed(
+                _values.POLICY.leaves(node, functools.partial(operator.is_not, node))
+            )
     return list(found)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ._core import Policy, dropins
 from ._dropin_nodes import DATA, EXPANDED, NEST, TREE, composite_spec, unwrapped
-from ._errors import NotFoundError
+from ._errors import LimitError, NotFoundError
 
 MISMATCHING_TYPES = (
     "The two structures don't have the same sequence type. Input structure has type "
@@ -54,7 +54,19 @@ class Fault(NamedTuple):
         return error
 
 
+def size_fault(policy: Policy, structure: Any) -> LimitError | None:
+    """The error for a structure that has too many leaves or containers, whatever else is wrong."""
+    try:
+        policy.leaves(structure)
+    except Exception as error:
+        if type(error) is LimitError:
+            return error
+    return None
+
+
 def brief(value: object, limit: int = 500) -> str:
+    if size_fault(NEST, value):
+        return f"a {type(value).__name__} that is too large to show"
     text = str(value)
     return text if len(text) <= limit else text[:limit] + "..."
 

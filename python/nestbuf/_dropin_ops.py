@@ -47,6 +47,24 @@ def sorted_items(policy: Policy, iterable: Any) -> Iterator[tuple[Any, Any]]:
     yield from enumerate(iterable) if items is None else items
 
 
+class Walk:
+    """For a walk in Python, which takes one node apart at a time."""
+
+    _LONG = 1 << 14
+
+    def __init__(self, policy: Policy, root: Any) -> None:
+        self.policy = policy
+        self._root = root
+        self._steps = 0
+
+    def items(self, node: Any) -> list[tuple[Any, Any]] | None:
+        """The keys and children. A long walk raises `LimitError` if its root is too large."""
+        self._steps += 1
+        if self._steps == self._LONG and (fault := errors.size_fault(self.policy, self._root)):
+            raise fault
+        return dropins.items(self.policy, node)
+
+
 class Shallow:
     """A structure whose leaves stand for subtrees of others."""
 

@@ -9,11 +9,15 @@ from types import MemberDescriptorType
 from typing import Any
 
 from . import _core, _dropin_nodes, _nodes
+from ._checkpoint import Limits
 from ._core import Policy, Rule, dropins
-from ._errors import UsageError
+from ._dropin_errors import size_fault
+from ._errors import LimitError, UsageError
 
 Path = tuple[Any, ...]
 IsModule = type | tuple[type, ...] | Callable[[Any], object]
+
+_LONG_SEARCH = 1 << 15
 
 
 def _make_policy(name: str, classify: _dropin_nodes.Classify) -> Policy:
@@ -54,6 +58,8 @@ class _Search:
     expand_composites: bool
     seen: dict[int, Any] | None
     """None if an object counts under each of its paths. It keeps them, so that no id is reused."""
+    root: Any = None
+    visits: int = 0
 
     def _counts_as_module(self, value: Any) -> bool:
         if isinstance(self.is_module, type | tuple):
@@ -62,22 +68,64 @@ class _Search:
 
     def _is_new(self, value: Any) -> bool:
         if self.seen is None:
+            self._count_visit()
             return True
         is_new = id(value) not in self.seen
         self.seen[id(value)] = value
         return is_new
 
-    def _own_leaves(self, module: Any, prefix: Path) -> list[tuple[Path, Any, bool]]:
-        """(path, leaf, whether it is a module) for all that the module holds directly."""
-        policy = EXPANDED if self.expand_composites else ATTRIBUTES
+    def _count_visit(self) -> None:
+        """Shared objects can have more paths than any memory holds."""
+        self.visits += 1
+        if self.visits == _LONG_SEARCH and (fault := size_fault(_nodes.PLAIN, self._as_lists())):
+            raise fault
+        if self.visits > Limits.max_leaves:
+            raise LimitError(f"too many paths: the limit max_leaves is {Limits.max_leaves}")
+
+    def _as_lists(self) -> list[Any]:
+        """Lists that are shared as the modules and containers are, without their cycles."""
+        whole: list[Any] = []
+        lists: dict[int, tuple[Any, list[Any]]] = {}
+        above = {id(self.root): (whole, iter(self._named(self.root)))}
+        while above:
+            parent, children = next(reversed(above.values()))
+            for _, value in children:
+                if id(value) in above:
+                    continue
+                if id(value) in lists:
+                    parent.append(lists[id(value)][1])
+                    continue
+                if self._counts_as_module(value):
+                    items = self._named(value) if self.recursive else None
+                else:
+                    items = dropins.items(self._policy, value)
+                parent.append(None if items is None else [])
+                if items is not None:
+                    lists[id(value)] = value, parent[-1]
+                    above[id(value)] = parent[-1], iter(items)
+                    break
+            else:
+                above.popitem()
+        return whole
+
+    @property
+    def _policy(self) -> Policy:
+        return EXPANDED if self.expand_composites else ATTRIBUTES
+
+    def _named(self, module: Any) -> list[tuple[Any, Any]]:
         attributes = _attributes(module)
         tracking = getattr(type(module), "_TF_MODULE_IGNORED_PROPERTIES", ())
         names = [name for name in attributes if name not in self.ignore and name not in tracking]
         names.sort(key=self.attribute_key)
+        return [(name, attributes[name]) for name in names]
+
+    def _own_leaves(self, module: Any, prefix: Path) -> list[tuple[Path, Any, bool]]:
+        """(path, leaf, whether it is a module) for all that the module holds directly."""
+        policy = self._policy
         leaves = []
         # The open containers by id, innermost last. One that holds itself is not entered again.
         above: dict[int, tuple[Any, Path, Iterator[tuple[Any, Any]]]] = {
-            0: (module, prefix, iter([(name, attributes[name]) for name in names]))
+            0: (module, prefix, iter(self._named(module)))
         }
         while above:
             _, parent, children = next(reversed(above.values()))
@@ -98,6 +146,7 @@ class _Search:
     def run(self, root: Any) -> list[tuple[Path, Any]]:
         if isinstance(self.ignore, str):
             raise UsageError("ignore takes a collection of names, not one string")
+        self.root = root
         self._is_new(root)
         found: list[tuple[Path, Any]] = []
         # The open modules by id, innermost last, with the submodules that each has left.

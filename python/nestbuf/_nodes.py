@@ -7,7 +7,7 @@ import enum
 import importlib
 import numbers
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, TypeVar
 
 from . import _core, _rules
@@ -138,17 +138,22 @@ def classify(cls: type, none_is_leaf: bool = True, dataclass_is_leaf: bool = Tru
     return rule
 
 
-def rank(key: Any) -> tuple[Any, ...]:
-    """Carries the order of built-in keys over to their subclasses, and puts all others last."""
+def rank(key: Any, known: dict[int, Any] | None = None) -> tuple[Any, ...]:
+    """Carries the order of built-in keys over to their subclasses, and puts all others last.
+
+    `known` has the ranks of the tuples and sets met so far, so that shared ones are ranked once.
+    """
     if key is None:
         return (0,)
     for family, base in enumerate((numbers.Real, str, bytes), 1):
         if isinstance(key, base):
             return family, key
-    if isinstance(key, tuple):
-        return 4, [rank(item) for item in key]
-    if isinstance(key, frozenset):
-        return 5, sorted(rank(item) for item in key)
+    if isinstance(key, tuple | frozenset):
+        known = {} if known is None else known
+        if id(key) not in known:
+            ranks = list(map(rank, key, repeat(known)))
+            known[id(key)] = key, (4, ranks) if isinstance(key, tuple) else (5, sorted(ranks))
+        return known[id(key)][1]  # type: ignore[no-any-return]
     if isinstance(key, type):
         return 6, key.__module__, key.__qualname__
     cls = type(key)
@@ -159,7 +164,7 @@ def rank(key: Any) -> tuple[Any, ...]:
 
 def sort_keys(keys: tuple[Hashable, ...]) -> list[int]:
     """The indices of the keys in flatten order, which never depends on insertion order."""
-    ranks = [rank(key) for key in keys]
+    ranks = list(map(rank, keys, repeat({})))
     try:
         order = sorted(range(len(keys)), key=ranks.__getitem__)
         if all(ranks[a] < ranks[b] for a, b in pairwise(order)):

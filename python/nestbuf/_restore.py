@@ -6,7 +6,7 @@ import dataclasses
 import sys
 import warnings
 from collections import deque
-from collections.abc import Hashable, Iterable, Mapping, MutableMapping
+from collections.abc import Generator, Hashable, Iterable, Mapping, MutableMapping
 from typing import Any, NamedTuple
 
 from . import _core, _values
@@ -97,6 +97,19 @@ def _one_level(node: Any) -> tuple[list[Any], _core.Descriptor]:
 
 def _write_back(old: Any, new: Any) -> Any:
     """Gives the template's mutable containers what `new` holds. Returns what stands for `old`."""
+    open_nodes, result = [_write_node(old, new)], None
+    while open_nodes:
+        try:
+            open_nodes.append(_write_node(*open_nodes[-1].send(result)))
+            result = None
+        except StopIteration as done:
+            open_nodes.pop()
+            result = done.value
+    return result
+
+
+def _write_node(old: Any, new: Any) -> Generator[tuple[Any, Any], Any, Any]:
+    """Yields each pair of children and is sent its result, so that depth needs no recursion."""
     if old is new:
         torch = sys.modules.get("torch")
         if torch is not None and isinstance(old, torch.Tensor) and not old.is_inference():
@@ -107,7 +120,8 @@ def _write_back(old: Any, new: Any) -> Any:
         return new
     (olds, _), (children, structure) = _one_level(old), _one_level(new)
     if len(olds) == len(children):
-        children = [_write_back(a, b) for a, b in zip(olds, children, strict=True)]
+        for index, child in enumerate(olds):
+            children[index] = yield child, children[index]
         if all(a is b for a, b in zip(olds, children, strict=True)):
             return old
         new = structure.unflatten(children)

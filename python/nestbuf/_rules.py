@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import dataclasses
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
@@ -68,9 +69,21 @@ def _comparable(item: object) -> object:
     return item
 
 
+_copying_static = contextvars.ContextVar("copying_static", default=False)
+
+
 def own_static(static: Any) -> Any:
-    """Static data that `==` can compare, and that shares no container with the caller."""
-    return _core.tree_map(_comparable, static)
+    """Static data that `==` can compare, and that shares no container with the caller.
+
+    A node within it keeps its own static data: copying that too would double the work per level.
+    """
+    if _copying_static.get():
+        return static
+    token = _copying_static.set(True)
+    try:
+        return _core.tree_map(_comparable, static)
+    finally:
+        _copying_static.reset(token)
 
 
 def _named_tuple_rule(cls: Any) -> Rule | None:

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import weakref
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 from . import _arrays, _core, _nodes, _value_types
@@ -14,6 +14,7 @@ from ._arrays import Stored
 from ._core import Rule
 from ._errors import UnsupportedError, UsageError
 from ._specs import UNKNOWN, TensorSpec
+from ._stand_ins import StandIns
 from ._value_types import LEAVES, NODES, Leaf, Node, locate
 
 T = TypeVar("T")
@@ -251,35 +252,9 @@ def _classify_whole(cls: type) -> Rule | None:
     return Rule("record", choose=lambda x: extended(tuple(sorted(vars(x).keys() - declared))))
 
 
-def stand_in_for(key: Any) -> Hashable:
-    """A key that the format has, in place of any other: the value that it is stored as."""
-    if _core.values.is_key(key):
-        return key  # type: ignore[no-any-return]
-    if type(key) in (int, float, complex):
-        return stand_in_for(hex(key) if type(key) is int else repr(key))
-    leaves = POLICY.leaves(key)
-    if len(leaves) != 1 or leaves[0] is not key:
-        parts = tuple(map(stand_in_for, leaves))
-        if _core.values.is_key(parts):
-            return parts
-    elif type(key) not in _SCALARS:
-        encoded = encode(key)
-        if encoded is not None and type(encoded[0]) in _SCALARS:
-            return stand_in_for(encoded[0])
-    raise UnsupportedError(f"a {type(key).__name__} is too large for a key, or holds an array")
-
-
-def in_key_order(items: Iterable[Any]) -> list[Any]:
-    """The items of a set, in an order that no hash seed or history decides."""
-
-    def rank(item: Any) -> tuple[Any, str]:
-        try:
-            return _nodes.rank(stand_in_for(item)), type(item).__name__
-        except UnsupportedError:
-            # Too long for a key; any other is reported with its path when it is encoded.
-            return (8, _nodes.rank(item if type(item) in (str, bytes) else None)), ""
-
-    return sorted(items, key=rank)
+def _is_set(node: Any) -> bool:
+    cls = type(node)
+    return cls in (set, frozenset) and cls not in _registered and cls not in _nodes.registry
 
 
 def keyed_rule(rule: Rule) -> Rule:
@@ -321,3 +296,7 @@ POLICY = _core.make_policy(
     f"{__name__}:POLICY", _classify_whole, lambda keys: list(range(len(keys)))
 )
 EXPANDING = _core.make_policy(f"{__name__}:EXPANDING", _classify_expanding, _nodes.sort_keys)
+
+_STAND_INS = StandIns(POLICY, encode, _is_set)
+stand_in_for = _STAND_INS.key_for
+in_key_order = _STAND_INS.in_order

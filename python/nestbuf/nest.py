@@ -231,9 +231,14 @@ def get_traverse_shallow_structure(
 
     For a node, `traverse_fn` may also return a container like it, with a bool for each child.
     """
-    policy = _EXPANDED if expand_composites else _NEST
+    walk = _ops.Walk(_EXPANDED if expand_composites else _NEST, structure)
+    return _traverse_shallow(walk, traverse_fn, structure)
+
+
+def _traverse_shallow(walk: _ops.Walk, traverse_fn: Callable[[Any], Any], structure: Any) -> Any:
+    policy = walk.policy
     verdict = traverse_fn(structure)
-    items = _native.items(policy, structure)
+    items = walk.items(structure)
     if isinstance(verdict, bool):
         if items is None or not verdict:
             return verdict
@@ -246,7 +251,7 @@ def get_traverse_shallow_structure(
     elif (verdicts := _native.items(policy, verdict)) is None:
         raise TypeError(f"traverse_fn returned a non-bool scalar: {_errors.brief(verdict)}")
     else:
-        assert_shallow_structure(verdict, structure, expand_composites=expand_composites)
+        assert_shallow_structure(verdict, structure, expand_composites=policy is _EXPANDED)
         wanted = [each for _, each in verdicts]
     children = []
     for descend, (_, child) in zip(wanted, items, strict=True):
@@ -254,18 +259,20 @@ def get_traverse_shallow_structure(
             raise TypeError(
                 f"traverse_fn didn't return a depth=1 structure of bools: {_errors.brief(verdict)}"
             )
-        children.append(
-            descend and get_traverse_shallow_structure(traverse_fn, child, expand_composites)
-        )
+        children.append(descend and _traverse_shallow(walk, traverse_fn, child))
     return _native.rebuild(policy, structure, children)
 
 
 def list_to_tuple(structure: Any) -> Any:
     """A copy with a tuple in place of every list."""
-    items = _native.items(_NEST, structure)
+    return _list_to_tuple(_ops.Walk(_NEST, structure), structure)
+
+
+def _list_to_tuple(walk: _ops.Walk, structure: Any) -> Any:
+    items = walk.items(structure)
     if items is None:
         return structure
-    children = [list_to_tuple(child) for _, child in items]
+    children = [_list_to_tuple(walk, child) for _, child in items]
     if isinstance(structure, list):
         return tuple(children)
     return _native.rebuild(_NEST, structure, children)

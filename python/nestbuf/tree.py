@@ -130,10 +130,12 @@ def map_structure_with_path(func: Callable[..., Any], *structures: Any, **kwargs
     return _map_up_to(structures[0] if structures else None, func, structures, with_path=True)
 
 
-def _traverse(fn: Callable[..., Any], path: _ops.Path, value: Any, top_down: bool) -> Any:
+def _traverse(
+    walk: _ops.Walk, fn: Callable[..., Any], path: _ops.Path, value: Any, top_down: bool
+) -> Any:
     replacement = fn(path, value) if top_down else None
-    if replacement is None and (items := _native.items(_TREE, value)) is not None:
-        children = [_traverse(fn, (*path, key), child, top_down) for key, child in items]
+    if replacement is None and (items := walk.items(value)) is not None:
+        children = [_traverse(walk, fn, (*path, key), child, top_down) for key, child in items]
         value = _native.rebuild(_TREE, value, children)
     if not top_down:
         replacement = fn(path, value)
@@ -147,14 +149,16 @@ def traverse(fn: Callable[[Any], Any], structure: Any, top_down: bool = True) ->
 
     Top down, a replacement is not entered. Bottom up, `fn` sees a node with its new children.
     """
-    return _traverse(lambda path, value: fn(value), (), structure, top_down)
+    return _traverse(
+        _ops.Walk(_TREE, structure), lambda path, value: fn(value), (), structure, top_down
+    )
 
 
 def traverse_with_path(
     fn: Callable[[_ops.Path, Any], Any], structure: Any, top_down: bool = True
 ) -> Any:
     """As `traverse`, with the path as the first argument of `fn`."""
-    return _traverse(fn, (), structure, top_down)
+    return _traverse(_ops.Walk(_TREE, structure), fn, (), structure, top_down)
 
 
 # Private names that other libraries use.

@@ -35,6 +35,11 @@ struct Head {
 [[nodiscard]] bool split(nb::handle object, const Rule& rule, const Policy& policy, Head& head,
                          Refs& children);
 
+/// Asks a user's `is_leaf`.
+[[nodiscard]] inline bool says_leaf(nb::handle is_leaf, PyObject* object) {
+  return check(PyObject_IsTrue(own(PyObject_CallOneArg(is_leaf.ptr(), object)).ptr())) != 0;
+}
+
 /// Replaces the top `head.count` values, the last child on top, by their container.
 void join(const Head& head, Refs& values);
 

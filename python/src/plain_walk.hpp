@@ -33,6 +33,8 @@ class PlainWalk {
 
  private:
   static constexpr int kMaxDepth = 16;  // Bounds the recursion. The general walk finds cycles.
+  // Past this many containers the general walk takes over, since it can take a census.
+  static constexpr std::size_t kMaxContainers = (std::size_t{1} << 19) - 1;
 
   [[gnu::always_inline]] bool visit(PyObject* object, std::uint32_t position, int depth) {
     const Rule* const* const rule = policy_.recent_rule(Py_TYPE(object));
@@ -44,7 +46,10 @@ class PlainWalk {
   }
 
   bool enter(PyObject* object, const Rule& rule, std::uint32_t position, int depth) {
-    if (Py_TYPE(object) != rule.plain_type || depth == kMaxDepth) return stop_at(object);
+    if (Py_TYPE(object) != rule.plain_type || depth == kMaxDepth ||
+        writer_.containers() == kMaxContainers) {
+      return stop_at(object);
+    }
     if (rule.kind != Kind::dict) {
       const Objects items = items_of(object);
       start(object, rule, position, items.size());
@@ -73,7 +78,7 @@ class PlainWalk {
   template <class Child>
   [[gnu::always_inline]] bool visit_children(PyObject* object, int depth, Child child) {
     auto& steps = writer_.tape_.steps;
-    const std::uint32_t index = to_count(steps.size() - 1);
+    const auto index = static_cast<std::uint32_t>(steps.size() - 1);
     const std::uint32_t count = steps.back().count;
     for (std::uint32_t i = 0; i < count; ++i) {
       if (visit(child(i), i, depth + 1)) continue;

@@ -144,6 +144,7 @@ void bind_policy(nb::module_& module) {
       "name"_a, "classify"_a, "sort"_a, nb::kw_only(), "comparable_keys"_a = false,
       nb::rv_policy::reference);
   module.def("forget_classes", Policy::forget_all);
+  module.def("walk_memo", walk_memo);
 }
 
 }  // namespace nestbuf::python

@@ -2,10 +2,10 @@
 
 #include <utility>
 
+#include "core/census.hpp"
 #include "core/describe.hpp"
 #include "key_convert.hpp"
 #include "nestbuf/flatten.hpp"
-#include "nestbuf/limits.hpp"
 #include "plain_walk.hpp"
 
 namespace nestbuf::python {
@@ -20,21 +20,45 @@ void for_each_key(const Tape& tape, std::span<const Level> levels, F use) {
 }
 
 // `above` ends with the container that is about to be entered.
-[[gnu::noinline]] void check_depth(Objects above, const TapeWriter& writer) {
+[[gnu::noinline]] void check_depth(Objects above, const TapeWriter& writer,
+                                   const WalkLimits& limits) {
   if (std::ranges::count(above, above.back()) > 1) {
     std::size_t depth = 1;
     while (std::ranges::count(above.first(depth), above[depth]) == 0) ++depth;
     throw DepthError("the tree contains itself", writer.path(depth));
   }
-  if (writer.depth() >= Limits().max_depth) {
-    throw DepthError("containers are nested more than " + std::to_string(Limits().max_depth) +
-                     " deep");
-  }
+  if (writer.depth() >= limits.max_depth()) limits.throw_too_deep();
 }
 
-bool says_leaf(nb::handle is_leaf, PyObject* object) {
-  return check(PyObject_IsTrue(own(PyObject_CallOneArg(is_leaf.ptr(), object)).ptr())) != 0;
-}
+// Gives `walk_memo` its lifetime.
+class WalkScope {
+ public:
+  WalkScope() noexcept { ++state_->walks; }
+  WalkScope(const WalkScope&) = delete;
+  WalkScope& operator=(const WalkScope&) = delete;
+  ~WalkScope() {
+    if (--state_->walks == 0) Py_CLEAR(state_->memo);
+  }
+
+  static nb::object memo() {
+    State& state = of_thread();
+    if (state.walks == 0) return nb::dict();
+    if (state.memo == nullptr) state.memo = nb::dict().release().ptr();
+    return nb::borrow(state.memo);
+  }
+
+ private:
+  struct State {
+    std::size_t walks;
+    PyObject* memo;
+  };
+  static State& of_thread() noexcept {
+    static thread_local State state = {};
+    return state;
+  }
+
+  State* state_ = &of_thread();
+};
 
 }  // namespace
 
@@ -50,11 +74,13 @@ nb::object path_tuple(const Tape& tape, std::span<const Level> levels) {
   return keys.take_tuple(keys.size());
 }
 
-Tape flatten(nb::handle tree, Policy& policy, nb::handle is_leaf, Refs& leaves) {
-  constexpr std::size_t kCheckEvery = 8;  // Levels.
-  static_assert(Limits().max_depth % kCheckEvery == 0);
+nb::object walk_memo() { return WalkScope::memo(); }
+
+Tape flatten(nb::handle tree, Policy& policy, nb::handle is_leaf, Refs& leaves,
+             const WalkLimits& limits) {
   const bool ask = !is_leaf.is_none();
-  TapeWriter writer(policy);
+  TapeWriter writer(policy, limits);
+  std::size_t next_census = detail::kFirstCensus;
   Refs pending;
   Refs above;  // By depth. Those past the current depth are left over from earlier subtrees.
 
@@ -64,8 +90,10 @@ Tape flatten(nb::handle tree, Policy& policy, nb::handle is_leaf, Refs& leaves) 
       if (!split(object, rule, policy, head, pending)) return false;
       if (depth == above.size()) above.push(nullptr);
       Py_XSETREF(above.items()[depth], Py_NewRef(object));
-      if (depth % kCheckEvery == 0 && depth > 0)
-        check_depth(above.items().first(depth + 1), writer);
+      // Looking for a cycle at each power of two keeps a deep walk linear.
+      if (depth >= limits.max_depth() || (depth >= 8 && (depth & (depth - 1)) == 0)) {
+        check_depth(above.items().first(depth + 1), writer, limits);
+      }
       return true;
     });
   };
@@ -75,6 +103,7 @@ Tape flatten(nb::handle tree, Policy& policy, nb::handle is_leaf, Refs& leaves) 
     } else if (PlainWalk(writer, leaves, pending, above).run(tree.ptr())) {
       return;
     }
+    const WalkScope scope;
     do {
       nb::object item = nb::steal(pending.pop());
       const Rule* const rule =
@@ -82,6 +111,9 @@ Tape flatten(nb::handle tree, Policy& policy, nb::handle is_leaf, Refs& leaves) 
       if (rule == nullptr || !enter(item.ptr(), *rule)) {
         leaves.add(std::move(item));
         writer.leaf();
+      } else if (writer.containers() >= next_census) {
+        limits.check_census(tree, policy, is_leaf, writer.containers());
+        next_census = writer.containers() * detail::kCensusGrowth;
       }
     } while (writer.next());
   };

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "node.hpp"
+#include "walk_limits.hpp"
 
 namespace nestbuf::python {
 
@@ -80,7 +81,9 @@ void walk(const Tape& tape, Begin begin, End end) {
 /// Writes a tape from a tree's leaves and containers, in flatten order.
 class TapeWriter {
  public:
-  explicit TapeWriter(Policy& policy) noexcept : tape_{&policy, {}} {}
+  /// Borrows `limits`, and throws `LimitError` for the first leaf or container too many.
+  explicit TapeWriter(Policy& policy, const WalkLimits& limits = kNoWalkLimits) noexcept
+      : tape_{&policy, {}}, limits_(&limits), max_leaves_(limits.max_leaves()) {}
 
   /// Starts the next item. False if the root is complete.
   [[nodiscard]] bool next() noexcept {
@@ -93,7 +96,9 @@ class TapeWriter {
     return false;
   }
   /// The root, and then each item that `next` starts, is one of these two.
-  void leaf() { leaves_ = to_count(leaves_ + 1); }
+  void leaf() {
+    if (++leaves_ > max_leaves_) limits_->throw_too_many_leaves();
+  }
   void container(Head&& head) {
     static_cast<void>(container_if([&](Head& slot) {
       slot = std::move(head);
@@ -103,7 +108,7 @@ class TapeWriter {
   /// Has `fill(head)` write the container in place. If it returns false, there is none.
   template <class F>
   [[nodiscard]] bool container_if(F fill) {
-    const std::uint32_t index = to_count(tape_.steps.size());
+    const auto index = static_cast<std::uint32_t>(tape_.steps.size());
     Step& step = add_step();
     if (!fill(static_cast<Head&>(step))) {
       tape_.steps.pop_back();
@@ -115,6 +120,7 @@ class TapeWriter {
     return true;
   }
 
+  [[nodiscard]] std::size_t containers() const noexcept { return tape_.steps.size(); }
   [[nodiscard]] std::size_t depth() const noexcept { return levels_.size(); }
   /// The path of the current item, or of its ancestor at this depth.
   [[nodiscard]] Path path(std::size_t depth) const {
@@ -128,19 +134,28 @@ class TapeWriter {
   [[gnu::always_inline]] Step& add_step() {
     auto& steps = tape_.steps;
     if (steps.size() == steps.capacity()) {
-      steps.reserve(std::max(TapeAllocator<Step>::kUsualSteps, 4 * steps.size()));
+      if (steps.size() >= limits_->max_containers()) limits_->throw_too_many_containers();
+      steps.reserve(std::clamp(4 * steps.size(), TapeAllocator<Step>::kUsualSteps,
+                               limits_->max_containers()));
     }
     return steps.emplace_back();
   }
 
   Tape tape_;
+  const WalkLimits* limits_;
+  std::size_t max_leaves_;
   Stack<Level> levels_;
   std::size_t leaves_ = 0;
 };
 
 /// Appends the leaves of `tree` to `leaves`. `is_leaf` is None or a predicate.
-/// Throws `DepthError` for a cycle, or past the default `max_depth`.
-[[nodiscard]] Tape flatten(nb::handle tree, Policy& policy, nb::handle is_leaf, Refs& leaves);
+/// Throws `DepthError` for a cycle, or past `max_depth`, and `LimitError` past the other limits.
+[[nodiscard]] Tape flatten(nb::handle tree, Policy& policy, nb::handle is_leaf, Refs& leaves,
+                           const WalkLimits& limits = kDefaultWalkLimits);
+
+/// A dict in which rules may keep what they learn, until the outermost `flatten` of this thread
+/// returns. Outside of one, it is a new dict.
+[[nodiscard]] nb::object walk_memo();
 
 /// Appends, for each leaf of `tape`, the subtree that `tree` has there. Throws `StructureError`.
 void flatten_up_to(const Tape& tape, nb::handle tree, Refs& subtrees);

@@ -210,7 +210,6 @@ def test_unsupported_leaves_are_reported_together():
         lambda: [].append,
         lambda: {Opaque(): 1},
         lambda: {Opaque()},
-        lambda: {"x" * 70_000: 1},
         lambda: {samples.Color.RED: 1, "Color.RED": 2},
     ],
 )

@@ -3,8 +3,11 @@
 #include <gmock/gmock.h>
 #include <pthread.h>
 
+#include <functional>
 #include <set>
+#include <sstream>
 
+#include "command.hpp"
 #include "faults/failing_allocator.hpp"
 #include "faults/oversized.hpp"
 #include "nestbuf/nestbuf.hpp"
@@ -29,9 +32,42 @@ TEST(PastALimit, AFileIsRefusedWithTheLimitAndItsRemedy) {
   for (const Oversized& input : oversized_files()) {
     const TempDir dir;
     input.write(dir / input.name);
-    EXPECT_THAT(refusal_of([&] { return load(dir / input.name); }),
-                testing::AllOf(Says(input.name), Says(input.limit), Says(input.remedy)));
+    const std::string file = dir / input.name;
+    const auto says_all = testing::AllOf(Says(input.name), Says(input.limit), Says(input.remedy));
+    EXPECT_THAT(refusal_of([&] { return load(file); }), says_all);
+    EXPECT_THAT(refusal_of([&] { return open(file); }), says_all);
+    EXPECT_THAT(refusal_of([&] { return load_like(file, list()); }), says_all);
+    EXPECT_THAT(refusal_of([&] { return import_file(file); }), says_all);
+
+    const std::string out = dir / "out.json";
+    const char* const in = file.c_str();
+    const std::vector<std::vector<const char*>> verbs = {
+        {"ls", in},     {"get", in, "0"}, {"hash", in},
+        {"verify", in}, {"diff", in, in}, {"convert", in, out.c_str()}};
+    for (std::vector<const char*> arguments : verbs) {
+      arguments.insert(arguments.begin(), "nestbuf");
+      std::ostringstream text;
+      const FailingAllocator cap({.bytes = std::uint64_t{1} << 30});
+      EXPECT_NE(command::run(static_cast<int>(arguments.size()), arguments.data(), {text, text}),
+                0);
+      EXPECT_THAT(text.str(), testing::HasSubstr(input.remedy)) << arguments[1];
+    }
+    EXPECT_THAT(dir.names(), testing::ElementsAre(input.name));
   }
+}
+
+struct SharingLevel {
+  std::vector<std::reference_wrapper<SharingLevel>> below;
+};
+NESTBUF_STRUCT(SharingLevel, below);
+
+TEST(PastALimit, OwnTypesThatShareTheirPartsAreRefusedBeforeTheyAreExpanded) {
+  std::vector<SharingLevel> levels(60);
+  for (std::size_t i = 1; i < levels.size(); ++i) levels[i].below = {levels[i - 1], levels[i - 1]};
+  const auto says_limit = Says("limit of 16000000");
+  EXPECT_THAT(refusal_of([&] { return dumps(levels.back()); }), says_limit);
+  EXPECT_THAT(refusal_of([&] { return structural_hash(levels.back()); }), says_limit);
+  EXPECT_EQ(borrow(levels[15]).leaf_count(), 0U);
 }
 
 TEST(PastALimit, RaisingItLetsTheFileIn) {
@@ -69,6 +105,8 @@ TEST(PastALimit, AKeyOrTensorCannotBeMade) {
   EXPECT_THAT(
       refusal_of([] { return Tensor::zeros(DType::uint8, std::vector<std::int64_t>(65, 1)); }),
       Says("the format's limit of 64"));
+  EXPECT_THAT(refusal_of([] { return composite(std::string(kMaxNameBytes + 1, 'N'), 0, leaf(1)); }),
+              Says("the format's limit of 1024"));
   const auto deepen = [] {
     Key key;
     for (std::size_t depth = 0; depth <= kMaxKeyDepth; ++depth) key = Key::tuple({key});

@@ -11,6 +11,6 @@ suites += {
       'run_test.cpp',
       'target_test.cpp',
     ),
-    [],
+    command_dep,
   ],
 }

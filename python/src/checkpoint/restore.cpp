@@ -65,7 +65,7 @@ class Restoration {
       : options_(std::move(options)),
         in_place_(in_place),
         context_{loader, options_.threads, {}},
-        like_(like, {.elements = in_place}),
+        like_(like, {.elements = in_place, .limits = WalkLimits(part.options.limits)}),
         recipes_(like_.objects().size()),
         results_(like_.objects().size()) {
     // Without the template's types the plan keeps the saved ones, and the loader sees both.

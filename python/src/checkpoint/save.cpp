@@ -29,19 +29,19 @@ class MemorySink final : public detail::Sink {
 void save_file(const nb::bytes& name, nb::handle state, const SaveOptions& options) {
   const std::filesystem::path file = to_file_name(name);
   detail::with_file(file.native(), [&] {
-    const values::Converted converted(state, {});
+    const values::Converted converted(state, {.limits = WalkLimits(options.limits)});
     unlocked([&] { detail::save(file, converted.view(), options); });
   });
 }
 
 void save_stream(nb::handle write, nb::handle state, const SaveOptions& options) {
-  const values::Converted converted(state, {});
+  const values::Converted converted(state, {.limits = WalkLimits(options.limits)});
   CallbackSink sink(write);
   unlocked([&] { detail::Writer(converted.view(), options).write(sink); });
 }
 
 nb::object save_bytes(nb::handle state, const SaveOptions& options) {
-  const values::Converted converted(state, {});
+  const values::Converted converted(state, {.limits = WalkLimits(options.limits)});
   detail::Writer writer(converted.view(), options);
   nb::object bytes =
       own(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(writer.size())));

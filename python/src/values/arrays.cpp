@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bindings.hpp"
+#include "core/shape.hpp"
 #include "key_convert.hpp"
 #include "values/converted.hpp"
 #include "values/frameworks.hpp"
@@ -74,9 +75,8 @@ std::optional<DType> native_dtype(PyObject* key, PyObject* dtype) {
 
 std::span<const std::int64_t> read_numbers(const nb::object& tuple, std::int64_t scale,
                                            Numbers& room) {
-  if (!PyTuple_Check(tuple.ptr()) || items_of(tuple).size() > room.size()) {
-    throw UsageError("its shape is not a tuple of at most 64 integers");
-  }
+  if (!PyTuple_Check(tuple.ptr())) throw UsageError("its shape is not a tuple");
+  detail::check_rank(items_of(tuple).size());
   std::size_t count = 0;
   for (PyObject* const item : items_of(tuple)) {
     const std::int64_t number = PyLong_AsLongLong(item);

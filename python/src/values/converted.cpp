@@ -58,13 +58,13 @@ Converted::~Converted() {
 Descriptor Converted::convert(nb::handle state) {
   const Package& package = Package::get();
   if (!options_.encode.is_valid()) options_.encode = package.encode_for_file;
-  tape_ = flatten(state, *package.policy, Py_None, objects_);
+  tape_ = flatten(state, *package.policy, Py_None, objects_, options_.limits);
   if (std::ranges::any_of(tape_.steps, has_foreign_keys) || !convert_leaves(true)) {
     // Rare, and too slow to look for in every dict and tensor: what its class does not tell.
     release_all(objects_);
     release_all(tokens_);
     faults_.clear();
-    tape_ = flatten(state, *package.expanding_policy, Py_None, objects_);
+    tape_ = flatten(state, *package.expanding_policy, Py_None, objects_, options_.limits);
     if (std::ranges::any_of(tape_.steps, has_foreign_keys)) {
       throw UsageError("a dict's keys changed while it was read");
     }
@@ -94,6 +94,9 @@ bool Converted::convert_leaves(bool may_expand) {
     } catch (const nb::python_error& error) {
       if (!error.matches(Package::get().unsupported_error)) throw;
       faults_.push_back({nullptr, i, detail::printable(to_utf8(nb::str(error.value())))});
+    } catch (LimitError& error) {
+      error.set_path(leaf_path(i));
+      throw;
     } catch (const Error& error) {
       faults_.push_back({nullptr, i, error.reason()});
     }
@@ -106,7 +109,10 @@ Nest<Value> Converted::convert_static(const Head& head) {
   if (depth_ == kMaxDepth) throw DepthError("static data contains itself, or is nested too deep");
   try {
     const Converted& data = statics_.emplace_back(
-        head.static_data, Options{.encode = options_.encode, .elements = false}, depth_ + 1);
+        head.static_data,
+        Options{.encode = options_.encode, .elements = false, .limits = options_.limits},
+        depth_ + 1);
+    count_static(data);
     tokens_.add_borrowed(data.tokens());
     const auto is_array = [](const Value& value) {
       return value.is_tensor() || value.kind() == ValueKind::spec;
@@ -117,6 +123,28 @@ Nest<Value> Converted::convert_static(const Head& head) {
     faults_.push_back({&head, 0, std::string("in its static data, ") + error.what()});
   }
   return {};
+}
+
+// Each piece of static data is a walk of its own, so one that is shared could multiply unseen.
+void Converted::count_static(const Converted& data) {
+  constexpr std::size_t kMaxNested = 10'000;
+  static_count_ += data.static_count_ + 1;
+  static_items_ += data.static_items_ + data.tape_.steps.size() + data.tape_.leaf_count();
+  if (depth_ > 0 && static_count_ > kMaxNested) {
+    throw LimitError("static data is past its fixed limit of " + std::to_string(kMaxNested) +
+                     " containers with static data of their own");
+  }
+  if (static_items_ > options_.limits.max_containers()) options_.limits.throw_too_many_containers();
+}
+
+Path Converted::leaf_path(std::size_t leaf) const {
+  Path path;
+  std::size_t next = 0;
+  const auto begin = [&](const Step* step, std::span<const Level> levels) {
+    if (step == nullptr && next++ == leaf) path = shown_path(tape_, levels);
+  };
+  walk(tape_, begin, [](const Step&) {});
+  return path;
 }
 
 void Converted::throw_faults() const {

@@ -21,12 +21,14 @@ struct Options {
   /// If not, a tensor has its dtype and dims but the address of its Python object: never read it.
   bool elements = true;
   bool static_data = true;
+  /// A call that takes `Limits` passes them on as `WalkLimits(limits)`.
+  WalkLimits limits = {};
 };
 
 /// Owns all that its nest borrows. Make and destroy it with the GIL; any thread may read the nest.
 class Converted {
  public:
-  /// Throws one `UsageError` for all the leaves that have no encoding.
+  /// Throws one `UsageError` for all the leaves that have no encoding, or `LimitError`.
   Converted(nb::handle state, const Options& options) : Converted(state, options, 0) {}
   /// `depth` counts the containers whose static data this is.
   Converted(nb::handle state, const Options& options, unsigned depth);
@@ -65,6 +67,8 @@ class Converted {
   [[nodiscard]] Descriptor convert(nb::handle state);
   [[nodiscard]] bool convert_leaves(bool may_expand);
   [[nodiscard]] Nest<Value> convert_static(const Head& head);
+  void count_static(const Converted& data);
+  [[nodiscard]] Path leaf_path(std::size_t leaf) const;
   [[noreturn]] void throw_faults() const;
 
   // These are in leaves.cpp. `leaf` is the object that `stored` stands for.
@@ -86,6 +90,8 @@ class Converted {
   std::vector<Fault> faults_;
   Value* values_ = nullptr;
   std::uint64_t bytes_ = 0;
+  std::size_t static_count_ = 0;  // The containers that have static data, at any depth of it,
+  std::size_t static_items_ = 0;  // and the leaves and containers in that data.
   bool deferred_ = false;
   Descriptor descriptor_;  // Last, since making it sets the others.
 };

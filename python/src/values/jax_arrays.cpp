@@ -36,7 +36,8 @@ class RecentObjects {
 
 // Without and with `weak_type`. Null for a sharding over several devices.
 const LeafType* jax_types(const nb::object& sharding) {
-  static std::map<std::string, std::array<LeafType, 2>> by_attributes;  // One for each device.
+  // One for each device. It is never destroyed, since a daemon thread may read it during the exit.
+  static auto& by_attributes = *new std::map<std::string, std::array<LeafType, 2>>;
   const nb::object place = Package::get().jax_place(sharding);
   if (place.is_none()) return nullptr;
   const std::string plain = to_utf8(place);
