@@ -10,7 +10,12 @@ from ._reader import KeyPath
 
 
 def convert(
-    source: FilePath, target: FilePath, *, subtree: KeyPath = (), lossy: bool = False
+    source: FilePath,
+    target: FilePath,
+    *,
+    subtree: KeyPath = (),
+    lossy: bool = False,
+    replace: bool = False,
 ) -> None:
     """Does what `nestbuf convert` does, with a warning for what the target does not keep.
 
@@ -19,7 +24,9 @@ def convert(
     name picks its format.
 
     With `lossy`, what that format cannot hold is approximated or left out, rather than refused.
+    With `replace`, a target such as `model.safetensors.index.json` removes the `model.safetensors`
+    beside it, and the reverse. Without it, such a file with other tensors is refused.
     """
     names = local_name(source, "convert"), local_name(target, "convert")
-    for loss in _core.checkpoint.convert(*names, subtree, bool(lossy)):
+    for loss in _core.checkpoint.convert(*names, subtree, bool(lossy), bool(replace)):
         warnings.warn(loss, stacklevel=2)

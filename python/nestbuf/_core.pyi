@@ -349,4 +349,6 @@ class checkpoint:
     ) -> tuple[Any, tuple[Any, ...], str | None]:
         """The state, the fields of the report, and why the restore failed if it did."""
     @staticmethod
-    def convert(source: bytes, target: bytes, subtree: object, lossy: bool, /) -> list[str]: ...
+    def convert(
+        source: bytes, target: bytes, subtree: object, lossy: bool, replace: bool, /
+    ) -> list[str]: ...

@@ -55,6 +55,17 @@ def test_from_pretrained_loads_each_export_over_the_last(tmp_path):
                 assert file.metadata() == {"format": "pt"}
 
 
+def test_the_other_form_of_a_model_is_replaced_on_request(tmp_path):
+    source = tmp_path / "a.nestbuf"
+    nestbuf.save(source, {"w": np.zeros(2)})
+    nestbuf.convert(source, tmp_path / INDEX)
+    nestbuf.save(source, {"w": np.ones(2)})
+    with pytest.raises(nestbuf.UsageError, match=INDEX):
+        nestbuf.convert(source, tmp_path / "model.safetensors")
+    nestbuf.convert(source, tmp_path / "model.safetensors", replace=True)
+    assert sorted(os.listdir(tmp_path)) == ["a.nestbuf", "model.safetensors"]
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_state_dicts_versions_are_no_loss(tmp_path):
     torch.save(torch.nn.BatchNorm1d(2).state_dict(), tmp_path / "a.pt")
