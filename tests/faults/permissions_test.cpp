@@ -102,7 +102,7 @@ TEST_F(ReplacedFile, GivesNobodyMoreRightsAndKeepsAllWhereItCan) {
     ASSERT_EQ(::chown(file.c_str(), owner, kFilesGroup), 0);
     const std::size_t digits = random.below(01000000) & 0666666;
     ASSERT_TRUE(set_acl(file, kAccessAcl, digits));
-    if (random.one_in(3)) ::removexattr(file.c_str(), kAccessAcl);
+    ASSERT_TRUE(!random.one_in(3) || ::removexattr(file.c_str(), kAccessAcl) == 0);
     const std::uint64_t before = rights();
     if (!save_as_user({kSaversGroup, is_member ? kFilesGroup : kSaversGroup}).error) ++saves;
     const std::uint64_t after = rights();

@@ -171,19 +171,20 @@ nb::object LeafMaker::to_stored(const Value& value, const Recipe& recipe) {
 }
 
 nb::object LeafMaker::to_array(const Tensor& tensor, nb::handle dtype) {
-  if (!last_base_.is_valid() || tensor.owner() != last_owner_) {
+  nb::object& base = bases_[tensor.owner().get()];
+  if (!base.is_valid()) {
     auto owner = std::make_unique<std::shared_ptr<const void>>(tensor.owner());
-    last_base_ = nb::capsule(owner.get(), [](void* held) noexcept {
+    base = nb::capsule(owner.get(), [](void* held) noexcept {
       delete static_cast<std::shared_ptr<const void>*>(held);
     });
-    last_owner_ = *owner.release();
+    std::ignore = owner.release();
   }
   const ArrayFactory& numpy = array_factory();
   // Both calls take over a reference, even if they fail.
   nb::object array = own(numpy.new_from_descr(
       numpy.array_type, Py_NewRef(dtype.ptr()), static_cast<int>(tensor.dims().size()),
       tensor.dims().data(), nullptr, tensor.data(), ArrayFactory::kWriteable, nullptr));
-  check(numpy.set_base_object(array.ptr(), Py_NewRef(last_base_.ptr())));
+  check(numpy.set_base_object(array.ptr(), Py_NewRef(base.ptr())));
   return array;
 }
 

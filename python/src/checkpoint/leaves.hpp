@@ -7,6 +7,7 @@
 #include <map>
 #include <span>
 #include <tuple>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -70,8 +71,8 @@ class LeafMaker {
   detail::AliasSet aliases_;
   std::vector<Made> first_;  // By alias.
   std::map<std::tuple<std::uint32_t, PyObject*, PyObject*>, Made> others_;
-  std::shared_ptr<const void> last_owner_;
-  nb::object last_base_;  // Keeps `last_owner_` alive for its arrays.
+  // By a tensor's owner: the object that keeps it alive for its arrays.
+  std::unordered_map<const void*, nb::object> bases_;
 };
 
 void bind_source(nb::module_& module);
