@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import dataclasses
+import threading
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
 from types import MemberDescriptorType
@@ -69,7 +69,11 @@ def _comparable(item: object) -> object:
     return item
 
 
-_copying_static = contextvars.ContextVar("copying_static", default=False)
+class _Thread(threading.local):
+    copies_static = False
+
+
+_thread = _Thread()
 
 
 def own_static(static: Any) -> Any:
@@ -77,13 +81,13 @@ def own_static(static: Any) -> Any:
 
     A node within it keeps its own static data: copying that too would double the work per level.
     """
-    if _copying_static.get():
+    if static is None or _thread.copies_static:
         return static
-    token = _copying_static.set(True)
+    _thread.copies_static = True
     try:
         return _core.tree_map(_comparable, static)
     finally:
-        _copying_static.reset(token)
+        _thread.copies_static = False
 
 
 def _named_tuple_rule(cls: Any) -> Rule | None:
