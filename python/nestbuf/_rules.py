@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import threading
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
 from types import MemberDescriptorType
@@ -69,25 +68,9 @@ def _comparable(item: object) -> object:
     return item
 
 
-class _Thread(threading.local):
-    copies_static = False
-
-
-_thread = _Thread()
-
-
 def own_static(static: Any) -> Any:
-    """Static data that `==` can compare, and that shares no container with the caller.
-
-    A node within it keeps its own static data: copying that too would double the work per level.
-    """
-    if static is None or _thread.copies_static:
-        return static
-    _thread.copies_static = True
-    try:
-        return _core.tree_map(_comparable, static)
-    finally:
-        _thread.copies_static = False
+    """Static data that `==` can compare, and that shares no container with the caller."""
+    return _core.map_static(_comparable, static)  # type: ignore[attr-defined]
 
 
 def _named_tuple_rule(cls: Any) -> Rule | None:

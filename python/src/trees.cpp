@@ -107,11 +107,22 @@ PyObject* tree_map(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count
   });
 }
 
+// `tree_map` for a node's static data. A node within that data keeps its own as it is: mapping that
+// too, both to split the node and to join it, would double the work with each level.
+PyObject* map_static(PyObject* module, PyObject* const* args, Py_ssize_t count) noexcept {
+  static thread_local bool is_mapping = false;
+  if (count == 2 && is_mapping) return Py_NewRef(args[1]);
+  is_mapping = true;
+  PyObject* const mapped = tree_map(module, args, count, nullptr);
+  is_mapping = false;
+  return mapped;
+}
+
 }  // namespace
 
 void bind_trees(nb::module_& module) {
   constexpr int kFlags = METH_FASTCALL | METH_KEYWORDS;
-  static std::array<PyMethodDef, 6> functions = {{
+  static std::array<PyMethodDef, 7> functions = {{
       {"tree_flatten", erased<PyCFunction>(tree_flatten), kFlags,
        "tree_flatten(tree, /, is_leaf=None, *, none_is_leaf=True, dataclass_is_leaf=True)\n--\n\n"
        "The list of the tree's leaves, and its descriptor. Dicts go in sorted key order."},
@@ -126,6 +137,7 @@ void bind_trees(nb::module_& module) {
       {"tree_map", erased<PyCFunction>(tree_map), kFlags,
        "tree_map(f, tree, /, *rest, is_leaf=None, none_is_leaf=True, dataclass_is_leaf=True)\n"
        "--\n\nA tree like the first, of `f` on each leaf and on what the others have there."},
+      {"map_static", erased<PyCFunction>(map_static), METH_FASTCALL, nullptr},
       {},
   }};
   check(PyModule_AddFunctions(module.ptr(), functions.data()));
