@@ -12,6 +12,7 @@
 
 #include "nestbuf/detail/adapters.hpp"
 #include "nestbuf/detail/export.hpp"
+#include "nestbuf/detail/unshare.hpp"
 #include "nestbuf/hash.hpp"
 
 namespace nestbuf {
@@ -81,7 +82,8 @@ class Memoized;
 /// Thread-safe, if the function is: it runs with no lock held, once for a key however many threads
 /// ask, and may call this cache again. What it throws passes through and is not kept; a thread that
 /// was waiting then tries for itself. A key is a snapshot, which later changes to the arguments
-/// cannot alter. A result must not borrow from the arguments. Copies share the cache.
+/// cannot alter. So is a result: the cache copies its tensors and nests, which may view the
+/// arguments. Copies of this object share the cache.
 ///
 /// A call throws `UsageError`, with the path, for an argument that makes no faithful key, and
 /// instead of deadlocking if a result depends on itself.
@@ -100,17 +102,26 @@ class Memoized<R(Params...)> {
   Memoized(F function, MemoizeOptions options)
       : cache_(
             [held = std::make_shared<F>(std::move(function))](const void* args) {
-              return std::make_shared<const Result>(
-                  std::apply(*held, *static_cast<const Args*>(args)));
+              auto result =
+                  std::make_shared<Result>(std::apply(*held, *static_cast<const Args*>(args)));
+              detail::TensorCopier copier;
+              detail::unshare<false>(*result, copier);
+              return result;
             },
             sizeof...(Params), std::move(options)) {}
 
-  /// A copy of the result. That of a `Nest` or `Tensor` shares its leaves or elements with the
-  /// cache, so writing to them changes what later calls return.
-  Result operator()(const std::remove_cvref_t<Params>&... args) const { return *share(args...); }
+  /// A copy of the result, with tensors and nests of its own, so that changing it changes no later
+  /// hit. What a pointer leads to is shared, and any other class is copied by its constructor.
+  Result operator()(const std::remove_cvref_t<Params>&... args) const {
+    Result result = *share(args...);
+    detail::TensorCopier copier;
+    detail::unshare<true>(result, copier);
+    return result;
+  }
 
-  /// The result itself, which outlives its eviction. A hit allocates nothing, once the calling
-  /// thread has made one call with arguments as large; docs/cache-keys.md lists the exceptions.
+  /// The result itself, which outlives its eviction. Do not write to its tensors. A hit allocates
+  /// nothing, once the calling thread has made one call with arguments as large; docs/cache-keys.md
+  /// lists the exceptions.
   [[nodiscard]] std::shared_ptr<const Result> share(
       const std::remove_cvref_t<Params>&... args) const {
     const Args tied(args...);

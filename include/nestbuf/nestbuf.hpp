@@ -7,6 +7,7 @@
 #include "nestbuf/builder.hpp"
 #include "nestbuf/checkpoint.hpp"
 #include "nestbuf/composite.hpp"
+#include "nestbuf/conversion.hpp"
 #include "nestbuf/descriptor.hpp"
 #include "nestbuf/digest.hpp"
 #include "nestbuf/dtype.hpp"

@@ -1,26 +1,31 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 
 /// Makes a struct a record with these fields, in this order. Write it in the struct's namespace:
 ///
-///     struct Layer { Tensor weight; std::vector<float> bias; };
-///     NESTBUF_STRUCT(Layer, weight, bias);
+///     struct Layer { Tensor weight; std::vector<float> bias; Workspace scratch; };
+///     NESTBUF_STRUCT(Layer, weight, bias, NESTBUF_SKIP(scratch));
 ///
 /// For a template, or to reach private members, write it inside the class, after `friend`.
-/// A member that is left out is not saved, restored or hashed. Up to 80 fields.
-#define NESTBUF_STRUCT(Type, ...)                                                             \
-  constexpr auto nestbuf_fields [[maybe_unused]] (::nestbuf::detail::Tag<Type>) noexcept {    \
-    return ::nestbuf::detail::make_fields(                                                    \
-        []([[maybe_unused]] auto& self) {                                                     \
-          return ::nestbuf::detail::tie_rest(0 NESTBUF_EACH(NESTBUF_MEMBER_OF, __VA_ARGS__)); \
-        },                                                                                    \
-        #Type NESTBUF_EACH(NESTBUF_NAME_OF, __VA_ARGS__));                                    \
-  }                                                                                           \
+/// Using an aggregate that has a member which is not named is a compile error. Up to 80 fields.
+#define NESTBUF_STRUCT(Type, ...)                                                           \
+  constexpr auto nestbuf_fields [[maybe_unused]] (::nestbuf::detail::Tag<Type>) noexcept {  \
+    NESTBUF_ALLOW_NARROWING                                                                 \
+    return ::nestbuf::detail::make_fields(#Type NESTBUF_EACH(NESTBUF_MEMBER, __VA_ARGS__)); \
+    _Pragma("GCC diagnostic pop")                                                           \
+  }                                                                                         \
   static_assert(true)
+
+/// In `NESTBUF_STRUCT`, names a member that is not saved, restored, hashed or part of a cache key.
+#define NESTBUF_SKIP(member) (member)
+
+// A restore narrows a number into a bit-field, and then checks that it fits.
+#define NESTBUF_ALLOW_NARROWING \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wconversion\"")
 
 // Each scan of the text applies the macro to one more argument.
 #define NESTBUF_EACH(macro, ...) __VA_OPT__(NESTBUF_SCAN_64(NESTBUF_EACH_STEP(macro, __VA_ARGS__)))
@@ -34,8 +39,32 @@
   NESTBUF_SCAN_4(NESTBUF_SCAN_4(NESTBUF_SCAN_4(NESTBUF_SCAN_4(__VA_ARGS__))))
 #define NESTBUF_SCAN_4(...) NESTBUF_SCAN(NESTBUF_SCAN(NESTBUF_SCAN(NESTBUF_SCAN(__VA_ARGS__))))
 #define NESTBUF_SCAN(...) __VA_ARGS__
-#define NESTBUF_MEMBER_OF(field) , self.field
-#define NESTBUF_NAME_OF(field) , #field
+
+// A member in parentheses calls `NESTBUF_IF_SKIPPED`, which shifts the macro that is picked.
+#define NESTBUF_MEMBER(member) NESTBUF_PICK(NESTBUF_IF_SKIPPED member, NESTBUF_KEPT, )(member)
+#define NESTBUF_IF_SKIPPED(...) , NESTBUF_SKIPPED
+#define NESTBUF_PICK(...) NESTBUF_SECOND(__VA_ARGS__)
+#define NESTBUF_SECOND(first, second, ...) second
+#define NESTBUF_SKIPPED(in_parentheses) NESTBUF_UNNAMED in_parentheses
+#define NESTBUF_UNNAMED(member) NESTBUF_FIELD(false, member)
+#define NESTBUF_KEPT(member) NESTBUF_FIELD(true, member)
+
+// No reference can be bound to a bit-field, which has no size, or to a member that is not aligned.
+#define NESTBUF_FIELD(kept, member)                                                  \
+  , ::nestbuf::detail::make_field<kept>(                                             \
+        #member,                                                                     \
+        [](auto& self) -> decltype(auto) {                                           \
+          using Member = decltype(self.member);                                      \
+          if constexpr (!requires { sizeof(self.member); }) {                        \
+            return ::nestbuf::detail::BitField<Member>{self.member};                 \
+          } else if constexpr (::nestbuf::detail::is_packed<decltype(self), Member>( \
+                                   __alignof__(self.member))) {                      \
+            return ::nestbuf::detail::Packed<Member>{&self.member};                  \
+          } else {                                                                   \
+            return (self.member);                                                    \
+          }                                                                          \
+        },                                                                           \
+        [](auto& self, auto bits) { self.member = bits; })
 
 namespace nestbuf::detail {
 
@@ -46,22 +75,58 @@ struct Tag {};
 template <class T>
 concept DeclaredStruct = requires { nestbuf_fields(Tag<T>()); };
 
-template <class Tie, std::size_t kCount>
-struct Fields {
-  Tie tie;  // From the struct to a tuple of references.
-  std::string_view type_name;
-  std::array<std::string_view, kCount> names;
+template <class Member>
+struct BitField {
+  using Type = Member;
+  Member value;
 };
 
-template <class Tie, class... Names>
-constexpr Fields<Tie, sizeof...(Names)> make_fields(Tie tie, const char* type_name,
-                                                    Names... names) noexcept {
-  return {tie, type_name, {names...}};
+template <class Member>
+struct Packed {
+  using Type = Member;
+  const void* address;
+};
+
+template <class Struct, class Member>
+constexpr bool is_packed(std::size_t alignment) noexcept {
+  if constexpr (std::is_trivially_copyable_v<Member>) {
+    return alignment < alignof(Member) || alignof(Struct) < alignof(Member);
+  } else {
+    return false;
+  }
 }
 
-template <class... Members>
-constexpr std::tuple<Members&...> tie_rest(int, Members&... members) noexcept {
-  return std::tie(members...);
+template <bool kIsKept, class GetMember, class SetBits>
+struct Field {
+  static constexpr bool kKept = kIsKept;
+  using Get = GetMember;  // From the struct to a reference, a `BitField` or a `Packed`.
+  using Set = SetBits;    // Only for a bit-field.
+
+  std::string_view name;
+};
+
+template <bool kKept, class Get, class Set>
+constexpr Field<kKept, Get, Set> make_field(const char* name, Get /*get*/, Set /*set*/) noexcept {
+  return {name};
+}
+
+template <class... Each>
+struct Fields {
+  std::string_view type_name;
+  std::tuple<Each...> each;
+};
+
+template <class... Each>
+constexpr Fields<Each...> make_fields(const char* type_name, Each... each) noexcept {
+  return {type_name, {each...}};
+}
+
+/// Calls `use(field, member)` for each member that the struct's declaration names, skipped or not.
+template <class T, class Use>
+void for_each_field(T& object, [[maybe_unused]] Use use) {
+  static constexpr auto kFields = nestbuf_fields(Tag<std::remove_const_t<T>>());
+  std::apply([&]<class... Each>(Each... each) { (use(each, typename Each::Get()(object)), ...); },
+             kFields.each);
 }
 
 }  // namespace nestbuf::detail

@@ -58,6 +58,8 @@ class NESTBUF_API TensorSource {
 /// more than `kMaxRank` dims throw `LimitError`.
 class NESTBUF_API Tensor {
  public:
+  /// Has no elements: its dtype is float32 and its dims are `{0}`.
+  Tensor() : Tensor(static_cast<void*>(nullptr), DType::float32, {0}) {}
   /// Over raw memory. `strides` are in bytes, may be zero or negative, and default to row-major.
   Tensor(const void* data, DType dtype, Dims dims, Dims strides = {},
          std::shared_ptr<const void> owner = {});

@@ -1,8 +1,12 @@
+#include <pthread.h>
+
 #include <iterator>
 #include <list>
 #include <mutex>
+#include <new>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "cache/cache_key.hpp"
@@ -46,7 +50,16 @@ class ScratchLease {
 class FunctionCache::State {
  public:
   State(Compute compute, MemoizeOptions options)
-      : compute_(std::move(compute)), options_(std::move(options)) {}
+      : compute_(std::move(compute)), options_(std::move(options)) {
+    const std::scoped_lock lock(all().mutex);
+    all().states.insert(this);
+  }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    const std::scoped_lock lock(all().mutex);
+    all().states.erase(this);
+  }
 
   Result get(Object args) {
     Claim claim(*this);
@@ -82,6 +95,41 @@ class FunctionCache::State {
     Result result;
   };
   using Entries = std::list<Entry>;
+
+  // Every cache of the process. A fork holds all their locks, and the child gives up on results
+  // that other threads were computing, as it does not have those threads.
+  struct All {
+    All() {
+      const int error =
+          ::pthread_atfork(before_fork, [] { after_fork(false); }, [] { after_fork(true); });
+      if (error != 0) throw std::bad_alloc();
+    }
+
+    std::mutex mutex;
+    std::unordered_set<State*> states;
+  };
+
+  static All& all() {
+    static All& everything = *new All;  // Never destroyed, as a cache may be static too.
+    return everything;
+  }
+
+  static void before_fork() {
+    all().mutex.lock();
+    for (State* const state : all().states) state->mutex_.lock();
+    Pending::before_fork();
+  }
+
+  static void after_fork(bool in_child) {
+    Pending::after_fork(in_child);
+    for (State* const state : all().states) {
+      if (in_child) {
+        std::erase_if(state->pending_, [](auto& entry) { return !entry.second->survives_fork(); });
+      }
+      state->mutex_.unlock();
+    }
+    all().mutex.unlock();
+  }
 
   // The duty to compute a key. However it ends, those who wait for it are woken.
   struct Claim {

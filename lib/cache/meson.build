@@ -7,5 +7,6 @@ layers += static_library(
   'pending.cpp',
   'signature.cpp',
   'specs.cpp',
+  'unshare.cpp',
   kwargs: layer_defaults,
 )

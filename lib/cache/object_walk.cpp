@@ -7,7 +7,9 @@
 
 #include "core/census.hpp"
 #include "core/describe.hpp"
+#include "core/text.hpp"
 #include "nestbuf/detail/descriptor_builder.hpp"
+#include "nestbuf/detail/unshare.hpp"
 #include "nestbuf/limits.hpp"
 
 namespace nestbuf::detail {
@@ -92,7 +94,10 @@ class ObjectWalk {
     while (!guide_.visit(object, open_.size(), key) && object.adapter->form != Form::leaf) {
       const Form form = object.adapter->form;
       object.adapter->children(object.address, children_, scratch_);
-      if (form != Form::optional) {
+      if (object.is_copy || object.adapter->stands_for_child()) {
+        for (Child& child : std::span(children_).subspan(first)) child.object.is_copy = true;
+      }
+      if (form != Form::optional && !object.adapter->stands_for_child()) {
         form == Form::nest ? add_nest(object, first) : begin(*object.adapter, first);
         return;
       }
@@ -141,6 +146,7 @@ class StopAt final : public Guide {
 
   bool visit(Object& object, std::size_t /*depth*/, KeyView /*key*/) override {
     return object.adapter->type == type_ ||
+           (object.adapter->form == Form::converted && type_ != nullptr) ||
            (object.adapter->form == Form::numbers && numbers_ == Numbers::tensor);
   }
 
@@ -153,6 +159,13 @@ Value leaf_value(const ObjectLayout& layout, std::size_t index, Arena& scratch) 
   const Object leaf = layout.leaves[index];
   return with_path([&] { return leaf.adapter->value(leaf.address, scratch); },
                    [&] { return layout.structure.leaf_path(index); });
+}
+
+// `leaf`, with a contiguous copy in place of its tensor. A write to that would miss the object.
+Value read_only(Value leaf, const Tensor& copy, Arena& scratch) {
+  ValueAccess::repoint(
+      leaf, &scratch.make<Tensor>(copy.data(), copy.dtype(), copy.dims(), Dims(), copy.owner()));
+  return leaf;
 }
 
 }  // namespace
@@ -179,9 +192,33 @@ Nest<Value> borrow_object(Object root, Numbers numbers) {
   const ObjectLayout layout = lay_out(root, guide, scratch);
   return generate_nest<Value>(layout.structure, [&](std::size_t i) {
     Value value = leaf_value(layout, i, scratch);
-    if (!value.is_tensor() || value.as_tensor().size() == 0) ValueAccess::mark_borrowed_copy(value);
+    const bool is_copy = layout.leaves[i].is_copy;
+    if (is_copy && value.is_tensor() && !value.as_tensor().owner()) {  // It may lie in `scratch`.
+      value = read_only(value, value.as_tensor().clone(), scratch);
+    }
+    if (is_copy || !value.is_tensor() || value.as_tensor().size() == 0) {
+      ValueAccess::mark_borrowed_copy(value);
+    }
     return value;
   });
+}
+
+Nest<Value> snapshot_object(Object root) {
+  const Nest<Value> live = borrow_object(root, Numbers::tensor);
+  Arena scratch;
+  TensorCopier copier;
+  return generate_nest<Value>(live, [&](std::size_t i) {
+    Value value = live.leaves()[i];
+    if (value.is_tensor()) value = read_only(value, copier.copy(value.as_tensor()), scratch);
+    ValueAccess::mark_borrowed_copy(value);
+    return value;
+  });
+}
+
+Value chars_value(std::string_view chars) noexcept {
+  chars = chars.substr(0, chars.find_last_not_of('\0') + 1);
+  const bool is_text = chars.find('\0') == std::string_view::npos && is_utf8(chars);
+  return is_text ? Value(chars) : Value::bytes(chars);
 }
 
 Nest<void*> find_objects(Object root, const char* type, bool writable, Numbers numbers) {
@@ -189,7 +226,11 @@ Nest<void*> find_objects(Object root, const char* type, bool writable, Numbers n
   StopAt guide(numbers, type);
   const ObjectLayout layout = lay_out(root, guide, scratch);
   return generate_nest<void*>(layout.structure, [&](std::size_t i) {
-    const auto [address, adapter] = layout.leaves[i];
+    const auto [address, adapter, is_copy] = layout.leaves[i];
+    if (adapter->type == type && is_copy) {
+      throw UsageError("no pointer can refer to a bit-field or to a member of a packed struct",
+                       layout.structure.leaf_path(i));
+    }
     return adapter->type == type && (adapter->writable || !writable) ? address : nullptr;
   });
 }

@@ -34,6 +34,18 @@ void Pending::finish(std::shared_ptr<const void> result) noexcept {
   finished_.notify_all();
 }
 
+bool Pending::survives_fork() noexcept {
+  std::construct_at(&finished_);  // Destroying the old one would wait for threads that are gone.
+  return owner_ == std::this_thread::get_id();
+}
+
+void Pending::before_fork() noexcept { waiters_mutex.lock(); }
+
+void Pending::after_fork(bool in_child) noexcept {
+  if (in_child) first_waiter = nullptr;
+  waiters_mutex.unlock();
+}
+
 std::shared_ptr<const void> Pending::wait() const {
   std::unique_lock lock(waiters_mutex);
   Waiter self = {std::this_thread::get_id(), this, first_waiter};

@@ -16,6 +16,14 @@ class Pending {
   /// computing thread is the caller, or is itself waiting for the caller, through any caches.
   [[nodiscard]] std::shared_ptr<const void> wait() const;
 
+  /// In the child of a fork: forgets the threads that waited, and returns whether the computing
+  /// thread lives on.
+  [[nodiscard]] bool survives_fork() noexcept;
+
+  /// A fork must come between these two calls, so that no other thread is midway through a change.
+  static void before_fork() noexcept;
+  static void after_fork(bool in_child) noexcept;
+
  private:
   std::thread::id owner_ = std::this_thread::get_id();
   // One mutex guards these in every object, so that a waiter sees all the waits at one moment.

@@ -1,7 +1,9 @@
 #include "nestbuf/restore.hpp"
 
 #include <algorithm>
+#include <exception>
 #include <map>
+#include <new>
 #include <optional>
 #include <ranges>
 #include <utility>
@@ -9,6 +11,7 @@
 
 #include "cache/object_walk.hpp"
 #include "core/describe.hpp"
+#include "core/text.hpp"
 #include "restore/copy_budget.hpp"
 #include "restore/plan.hpp"
 #include "restore/rename.hpp"
@@ -64,11 +67,31 @@ class ObjectTemplate final : public Guide {
     }
   }
 
+  /// Makes each object that is restored through a copy of its state, such as a type with a
+  /// `Conversion`. One that refuses its state is an error even where mismatches are allowed.
+  void finish_drafts(RestoreReport& report, const RestoreOptions& options) {
+    if (!report.ok) return;
+    const RestoreOptions within = {.allow_missing = options.allow_missing,
+                                   .allow_unexpected = options.allow_unexpected,
+                                   .allow_mismatched = options.allow_mismatched,
+                                   .cast = options.cast,
+                                   .threads = options.threads};
+    const std::size_t allowed = report.mismatched.size();
+    for (StandIn& stand_in : staged_) {
+      if (stand_in.address == nullptr && !stand_in.original.is_copy)
+        finish(stand_in, within, report);
+    }
+    report.ok = report.mismatched.size() == allowed;
+    if (report.ok || options.dry_run) return;
+    throw restore_error(report, {.allow_missing = true, .allow_unexpected = true});
+  }
+
   void commit(const RestorePlan& plan) {
     // First, while the template's values can still be read.
     const Nest<Value> merged = rebuilt_.empty() ? Nest<Value>() : merge(plan, view());
     for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-      const auto [address, adapter] = layout_.leaves[i];
+      void* const address = layout_.leaves[i].address;
+      const Adapter* const adapter = layout_.leaves[i].adapter;
       const Step& step = plan.steps[i];
       if (step.action != Step::Action::replace) continue;
       if (adapter->accepts(step.value)) {
@@ -81,8 +104,9 @@ class ObjectTemplate final : public Guide {
     }
     for (const auto& [path, nest] : rebuilt_) *nest = Nest<Value>(merged.at(path));
     for (std::size_t i = staged_.size(); i-- > 0;) {  // Children before their parents.
-      const auto [address, adapter] = staged_[i].original;
-      adapter->commit(address, staged_[i].address);
+      const StandIn& stand_in = staged_[i];
+      if (stand_in.address == nullptr) continue;
+      stand_in.original.adapter->commit(stand_in.original.address, stand_in.address);
     }
   }
 
@@ -94,10 +118,32 @@ class ObjectTemplate final : public Guide {
 
   struct StandIn {
     Object original;
-    void* address;
+    void* address;  // For an object that stands for its child, null until `finish_drafts`.
     Path path;
-    std::size_t saved_leaves;
+    const View<const Value>* saved;
   };
+
+  // The draft in the template only serves to match. This one is restored before any other write.
+  void finish(StandIn& stand_in, const RestoreOptions& options, RestoreReport& report) {
+    const Object original = stand_in.original;
+    const Object draft = original.adapter->draft(original.address, scratch_);
+    try {
+      detail::restore(Nest<Value>(*stand_in.saved), draft, options);
+    } catch (const RestoreError& error) {
+      for (auto [path, reason] : error.report().mismatched) {
+        path.insert(path.begin(), stand_in.path.begin(), stand_in.path.end());
+        report.mismatched.push_back({std::move(path), std::move(reason)});
+      }
+      return;
+    }
+    try {
+      stand_in.address = original.adapter->finish(original.address, draft.address, scratch_);
+    } catch (const std::bad_alloc&) {
+      throw;
+    } catch (const std::exception& error) {
+      report.mismatched.push_back({stand_in.path, printable(error.what())});
+    }
+  }
 
   Value target_of(Object leaf) {
     const Value target = leaf.adapter->target(leaf.address, scratch_);
@@ -110,7 +156,7 @@ class ObjectTemplate final : public Guide {
   [[nodiscard]] bool is_unused(const StandIn& stand_in, const RestorePlan& plan) const {
     const auto [structure, first_leaf] = locate(layout_.structure, stand_in.path);
     const auto steps = std::span(plan.steps).subspan(first_leaf, structure.leaf_count());
-    if (steps.empty() && stand_in.saved_leaves == 0) return false;
+    if (steps.empty() && stand_in.saved->leaf_count() == 0) return false;
     const auto is_kept = [](const Step& step) { return step.action == Step::Action::keep; };
     if (!std::ranges::all_of(steps, is_kept)) return false;
     const auto nest = rebuilt_.lower_bound(stand_in.path);
@@ -124,14 +170,23 @@ class ObjectTemplate final : public Guide {
   bool visit(Object& object, std::size_t depth, KeyView key) override {
     enter(depth, key);
     const Level& level = levels_.back();
+    while (level.saved && object.adapter->stands_for_child() && object.adapter->writable) {
+      staged_.push_back({object, nullptr, path(), &scratch_.make<View<const Value>>(*level.saved)});
+      object = object.adapter->draft(object.address, scratch_);
+      object.is_copy = true;
+    }
+    if (level.saved && level.saved->is_leaf()) {
+      object.adapter = object.adapter->facing(level.saved->value().kind());
+    }
     if (void* const stand_in =
             level.saved ? object.adapter->stage(object.address, *level.saved, scratch_) : nullptr) {
       if (level.saved->is_leaf()) copies_.count(level.saved->value(), [&] { return path(); });
-      staged_.push_back({object, stand_in, path(), level.saved->leaf_count()});
+      staged_.push_back(
+          {object, stand_in, path(), &scratch_.make<View<const Value>>(*level.saved)});
       object.address = stand_in;
       const bool is_null = level.saved->is_leaf() && level.saved->value().is_null();
       const Path& here = staged_.back().path;
-      if (around(filled_, here) == nullptr) filled_.emplace(here, !is_null);
+      if (!object.is_copy && around(filled_, here) == nullptr) filled_.emplace(here, !is_null);
     }
     if (Nest<Value>* const nest = object.adapter->as_nest(object.address)) {
       nests_.emplace(path(), nest);
@@ -213,6 +268,7 @@ RestoreReport restore(const RestoreSource& source, Object state, const RestoreOp
     RestorePlan plan = plan_restore(saved, like.view(), options, like.abilities());
     like.drop_unused_stand_ins(plan);
     like.report_fills(plan.report);
+    like.finish_drafts(plan.report, options);
     carry_out(plan, like.view(), options);
     if (!options.dry_run) like.commit(plan);
     return std::move(plan.report);

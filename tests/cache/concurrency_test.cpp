@@ -1,4 +1,6 @@
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
@@ -88,6 +90,36 @@ TEST(MemoizeThreads, StaysRightThroughEvictionRecursionAndClearing) {
       if (random.one_in(50)) sum_to.clear();
     }
   });
+}
+
+TEST(Concurrency, TheChildOfAForkComputesWhatAnotherThreadHadBegun) {
+  const pid_t parent = ::getpid();
+  std::latch entered(1);
+  std::latch forked(1);
+  const auto f = memoize([&](int x) {
+    if (x == 1 && ::getpid() == parent) {
+      entered.count_down();
+      forked.wait();
+    }
+    return x + 1;
+  });
+  const std::jthread computing([&] { f(1); });
+  entered.wait();
+  const std::jthread waiting([&] { f(1); });
+  const std::jthread locking([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) static_cast<void>(f.info());
+  });
+  for (int round = 0; round < 10; ++round) {
+    const pid_t child = ::fork();
+    if (child == 0) {
+      ::alarm(20);
+      ::_exit(f(1));
+    }
+    int status = 0;
+    ::waitpid(child, &status, 0);
+    EXPECT_EQ(WEXITSTATUS(status), 2);
+  }
+  forked.count_down();
 }
 
 }  // namespace

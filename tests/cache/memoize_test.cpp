@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 #include <unordered_map>
+#include <variant>
 #include <vector>
 
 #include "nestbuf/literal.hpp"
@@ -60,6 +61,42 @@ TEST(Memoize, TakesGenericAndMoveOnlyFunctionsAndResults) {
       [held = std::make_unique<int>(7)] { return std::make_unique<int>(*held); });
   EXPECT_EQ(**boxed.share(), 7);
   EXPECT_EQ(boxed.share(), boxed.share());
+}
+
+struct Outputs {
+  std::vector<Tensor> tied;
+  std::variant<int, Nest<>> nest;
+  std::shared_ptr<int> kernel;
+};
+NESTBUF_STRUCT(Outputs, tied, nest, kernel);
+
+TEST(Memoize, AHitIsTheCallersOwn) {
+  const auto f = memoize([](int) {
+    const Tensor zero = Tensor::zeros(DType::float32, {1});
+    return Outputs{{zero, zero}, list({zero, 1}), std::make_shared<int>()};
+  });
+  for (int call = 0; call < 3; ++call) {
+    Outputs outputs = f(2);
+    auto& nest = std::get<Nest<>>(outputs.nest);
+    EXPECT_EQ(nest, list({Tensor::zeros(DType::float32, {1}), 1}));
+    outputs.tied[0].values<float>()[0] = 5;
+    nest.leaves()[1] = 7;
+    EXPECT_TRUE(outputs.tied[1].is_same(outputs.tied[0]));
+    EXPECT_EQ(outputs.kernel, f.share(2)->kernel);
+  }
+  EXPECT_EQ(f.info().misses, 1);
+}
+
+TEST(Memoize, AResultMayViewAnArgument) {
+  const auto head =
+      memoize([](const std::vector<float>& x) { return Tensor(std::span(x).first(1), {1}); });
+  std::vector<float> x = {1, 2};
+  head(x);
+  x[0] = 9;
+  EXPECT_EQ(head({1, 2}).values<const float>()[0], 1);
+  EXPECT_EQ(head.share({1, 2})->values<const float>()[0], 1);
+  EXPECT_EQ(head.info().misses, 1);
+  EXPECT_THROW(memoize([](const std::string& text) { return Value(text); })("a"), UsageError);
 }
 
 TEST(Memoize, EvictsTheLeastRecentlyUsed) {

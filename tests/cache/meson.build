@@ -12,6 +12,7 @@ test(
     files('misuse.cpp'),
     cpp.cmd_array(),
     '-std=c++20',
+    cpp.get_supported_arguments('-ferror-limit=0'),
     '-I' + meson.project_source_root() / 'include',
   ],
   timeout: 120,

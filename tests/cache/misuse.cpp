@@ -3,6 +3,7 @@
 
 #ifdef NESTBUF_MISUSE
 
+#include <any>
 #include <map>
 #include <optional>
 #include <set>
@@ -31,6 +32,33 @@ struct Linked {
 };
 NESTBUF_STRUCT(Linked, pointer);
 
+struct Labelled : std::map<int, int> {
+  int label;
+};
+struct Convertible {
+  operator std::string_view() const;
+  int lost;
+};
+struct Output {
+  int count;
+  std::vector<nestbuf::Tensor> tensors;
+};
+
+struct Empty {};
+struct NoDefault {
+  explicit NoDefault(int);
+};
+template <class Lost, int kLength = 2>
+struct Forgets : Empty {
+  int kept[kLength];
+  Lost lost;
+  friend NESTBUF_STRUCT(Forgets, kept);
+};
+struct ForgetsItsBase : Base {
+  int kept;
+};
+NESTBUF_STRUCT(ForgetsItsBase, kept);
+
 template <class T>
 T& some();
 
@@ -47,6 +75,28 @@ void misuse() {
   nestbuf::save("file", some<std::set<int>>());
   // error: nestbuf: this type is not supported
   nestbuf::save("file", some<Name>());
+  // error: nestbuf: this type is not supported
+  nestbuf::save("file", some<Labelled>());
+  // error: nestbuf: this type is not supported
+  nestbuf::save("file", some<Convertible>());
+  // error: nestbuf: NESTBUF_STRUCT leaves out a member
+  nestbuf::save("file", some<Forgets<float>>());
+  // error: nestbuf: NESTBUF_STRUCT leaves out a member
+  nestbuf::save("file", some<Forgets<Base[2]>>());
+  // error: nestbuf: NESTBUF_STRUCT leaves out a member
+  nestbuf::save("file", some<Forgets<std::any>>());
+  // error: nestbuf: NESTBUF_STRUCT leaves out a member
+  nestbuf::save("file", some<Forgets<NoDefault>>());
+  // error: nestbuf: NESTBUF_STRUCT leaves out a member
+  nestbuf::save("file", some<Forgets<int&>>());
+  // error: nestbuf: NESTBUF_STRUCT leaves out a member
+  nestbuf::save("file", some<Forgets<std::optional<int>>>());
+  // error: nestbuf: NESTBUF_STRUCT leaves out a member
+  nestbuf::save("file", some<Forgets<std::string, 1000>>());
+  // error: nestbuf: NESTBUF_STRUCT leaves out a member
+  nestbuf::save("file", some<Forgets<nestbuf::Tensor>>());
+  // error: nestbuf: NESTBUF_STRUCT leaves out a member
+  nestbuf::save("file", some<ForgetsItsBase>());
   // error: nestbuf: the items of a std::vector<bool> have no address
   nestbuf::save("file", some<std::vector<bool>>());
   // error: nestbuf: a map's key must be
@@ -55,8 +105,6 @@ void misuse() {
   nestbuf::save("file", some<std::optional<std::optional<int>>>());
   // error: nestbuf: this nest's leaves are not
   nestbuf::save("file", some<std::vector<nestbuf::Nest<long*>>>());
-  // error: deleted function
-  (void)nestbuf::borrow(Base());
   // error: deleted function
   (void)nestbuf::flatten<int>(Base());
   // error: nestbuf: the object is const
@@ -69,6 +117,10 @@ void misuse() {
   (void)nestbuf::memoize([](int) {});
   // error: nestbuf: a cached function must take its arguments by value or const reference
   (void)nestbuf::memoize([](int& x) { return x; });
+  // error: nestbuf: this result cannot be copied
+  nestbuf::memoize([] { return Output(); })();
+  // error: nestbuf: this result cannot be copied
+  nestbuf::memoize([](std::string_view text) { return text; })("");
   // error: nestbuf: name the signature of a generic function
   (void)nestbuf::memoize([](auto x) { return x; });
 }

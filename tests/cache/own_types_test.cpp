@@ -47,7 +47,7 @@ struct Block {
   Activation activation = Activation::relu;
   int scratch = 0;
 };
-NESTBUF_STRUCT(Block, weight, gate, activation);
+NESTBUF_STRUCT(Block, weight, gate, activation, NESTBUF_SKIP(scratch));
 
 struct Network {
   std::vector<Block> blocks = {{}, {.gate = Grid{1, 1, {3}}}};
@@ -115,12 +115,28 @@ TEST(OwnTypes, AHashTablesOrderNeverShows) {
 
 TEST(OwnTypes, TensorsPointIntoTheObject) {
   Network network;
-  const Nest<> nest = borrow(network);
-  const Tensor& weight = nest.at({"blocks", 1, "weight"}).value().as_tensor();
-  EXPECT_EQ(weight.values<float>().data(), network.blocks[1].weight.cells.data());
-  EXPECT_EQ(nest["sizes"].value().as_tensor().data(), network.sizes.data());
-  const Nest<> frozen = borrow(std::as_const(network));
-  EXPECT_FALSE(frozen["sizes"].value().as_tensor().is_writable());
+  borrow(network, [&](const Nest<>& nest) {
+    const Tensor& weight = nest.at({"blocks", 1, "weight"}).value().as_tensor();
+    EXPECT_EQ(weight.values<float>().data(), network.blocks[1].weight.cells.data());
+    EXPECT_EQ(nest["sizes"].value().as_tensor().data(), network.sizes.data());
+  });
+  borrow(std::as_const(network), [](const Nest<>& frozen) {
+    EXPECT_FALSE(frozen["sizes"].value().as_tensor().is_writable());
+  });
+}
+
+TEST(OwnTypes, ANestThatIsKeptHoldsOneMoment) {
+  Network network;
+  const Nest<> kept = borrow(network);
+  network.sizes[0] = 9;
+  network.note = {false, "later"};
+  network.blocks.clear();
+  EXPECT_EQ(dumps(kept), dumps(Network()));
+  EXPECT_FALSE(kept["sizes"].value().as_tensor().is_writable());
+
+  const Tensor tied = Tensor::zeros(DType::float32, {2});
+  const Nest<> twice = borrow(std::pair(tied, tied));
+  EXPECT_TRUE(twice[0].value().as_tensor().is_same(twice[1].value().as_tensor()));
 }
 
 TEST(OwnTypes, FlattenToReferences) {

@@ -3,6 +3,7 @@ suites += {
     files(
       'cast_test.cpp',
       'match_test.cpp',
+      'members_test.cpp',
       'object_test.cpp',
       'rename_test.cpp',
       'transfer_test.cpp',

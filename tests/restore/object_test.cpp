@@ -204,11 +204,11 @@ TEST(RestoreObject, TraitsCountAlikeInANestAndInAContainer) {
   EXPECT_EQ(structural_hash(list<Sheet>({sheets[0]})), structural_hash(sheets));
 }
 
-TEST(RestoreObject, ABorrowedNestIsRefusedAsItsScalarsAreCopies) {
+TEST(RestoreObject, ABorrowedNestIsRefusedAsItHoldsCopies) {
   std::pair<std::vector<float>, std::string> object = {{0}, std::string(300, 'x')};
   const Reader saved = stored(list({tuple({row({1}), "y"})}));
   auto state = list({borrow(object)});
-  EXPECT_THAT(error_of([&] { return restore(saved, state); }), AllOf(IsAt("0/1"), Says("borrow")));
+  EXPECT_THAT(error_of([&] { return restore(saved, state); }), AllOf(IsAt("0/0"), Says("borrow")));
   EXPECT_EQ(object.first[0], 0);
   EXPECT_EQ(load_like(saved, state).state, saved.load());
 }

@@ -3,6 +3,7 @@
 // The adapter of each supported type. `T` may be const, and then nothing can be restored into it.
 // `Extra` is one more type to allow as a leaf, or `AnyLeaf` to allow all.
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <functional>
@@ -16,28 +17,14 @@
 #include <typeinfo>
 #include <utility>
 
+#include "nestbuf/detail/aggregates.hpp"
+#include "nestbuf/detail/indirect_adapters.hpp"
 #include "nestbuf/detail/object.hpp"
 #include "nestbuf/detail/object_traits.hpp"
+#include "nestbuf/detail/typed_adapter.hpp"
 #include "nestbuf/error.hpp"
 
 namespace nestbuf::detail {
-
-struct AnyLeaf;
-
-template <class Extra = void, class T>
-Object object_of(T& object);
-
-template <class T>
-class TypedAdapter : public Adapter {
- protected:
-  using Plain = std::remove_const_t<T>;
-  static constexpr bool kWritable = !std::is_const_v<T>;
-
-  constexpr explicit TypedAdapter(Form its_form, std::string_view name = {}) noexcept
-      : Adapter(its_form, &kTypeTag<Plain>, kWritable, name) {}
-  ~TypedAdapter() = default;
-  static T& get(void* self) noexcept { return *static_cast<T*>(self); }
-};
 
 template <class T>
 class LeafAdapter final : public TypedAdapter<T> {
@@ -57,10 +44,7 @@ class LeafAdapter final : public TypedAdapter<T> {
       return Value(scratch.make<Seen>(LeafTraits<Plain>::view(get(self))));
     } else if constexpr (std::is_enum_v<T>) {
       return enum_number(get(self));
-    } else if constexpr (std::is_array_v<T>) {  // Of `char`, and perhaps full.
-      const std::string_view text(get(self), std::extent_v<T>);
-      return text.substr(0, text.find('\0'));
-    } else if constexpr (ValueLike<T>) {
+    } else if constexpr (LeafLike<T>) {
       return Value(get(self));
     } else {
       return Value::unknown();
@@ -111,6 +95,41 @@ class LeafAdapter final : public TypedAdapter<T> {
 
   void commit(void* self, void* staged) const override {
     if constexpr (kCanMake) get(self) = std::move(get(staged));
+  }
+};
+
+/// An array of `char`. It is restored from a string or from bytes, and `kSaved` tells which.
+template <class T, ValueKind kSaved = ValueKind::string>
+class CharsAdapter final : public TypedAdapter<T> {
+  using TypedAdapter<T>::get;
+
+ public:
+  constexpr CharsAdapter() noexcept : TypedAdapter<T>(Form::leaf) {}
+
+  Value value(void* self, Arena& /*scratch*/) const override {
+    return chars_value({get(self), std::extent_v<T>});
+  }
+
+  [[nodiscard]] const Adapter* facing(ValueKind saved) const override {
+    if (saved == ValueKind::bytes) return &kAdapter<CharsAdapter<T, ValueKind::bytes>>;
+    return this;
+  }
+
+  Value target(void* self, Arena& scratch) const override {
+    const std::string_view chars = value(self, scratch).scalar_bytes();
+    return kSaved == ValueKind::bytes ? Value::bytes(chars) : Value(chars);
+  }
+
+  [[nodiscard]] bool accepts(const Value& value) const override {
+    return this->writable && value.kind() == kSaved &&
+           value.scalar_bytes().size() <= std::extent_v<T>;
+  }
+
+  void assign(void* self, const Value& value) const override {
+    if constexpr (!std::is_const_v<T>) {
+      const std::string chars(value.scalar_bytes());  // It may view this very array.
+      std::fill(std::ranges::copy(chars, get(self)).out, std::end(get(self)), '\0');
+    }
   }
 };
 
@@ -171,6 +190,16 @@ class MapAdapter final : public TypedAdapter<T> {
     map.try_emplace(std::move(key), Blank<Item>::make());
   };
 
+  static auto empty_like(const T& map) {
+    if constexpr (requires { T(map.key_comp()); }) {
+      return T(map.key_comp());
+    } else if constexpr (requires { T(0, map.hash_function(), map.key_eq()); }) {
+      return T(0, map.hash_function(), map.key_eq());
+    } else {
+      return T();
+    }
+  }
+
  public:
   constexpr MapAdapter() noexcept
       : TypedAdapter<T>(requires { typename T::key_compare; } ? Form::dict : Form::unordered_dict) {
@@ -185,7 +214,8 @@ class MapAdapter final : public TypedAdapter<T> {
   void* stage(void* self, View<const Value> saved, Arena& scratch) const override {
     if constexpr (kCanGrow) {
       if (!get(self).empty()) return nullptr;
-      T& staged = scratch.make<T>();
+      // Keys that the map cannot hold, or cannot tell apart, are then reported as unexpected.
+      T& staged = scratch.make<T>(empty_like(get(self)));
       for (std::size_t i = 0; i < saved.size(); ++i) {
         std::optional<K> key = from_key<K>(saved.key(i));
         if (key) staged.try_emplace(std::move(*key), Blank<Item>::make());
@@ -242,17 +272,17 @@ template <class T, class Extra>
 class ItemsAdapter final : public TypedAdapter<T> {
   using Plain = std::remove_const_t<T>;
 
-  static constexpr auto fields() noexcept {
+  static constexpr std::string_view name() noexcept {
     if constexpr (DeclaredStruct<Plain>) {
-      return nestbuf_fields(Tag<Plain>());
+      return nestbuf_fields(Tag<Plain>()).type_name;
     } else {
-      return make_fields(0, "");
+      return {};
     }
   }
 
  public:
   constexpr ItemsAdapter() noexcept
-      : TypedAdapter<T>(DeclaredStruct<Plain> ? Form::record : Form::tuple, fields().type_name) {}
+      : TypedAdapter<T>(DeclaredStruct<Plain> ? Form::record : Form::tuple, name()) {}
 
   void children(void* self, Children& out, Arena& /*scratch*/) const override {
 #ifdef __cpp_rtti
@@ -262,11 +292,19 @@ class ItemsAdapter final : public TypedAdapter<T> {
       }
     }
 #endif
-    std::size_t at = out.size();
-    std::apply([&](auto&... items) { (out.push_back({{}, object_of<Extra>(items)}), ...); },
-               tie_items(this->get(self)));
-    static constexpr auto kNames = fields().names;
-    for (const std::string_view name : kNames) out[at++].key = name;
+    if constexpr (DeclaredStruct<Plain>) {
+      check_all_members_named<Plain>(nestbuf_fields(Tag<Plain>()));
+      for_each_field(this->get(self), [&]<class Field, class Got>([[maybe_unused]] Field field,
+                                                                  [[maybe_unused]] Got&& member) {
+        if constexpr (Field::kKept) {
+          out.push_back(
+              {field.name, member_object<Extra, T, Field>(self, std::forward<Got>(member))});
+        }
+      });
+    } else {
+      std::apply([&](auto&... items) { (out.push_back({{}, object_of<Extra>(items)}), ...); },
+                 this->get(self));
+    }
   }
 };
 
@@ -282,7 +320,13 @@ class NestAdapter final : public TypedAdapter<T> {
                       std::same_as<Extra, typename T::Leaf>,
                   "nestbuf: this nest's leaves are not scalars, strings or tensors: specialize "
                   "nestbuf::LeafTraits");
-    for (auto& leaf : this->get(self).leaves()) out.push_back({{}, object_of<AnyLeaf>(leaf)});
+    for (auto& leaf : this->get(self).leaves()) {
+      using Leaf = std::remove_reference_t<decltype(leaf)>;
+      Object object = object_of<AnyLeaf>(leaf);
+      // It stays a leaf even if its type also has fields or a conversion.
+      if constexpr (LeafLike<Leaf>) object.adapter = &kAdapter<LeafAdapter<Leaf>>;
+      out.push_back({{}, object});
+    }
   }
 
   Nest<Value>* as_nest(void* self) const override {
@@ -290,16 +334,17 @@ class NestAdapter final : public TypedAdapter<T> {
   }
 };
 
-template <class A>
-inline constexpr A kAdapter{};
-
 template <class T, class Extra>
 const Adapter* adapter_of() {
   using Plain = std::remove_const_t<T>;
   if constexpr (NestLike<T>) {
     return &kAdapter<NestAdapter<T, Extra>>;
+  } else if constexpr (HasConversion<T>) {
+    return &kAdapter<ConvertedAdapter<T, Extra>>;
   } else if constexpr (DeclaredStruct<Plain>) {
     return &kAdapter<ItemsAdapter<T, Extra>>;
+  } else if constexpr (std::same_as<std::remove_extent_t<Plain>, char> && std::extent_v<T> > 0) {
+    return &kAdapter<CharsAdapter<T>>;
   } else if constexpr (LeafLike<T>) {
     return &kAdapter<LeafAdapter<T>>;
   } else if constexpr (kIsInstance<Plain, std::optional>) {
@@ -321,7 +366,7 @@ const Adapter* adapter_of() {
                   "std::vector<std::uint8_t> or std::deque<bool>");
     static_assert(kAllowed || kIsBits,
                   "nestbuf: this type is not supported: declare a struct with NESTBUF_STRUCT, or "
-                  "make it a leaf with nestbuf::LeafTraits");
+                  "specialize nestbuf::LeafTraits or nestbuf::Conversion");
     return &kAdapter<LeafAdapter<T>>;
   }
 }

@@ -21,6 +21,7 @@ class Adapter;
 struct Object {
   void* address;  // Only a writable adapter writes through it.
   const Adapter* adapter;
+  bool is_copy = false;  // The walk made it, in its scratch arena.
 };
 
 struct Child {
@@ -42,8 +43,10 @@ enum class Form : std::uint8_t {
   dict,
   unordered_dict,
   record,
-  optional,  // Its child if it has one, and else a leaf.
-  nest,      // A `Nest` or `View`, whose children are its leaves.
+  converted,  // Stands for its one child, the state that a `Conversion` makes of it.
+  copied,     // Stands for its one child, a copy of a member that no reference can be bound to.
+  optional,   // Its child if it has one, and else a leaf.
+  nest,       // A `Nest` or `View`, whose children are its leaves.
 };
 
 /// What the library can do with the objects of one type. There is one constant of it per type.
@@ -75,8 +78,21 @@ class NESTBUF_API Adapter {
     return nullptr;
   }
   virtual void commit(void* /*self*/, void* /*staged*/) const {}
+  /// The adapter to restore a saved leaf of this kind through.
+  [[nodiscard]] virtual const Adapter* facing(ValueKind /*saved*/) const { return this; }
+  /// Of a writable object that stands for its child: such a child to restore into, which shares
+  /// nothing with `self`.
+  [[nodiscard]] virtual Object draft(void* /*self*/, Arena& /*scratch*/) const { return {}; }
+  /// From a restored `draft`, what `commit` later moves into `self`. Throws to refuse the draft.
+  [[nodiscard]] virtual void* finish(void* /*self*/, void* drafted, Arena& /*scratch*/) const {
+    return drafted;
+  }
   /// Null unless `self` is a writable `Nest<Value>`.
   [[nodiscard]] virtual Nest<Value>* as_nest(void* /*self*/) const { return nullptr; }
+
+  [[nodiscard]] bool stands_for_child() const noexcept {
+    return form == Form::converted || form == Form::copied;
+  }
 
   Form form;
   const char* type;  // The `kTypeTag` of the type without its const.
@@ -95,6 +111,12 @@ enum class Numbers : std::uint8_t { tensor, list };
 
 /// `root` as a nest that shares its tensors' elements.
 [[nodiscard]] NESTBUF_API Nest<Value> borrow_object(Object root, Numbers numbers);
+
+/// `root` as a nest with read-only copies of its tensors.
+[[nodiscard]] NESTBUF_API Nest<Value> snapshot_object(Object root);
+
+/// A `char` array less the zeros at its end: a string if that is text, and else bytes.
+[[nodiscard]] NESTBUF_API Value chars_value(std::string_view chars) noexcept;
 
 /// The structure of `root`, with each object of the wanted type as a leaf. A leaf is the address of
 /// such an object, or null.

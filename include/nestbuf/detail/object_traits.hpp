@@ -9,15 +9,18 @@
 #include <deque>
 #include <functional>
 #include <list>
+#include <map>
 #include <optional>
 #include <ranges>
 #include <span>
 #include <string>
 #include <tuple>
 #include <type_traits>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "nestbuf/conversion.hpp"
 #include "nestbuf/dtype.hpp"
 #include "nestbuf/key.hpp"
 #include "nestbuf/leaf.hpp"
@@ -35,22 +38,35 @@ inline constexpr bool kIsInstance<Template<Args...>, Template> = true;
 template <class T>
 concept Number = Element<T> && !std::same_as<T, char> && (!std::integral<T> || sizeof(T) <= 8);
 
-/// It would pass for its base, and lose what it adds.
-template <class T, class Base>
-concept Extends = std::derived_from<T, Base> && !std::same_as<const T, const Base>;
+/// Another class that makes a `Value`, being derived from one of these or convertible to one, would
+/// lose what it adds.
+template <class T>
+concept PlainValue =
+    ValueLike<T> && (!std::is_class_v<T> || std::same_as<T, Value> || std::same_as<T, Tensor> ||
+                     std::same_as<T, TensorSpec> || kIsInstance<T, std::basic_string> ||
+                     std::same_as<T, std::string_view> || kIsInstance<T, std::complex>);
 
 template <class T>
-concept LeafLike = HasLeafTraits<T> || std::is_enum_v<T> ||
-                   (ValueLike<T> && !Extends<T, std::string> && !Extends<T, Tensor>);
+concept LeafLike = HasLeafTraits<T> || std::is_enum_v<T> || PlainValue<std::remove_const_t<T>>;
 
 template <class T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
 
+template <class... Args>
+std::map<Args...> standard_map(const std::map<Args...>&);
+template <class... Args>
+std::unordered_map<Args...> standard_map(const std::unordered_map<Args...>&);
+
+/// Derived from a standard map, with members that files and cache keys would lose.
 template <class T>
-concept MapLike = std::ranges::forward_range<T> && requires(T& map, typename T::key_type key) {
-  typename T::mapped_type;
-  map.at(key);
-};
+concept ExtendsMap = sizeof(detail::standard_map(std::declval<T&>())) < sizeof(T);
+
+template <class T>
+concept MapLike =
+    std::ranges::forward_range<T> && !ExtendsMap<T> && requires(T& map, typename T::key_type key) {
+      typename T::mapped_type;
+      map.at(key);
+    };
 
 /// Known to be no more than its items. Another class with `begin` and `end`, a matrix say, may hold
 /// state that files and cache keys would lose.
@@ -147,16 +163,6 @@ std::optional<K> from_key(KeyView key) {
   return std::nullopt;
 }
 
-/// The items of a struct or tuple, as something that `std::apply` takes.
-template <class T>
-decltype(auto) tie_items(T& object) {
-  if constexpr (DeclaredStruct<std::remove_const_t<T>>) {
-    return nestbuf_fields(Tag<std::remove_const_t<T>>()).tie(object);
-  } else {
-    return (object);
-  }
-}
-
 /// `Blank<T>::make()`, where it exists, gives an object that a restore can fill.
 template <class T>
 struct Blank {};
@@ -169,30 +175,10 @@ struct Blank<T> {
   static T make() { return T(); }
 };
 
-template <>
-struct Blank<Tensor> {
-  static Tensor make() { return {static_cast<void*>(nullptr), DType::float32, {0}}; }
+template <HasConversion T>
+  requires(!std::default_initializable<T>) && HasBlank<StateOf<T>>
+struct Blank<T> {
+  static T make() { return Conversion<T>::from_state(Blank<StateOf<T>>::make()); }
 };
-
-template <class T, class Items, class Indices = std::make_index_sequence<std::tuple_size_v<Items>>>
-struct BlankItems;
-
-template <class T, class Items, std::size_t... kIndex>
-struct BlankItems<T, Items, std::index_sequence<kIndex...>> {
-  template <std::size_t kAt>
-  using Item = Blank<std::remove_cvref_t<std::tuple_element_t<kAt, Items>>>;
-
-  static T make()
-    requires requires { T{Item<kIndex>::make()...}; }
-  {
-    return T{Item<kIndex>::make()...};
-  }
-};
-
-// Aggregates and tuples that hold a `Tensor`, which has no default.
-template <class T>
-  requires(!std::default_initializable<T>) &&
-          (TupleLike<T> || (DeclaredStruct<T> && std::is_aggregate_v<T>))
-struct Blank<T> : BlankItems<T, std::remove_cvref_t<decltype(tie_items(std::declval<T&>()))>> {};
 
 }  // namespace nestbuf::detail
