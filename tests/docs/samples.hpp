@@ -5,7 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
-#include <chrono>
+#include <cmath>
 #include <filesystem>
 #include <functional>
 #include <iostream>
