@@ -4,18 +4,16 @@
 
 #include <benchmark/benchmark.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <unistd.h>
 
-#include <exception>
 #include <filesystem>
-#include <fstream>
 #include <system_error>
 
 #include "bare_xxh3.hpp"
 #include "core/parallel.hpp"
-#include "measure.hpp"
 #include "nestbuf/nestbuf.hpp"
+#include "peak_memory.hpp"
+#include "suite.hpp"
 #include "support/workloads.hpp"
 
 namespace nestbuf::bench {
@@ -24,7 +22,15 @@ namespace {
 namespace fs = std::filesystem;
 constexpr double kMiB = 1 << 20;
 
-std::string milliseconds(double seconds) { return fixed(seconds * 1e3, 1) + " ms"; }
+// A row for a ratio of two times that should be at most `limit`.
+void print_ratio(std::string_view measure, const Median& ours, const Median& theirs, double limit,
+                 const std::string& note = "") {
+  const double our_ms = ours.GetAdjustedRealTime() / 1e6;
+  const double their_ms = theirs.GetAdjustedRealTime() / 1e6;
+  print_row(measure, fixed(our_ms / their_ms, 2) + " of the time", "at most " + fixed(limit, 2),
+            fixed(our_ms, 1) + " ms and " + fixed(their_ms, 1) + " ms" + note,
+            our_ms <= limit * their_ms);
+}
 
 // A list of dicts of two leaves.
 Nest<float> nest_of(std::size_t leaves) {
@@ -35,9 +41,9 @@ Nest<float> nest_of(std::size_t leaves) {
 }
 
 void flatten_and_pack() {
-  constexpr int kCalls = 10'000'000;
-  const auto repeat = [](const Nest<float>* nest) {
-    for (int call = 0; call < kCalls; ++call) {
+  // One copy of the loop serves both, so that its place in memory cannot favor either.
+  const auto loop = [](benchmark::State& state, const Nest<float>& held) {
+    for (const Nest<float>* nest = &held; [[maybe_unused]] auto run : state) {
       benchmark::DoNotOptimize(nest);
       auto leaves = flatten(*nest);
       benchmark::DoNotOptimize(leaves);
@@ -45,40 +51,38 @@ void flatten_and_pack() {
       benchmark::DoNotOptimize(view);
     }
   };
-  const auto small = nest_of(1000);
-  const auto large = nest_of(10'000'000);
-  // One copy of the loop serves both, so that its place in memory cannot favor either.
-  const std::function<void(const Nest<float>*)> loop = repeat;
-  const auto times = median_seconds(21, {[&] { loop(&large); }, [&] { loop(&small); }});
-  print_row(
-      "flatten + pack, 10 million / 1,000 leaves", fixed(times[0] / times[1], 2) + " of the time",
-      "the same time",
-      fixed(times[0] / kCalls * 1e9, 2) + " ns and " + fixed(times[1] / kCalls * 1e9, 2) + " ns");
+  benchmark::RegisterBenchmark("small", loop, nest_of(1000));
+  benchmark::RegisterBenchmark("large", loop, nest_of(10'000'000));
+  const auto medians = run_medians();
+  const double small = medians.at("small").GetAdjustedRealTime();
+  const double large = medians.at("large").GetAdjustedRealTime();
+  print_row("flatten + pack, 10 million / 1,000 leaves", fixed(large / small, 2) + " of the time",
+            "the same time", fixed(large, 2) + " ns and " + fixed(small, 2) + " ns");
 }
 
 void descriptor_size() {
   const std::size_t size = dump_descriptor(workloads::train()).size();
-  print_row("descriptor of train", std::to_string(size) + " B",
-            judged("at most 2 KB", size <= 2000), "serialized, with its checksum");
+  print_row("descriptor of train", std::to_string(size) + " B", "at most 2 KB",
+            "serialized, with its checksum", size <= 2000);
 }
 
 void hashing(const Nest<Value>& big, const fs::path& file) {
   const unsigned cores = detail::worker_count(0, UINT64_MAX);
-  const auto bare = [&] {
+  save(file, big);
+  add_timed("bare", [&] {
     detail::parallel_for(big.leaf_count(), cores, [&](std::size_t leaf, unsigned) {
       const Tensor& tensor = big.leaves()[leaf].as_tensor();
       benchmark::DoNotOptimize(bare_xxh3(tensor.data(), tensor.byte_size()));
     });
-  };
-  save(file, big);
-  const auto times = median_seconds(21, {bare,  //
-                                         [&] { benchmark::DoNotOptimize(structural_hash(big)); },
-                                         [&] { nestbuf::open(file).verify(); }});
-  const std::string peer = " and " + milliseconds(times[0]) + " (" + bare_xxh3_version() + ", " +
-                           std::to_string(cores) + " cores)";
-  print_ratio("hash big / bare XXH3", times[1], times[0], 1.25, milliseconds(times[1]) + peer);
-  print_ratio("open and verify cached big / bare XXH3", times[2], times[0], 1.25,
-              milliseconds(times[2]) + peer);
+  });
+  add_timed("hash", [&] { return structural_hash(big); });
+  add_timed("verify", [&] { nestbuf::open(file).verify(); });
+  const auto medians = run_medians();
+  const std::string peer =
+      std::string(" (") + bare_xxh3_version() + ", " + std::to_string(cores) + " cores)";
+  print_ratio("hash big / bare XXH3", medians.at("hash"), medians.at("bare"), 1.25, peer);
+  print_ratio("open and verify cached big / bare XXH3", medians.at("verify"), medians.at("bare"),
+              1.25, peer);
 }
 
 void write_and_sync(const fs::path& file, std::string_view bytes) {
@@ -95,41 +99,29 @@ void saving(const Nest<Value>& big, const fs::path& file) {
     const Tensor& tensor = leaf.as_tensor();
     payload.append(static_cast<const char*>(tensor.data()), tensor.byte_size());
   }
-  const auto start_clean = [&] {
+  const auto from_clean = [&](benchmark::State& state, bool ours) {
     fs::remove(file);
     write_and_sync(file, "");  // Commits the removal, which is no part of either's work.
+    for ([[maybe_unused]] auto run : state) ours ? save(file, big) : write_and_sync(file, payload);
   };
-  const auto times = median_seconds(
-      9, {[&] { save(file, big); }, [&] { write_and_sync(file, payload); }}, start_clean);
-  print_ratio("durable save of big / write + fsync", times[0], times[1], 1,
-              milliseconds(times[0]) + " and " + milliseconds(times[1]));
-}
-
-double status_mib(std::string_view field) {
-  std::ifstream status("/proc/self/status");
-  status.exceptions(std::ios::failbit);
-  for (std::string word; word != field;) status >> word;
-  double kib = 0;
-  status >> kib;
-  return kib / 1024;
+  benchmark::RegisterBenchmark("save", from_clean, true)->Iterations(1)->Repetitions(9);
+  benchmark::RegisterBenchmark("write", from_clean, false)->Iterations(1)->Repetitions(9);
+  const auto medians = run_medians();
+  print_ratio("durable save of big / write + fsync", medians.at("save"), medians.at("write"), 1);
 }
 
 void memory_of_saving(const std::string& name, const Nest<Value>& state, const fs::path& file) {
-  static_cast<void>(::malloc_trim(0));          // Else the save could reuse freed pages unseen.
-  std::ofstream("/proc/self/clear_refs") << 5;  // Resets the peak.
-  const double before = status_mib("VmRSS:");
-  save(file, state);
-  const double extra = status_mib("VmHWM:") - before;
+  const double extra = extra_memory([&] { save(file, state); }) / kMiB;
   auto overhead = static_cast<double>(fs::file_size(file));
   for (const Value& leaf : state.leaves()) {
     overhead -= static_cast<double>(leaf.as_tensor().byte_size());
   }
-  print_row("extra memory saving " + name, fixed(extra, 1) + " MiB",
-            judged("64 MiB + manifest", extra <= 64 + overhead / kMiB),
-            "manifest " + fixed(overhead / kMiB, 2) + " MiB");
+  print_row("extra memory saving " + name, fixed(extra, 1) + " MiB", "64 MiB + manifest",
+            "manifest " + fixed(overhead / kMiB, 2) + " MiB", extra <= 64 + overhead / kMiB);
 }
 
-void run(const fs::path& file) {
+void run(const std::string& folder) {
+  const fs::path file = fs::path(folder) / "core_bench.nestbuf";
   print_row("versions", "", "", "compiler " __VERSION__);
   flatten_and_pack();
   descriptor_size();
@@ -147,9 +139,6 @@ void run(const fs::path& file) {
 }  // namespace
 }  // namespace nestbuf::bench
 
-int main(int argc, char** argv) try {
-  nestbuf::bench::run(std::filesystem::path(argc > 1 ? argv[1] : ".") / "core_bench.nestbuf");
-} catch (const std::exception& error) {
-  std::cerr << "core_bench: " << error.what() << '\n';
-  return 1;
+int main(int argc, char** argv) {
+  return nestbuf::bench::run_suite(argc, argv, nestbuf::bench::run);
 }

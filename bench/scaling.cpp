@@ -1,13 +1,10 @@
 // Shows that cost is linear below the limits, and that input past them is refused quickly.
 // An argument picks the shapes whose name holds it.
 
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
-#include <chrono>
-#include <ctime>
 #include <fstream>
 #include <functional>
 #include <iostream>
@@ -16,8 +13,9 @@
 
 #include "command.hpp"
 #include "faults/oversized.hpp"
-#include "measure.hpp"
 #include "nestbuf/hash.hpp"
+#include "peak_memory.hpp"
+#include "suite.hpp"
 #include "support/temp_dir.hpp"
 #include "support/workloads.hpp"
 
@@ -38,31 +36,20 @@ struct Cost {
   double megabytes;  // The rise in peak resident memory.
 };
 
-double status_megabytes(std::string_view field) {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != field) continue;
-  double kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes * 1024 / 1e6;
-}
-
-// The run of median time. Each starts with no freed memory to reuse.
+// The medians of three runs.
 Cost measure(const std::function<void()>& work) {
-  std::array<Cost, 3> runs{};
-  for (Cost& run : runs) {
-    static_cast<void>(::malloc_trim(0));
-    std::ofstream("/proc/self/clear_refs") << "5";  // Resets the peak.
-    const double before = status_megabytes("VmRSS:");
-    const auto start = std::chrono::steady_clock::now();
-    const std::clock_t ticks = std::clock();
-    work();
-    const double seconds = static_cast<double>(std::clock() - ticks) / CLOCKS_PER_SEC;
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    run = {seconds, time.count(), status_megabytes("VmHWM:") - before};
-  }
-  std::ranges::sort(runs, {}, &Cost::seconds);
-  return runs[1];
+  const auto body = [&](benchmark::State& state) {
+    state.counters["bytes"] = bench::extra_memory([&] {
+      for ([[maybe_unused]] auto turn : state) work();
+    });
+  };
+  benchmark::RegisterBenchmark("work", body)
+      ->Iterations(1)
+      ->Repetitions(3)
+      ->MeasureProcessCPUTime();
+  const bench::Median median = bench::run_medians().at("work");
+  return {median.GetAdjustedCPUTime() / 1e9, median.GetAdjustedRealTime() / 1e9,
+          median.counters.at("bytes") / 1e6};
 }
 
 Nest<Value> scalars_by_key(const Numbers& numbers) {
@@ -154,9 +141,9 @@ void report_growth(const Shape& shape) {
               " ms), ";
   }
   bench::print_row(std::string("10 times the leaves, ") + shape.name,
-                   fixed(most_time, 0) + " times the time",
-                   bench::judged("linear", std::max(most_time, most_memory) <= kMaxGrowth),
-                   detail + "memory " + fixed(most_memory, 0));
+                   fixed(most_time, 0) + " times the time", "linear",
+                   detail + "memory " + fixed(most_memory, 0),
+                   std::max(most_time, most_memory) <= kMaxGrowth);
 }
 
 void report_refusal(const test::Oversized& input) {
@@ -176,20 +163,17 @@ void report_refusal(const test::Oversized& input) {
   });
   ::setrlimit(RLIMIT_AS, &limit);
   bench::print_row(std::string("refusal: ") + input.name, fixed(cost.wall_seconds * 1e3, 1) + " ms",
-                   bench::judged("1 s, 1 GiB", refused && cost.wall_seconds < 1),
-                   fixed(cost.megabytes, 0) + " MB");
+                   "1 s, 1 GiB", fixed(cost.megabytes, 0) + " MB",
+                   refused && cost.wall_seconds < 1);
+}
+
+void run(const std::string& picked) {
+  for (const auto& input : test::oversized_files()) report_refusal(input);
+  for (const Shape& shape : kShapes) {
+    if (std::string_view(shape.name).find(picked) != std::string_view::npos) report_growth(shape);
+  }
 }
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-  for (const auto& input : test::oversized_files()) report_refusal(input);
-  for (const Shape& shape : kShapes) {
-    if (argc == 1 || std::string_view(shape.name).find(argv[1]) != std::string_view::npos) {
-      report_growth(shape);
-    }
-  }
-} catch (const std::exception& error) {
-  std::cerr << "scaling: " << error.what() << '\n';
-  return 2;
-}
+int main(int argc, char** argv) { return bench::run_suite(argc, argv, run); }

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <benchmark/benchmark.h>
-
 #include <cstdint>
-#include <functional>
 #include <stdexcept>
 #include <string>
 
 #include "plan.hpp"
+#include "suite.hpp"
 
 namespace nestbuf::bench {
 
@@ -15,9 +13,6 @@ void enter_nestbuf();
 void enter_json();
 void enter_msgpack();
 void enter_flexbuffers();
-
-void add_benchmark(const std::string& job, const std::string& library,
-                   const std::function<void(benchmark::State&)>& body);
 
 /// For peers with no hash of their own: one multiplication for each key, leaf and container.
 [[nodiscard]] inline std::uint64_t combine(std::uint64_t hash, std::uint64_t word) {
@@ -55,14 +50,8 @@ void enter(const std::string& library) {
     throw std::logic_error(library + " gives a wrong result");
   }
 
-  const auto add = [&](const char* job, auto work) {
-    add_benchmark(job, library, [work](benchmark::State& state) {
-      for ([[maybe_unused]] auto run : state) {
-        auto result = work();
-        benchmark::DoNotOptimize(result);
-        benchmark::ClobberMemory();
-      }
-    });
+  const auto add = [&](const std::string& job, auto work) {
+    add_timed(job + ": " + library, work);
   };
   add("hash", [] { return L::hash(kTree); });
   add("equality", [] { return L::equal(kTree, kTwin); });
