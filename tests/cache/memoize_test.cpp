@@ -19,6 +19,24 @@
 #include "support/workloads.hpp"
 
 namespace nestbuf::test {
+
+template <bool kCanMake>
+struct SharedRow {
+  Tensor elements = Tensor::zeros(DType::float32, {1});
+};
+
+}  // namespace nestbuf::test
+
+template <bool kCanMake>
+struct nestbuf::LeafTraits<nestbuf::test::SharedRow<kCanMake>> {
+  static Tensor view(const auto& row) { return row.elements; }
+  static std::optional<test::SharedRow<kCanMake>> make(DType dtype, Dims dims) {
+    if (!kCanMake) return std::nullopt;
+    return test::SharedRow<kCanMake>{Tensor::zeros(dtype, dims)};
+  }
+};
+
+namespace nestbuf::test {
 namespace {
 
 using workloads::noise;
@@ -85,6 +103,15 @@ TEST(Memoize, AHitIsTheCallersOwn) {
     EXPECT_EQ(outputs.kernel, f.share(2)->kernel);
   }
   EXPECT_EQ(f.info().misses, 1);
+}
+
+TEST(Memoize, AHandleOfTheUsersIsRemadeOrRefused) {
+  const auto remade = memoize([] { return SharedRow<true>(); });
+  remade().elements.values<float>()[0] = 5;
+  EXPECT_EQ(remade().elements.values<float>()[0], 0);
+  const auto refused = memoize([] { return SharedRow<false>(); });
+  EXPECT_THROW(refused(), UsageError);
+  EXPECT_EQ(refused.share()->elements.size(), 1);
 }
 
 TEST(Memoize, AResultMayViewAnArgument) {

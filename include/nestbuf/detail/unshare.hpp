@@ -3,6 +3,8 @@
 // Copies of a `Tensor` or a `Nest` share their contents. This finds them in an object and gives
 // them contents of their own.
 
+#include <atomic>
+#include <concepts>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -17,6 +19,7 @@
 #include "nestbuf/detail/aggregates.hpp"
 #include "nestbuf/detail/export.hpp"
 #include "nestbuf/detail/object_traits.hpp"
+#include "nestbuf/error.hpp"
 #include "nestbuf/nest.hpp"
 
 namespace nestbuf::detail {
@@ -74,6 +77,38 @@ constexpr bool holds_handles() noexcept {
   }
 }
 
+template <class T>
+concept TensorLeaf = requires(T& leaf) {
+  { LeafTraits<T>::view(leaf) } -> std::convertible_to<Tensor>;
+} && std::copyable<T> && !DeclaredStruct<T>;
+
+/// For a class of the user's, which may be a handle whose copies share their elements.
+template <bool kStrict, TensorLeaf T>
+void unshare_leaf(T& leaf) {
+  static std::atomic<bool> copies_are_deep = false;  // Learned from the first that has elements.
+  if (copies_are_deep) return;
+  const Tensor elements = LeafTraits<T>::view(leaf);
+  if (elements.size() == 0 || !elements.is_writable()) return;
+  if (T copy = leaf; !elements.is_same(LeafTraits<T>::view(copy))) {
+    copies_are_deep = true;
+    return;
+  }
+  if constexpr (requires { LeafTraits<T>::make(elements.dtype(), Dims()); }) {
+    if (std::optional<T> made = LeafTraits<T>::make(elements.dtype(), Dims(elements.dims()))) {
+      if (const Tensor fresh = LeafTraits<T>::view(*made); fresh.is_contiguous()) {
+        elements.read(0, fresh.values<std::byte>());
+        leaf = std::move(*made);
+        return;
+      }
+    }
+  }
+  if (kStrict) {
+    throw UsageError(
+        "copies of the result share their elements: give its LeafTraits a `make` for contiguous "
+        "ones, or call share");
+  }
+}
+
 /// A part that has no copy of its own, such as what a pointer leads to, stays shared. With
 /// `kStrict`, a tensor or a view that would stay shared is a compile error.
 template <bool kStrict, class T>
@@ -97,6 +132,8 @@ void unshare(T& object, TensorCopier& copier) {
       object = T(std::as_const(object).view());
       for (auto& leaf : object.leaves()) visit(leaf);
     }
+  } else if constexpr (TensorLeaf<T>) {
+    unshare_leaf<kStrict>(object);
   } else if constexpr (DeclaredStruct<T>) {
     for_each_field(object, [&]<class Got>(auto /*field*/, [[maybe_unused]] Got&& member) {
       if constexpr (std::is_lvalue_reference_v<Got>) visit_member(member);
