@@ -5,7 +5,6 @@
 
 #include "checkpoint/file_kind.hpp"
 #include "exercise.hpp"
-#include "manager/folder.hpp"
 #include "manager/open.hpp"
 #include "mutate.hpp"
 #include "nestbuf/restructure.hpp"
@@ -60,17 +59,28 @@ std::vector<std::byte> with_changed_table(std::span<const std::byte> file, test:
   return nestbuf::dumps(replace_subtree(root, {name}, changed));
 }
 
-detail::FolderInput step_with(std::span<const std::byte> index) {
-  const auto list = [](const std::string&) { return std::vector<std::string>{detail::kIndexName}; };
-  const auto open = [index](const std::string& name) -> std::shared_ptr<const detail::Input> {
-    if (name == detail::kIndexName) return detail::memory_input(index);
-    for (std::size_t part = 0; part < kStepParts; ++part) {
-      if (name == detail::part_name(part)) return detail::memory_input(step_parts()[part]);
+// An index, and the same parts for every token.
+class OneStep final : public detail::Storage {
+ public:
+  explicit OneStep(std::span<const std::byte> index) : index_(index) {}
+
+  [[nodiscard]] std::vector<std::string> list(const std::string&) const override {
+    return {detail::kIndexName};
+  }
+  [[nodiscard]] std::shared_ptr<const detail::Input> open(const std::string& name) const override {
+    if (name == detail::kIndexName) return detail::memory_input(index_);
+    const auto token = detail::token_of_part(name);
+    for (std::size_t part = 0; token && part < kStepParts; ++part) {
+      if (name == detail::part_name(part, *token)) return detail::memory_input(step_parts()[part]);
     }
     return nullptr;
-  };
-  return {"step", list, open};
-}
+  }
+  bool write(const std::string&, const Fill&, Put, bool) override { std::abort(); }
+  void remove(const std::string&) override { std::abort(); }
+
+ private:
+  std::span<const std::byte> index_;
+};
 
 // Of each tensor, all but the first row.
 void check_boxes(const StepStore& step, const Nest<Value>& state) {
@@ -90,7 +100,7 @@ void check_boxes(const StepStore& step, const Nest<Value>& state) {
   }
 }
 
-void check_step(const detail::FolderInput& folder) {
+void check_step(const detail::Location& folder) {
   const auto lazy =
       attempt([&] { return detail::open_folder(folder, step_options(), OpenParts::when_needed); });
   if (!lazy) return;
@@ -107,7 +117,7 @@ void check_step(const detail::FolderInput& folder) {
   require(reader.mapped() == state, "mapped tensors read alike");
   check_boxes(**lazy, state);
   exercise(state, {.max_depth = kLimits.max_depth + 1,
-                   .max_leaves = kLimits.max_leaves + 6,
+                   .max_leaves = kLimits.max_leaves + 7,
                    .max_nodes = kLimits.max_nodes});
 }
 
@@ -131,6 +141,6 @@ std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::s
 }
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  fuzz::check_step(fuzz::step_with(std::as_bytes(std::span(data, size))));
+  fuzz::check_step({std::make_shared<fuzz::OneStep>(std::as_bytes(std::span(data, size))), ""});
   return 0;
 }

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "manager/shards.hpp"
+#include "manager/index.hpp"
 #include "nestbuf/builder.hpp"
 #include "nestbuf/literal.hpp"
 #include "support/random.hpp"
@@ -83,17 +83,15 @@ inline std::vector<std::byte> random_index(test::Random& random, const Nest<Valu
     index.parts.push_back(detail::manifest_digest(*detail::memory_input(part)));
   }
   const TensorSpec spec = {DType::int16, whole};
-  const Nest<Value> state = dict({{"a", spec},
-                                  {"b", spec},
-                                  {"c", TensorSpec{DType::int16, Numbers()}},
-                                  {"d", detail::without_tensors(rest)}});
-  std::vector<std::byte> file;
-  const auto put = [&](const std::string&, View<const Value> root, const SaveOptions& options) {
-    file = detail::dumps(root, options);
-    return Digest{};
-  };
-  detail::commit_step(put, state, {}, std::move(index), {.metadata = metadata});
-  return file;
+  index.state = dict({{"a", spec},
+                      {"b", spec},
+                      {"c", TensorSpec{DType::int16, Numbers()}},
+                      {"d", detail::without_tensors(rest)}});
+  index.token = random.below(2) * 0xABC;
+  index.metadata = metadata;
+  SaveOptions options;
+  const Nest<Value> root = detail::index_file(index, options);
+  return detail::dumps(root, options);
 }
 
 }  // namespace nestbuf::fuzz

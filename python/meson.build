@@ -30,6 +30,7 @@ py.extension_module(
   'src/checkpoint/save.cpp',
   'src/checkpoint/shards.cpp',
   'src/checkpoint/state.cpp',
+  'src/checkpoint/storage.cpp',
   'src/descriptor_methods.cpp',
   'src/descriptor_object.cpp',
   'src/dropins/bindings.cpp',

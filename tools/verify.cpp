@@ -1,7 +1,7 @@
 #include "core/text.hpp"
 #include "interop/elements.hpp"
 #include "interop/ties.hpp"
-#include "manager/folder.hpp"
+#include "manager/open.hpp"
 #include "nestbuf/error.hpp"
 #include "nestbuf/reader.hpp"
 #include "progress_bar.hpp"
@@ -61,8 +61,13 @@ Status verify_file(const std::string& file, const Source& source, const Console&
 std::vector<std::string> steps_or_self(const std::string& file) {
   std::vector<std::string> files;
   if (std::error_code ignored; std::filesystem::is_directory(file, ignored)) {
-    for (const std::uint64_t step : detail::list_steps(file)) {
-      files.push_back(std::filesystem::path(file) / detail::step_name(step));
+    const detail::Location run = detail::Location::local(file);
+    for (const std::uint64_t step : detail::steps_among(run.list())) {
+      const detail::StepFolder folder(run / detail::step_name(step));
+      const detail::StepState state = folder.state();
+      if (state != detail::StepState::absent && state != detail::StepState::saving) {
+        files.push_back(folder.location().path);
+      }
     }
   }
   return files.empty() ? std::vector{file} : files;
@@ -76,7 +81,9 @@ Status execute(const VerifyArguments& arguments, const Console& console) {
       try {
         return verify_file(each, arguments.source, console);
       } catch (const Error&) {
-        if (each == file || detail::is_present(each)) throw;
+        if (each == file ||
+            detail::StepFolder(detail::Location::local(each)).state() != detail::StepState::absent)
+          throw;
         return Status::fine;  // The run's writer has deleted the step.
       }
     });

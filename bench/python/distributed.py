@@ -141,15 +141,17 @@ def write_index(folder: Path, ranks: int) -> tuple[float, int]:
     state = {name: torch.zeros(1, 16) for name in names}
     dcp.save(state, storage_writer=(recorder := Recorder(folder / "one")), no_dist=True)
     part = recorder.written
-    (folder / "step").mkdir()
+    (stored,) = (folder / "one").glob("part-*")
+    writer = Writer(folder / "step")
+    token, _ = writer.prepare_global_plan([dcp.SavePlan([])])[0].storage_data
     results = []
     for rank in range(ranks):
-        os.link(folder / "one/part-00000.nestbuf", folder / f"step/part-{rank:05}.nestbuf")
+        os.link(stored, folder / f"step/part-{rank:05}-{token:016x}.nestbuf")
         rows = [(name, leaf, (rank, 0), dims) for name, leaf, _, dims in part.rows]
         results.append([WriteResult(MetadataIndex(""), 0, part._replace(rows=rows))])
     whole = dcp.TensorStorageMetadata(TensorProperties(), torch.Size([ranks, 16]), [])
     metadata = dcp.Metadata(dict.fromkeys(names, whole))
-    return cost_of(lambda: Writer(folder / "step").finish(metadata, results))
+    return cost_of(lambda: writer.finish(metadata, results))
 
 
 class Recorder(Writer):

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,20 +22,26 @@
 #include "nestbuf/reader.hpp"
 
 namespace nestbuf {
+namespace detail {
+class Storage;
+struct ManagerAccess;
+}  // namespace detail
 
 /// With `keep`, `keep_every` and `keep_best` all 0, no step is deleted. Otherwise a step stays if
-/// any of them names it. The step just saved, and any with a higher number, always stay.
+/// any of them names it. The step just saved always stays, and so does whatever is damaged, cannot
+/// be read or was not written by nestbuf.
 struct ManagerOptions {
   /// The last N steps. One that is known to be damaged does not count.
   std::size_t keep = 0;
   /// Steps whose number is a multiple of this.
   std::uint64_t keep_every = 0;
   /// The N steps with the best `StepOptions::metric`. In a tie the earlier wins; NaN never does.
+  /// If this is the only rule, it deletes no step that it cannot rank.
   std::size_t keep_best = 0;
   /// By default as the newest step with a metric was saved, or else false.
   std::optional<bool> higher_is_better = std::nullopt;
   /// `save` copies the state and returns, and a thread writes the copy. The memory for it is held
-  /// until `close`.
+  /// until `close`. A forked process, which may end without waiting for a thread, saves at once.
   bool background = true;
   /// Share unchanged tensors with the step before, through hard links. Damage to their bytes then
   /// reaches every step that shares them.
@@ -63,17 +71,19 @@ struct SavedStep {
 /// Saves, deletes and restores the steps of a run. A step appears whole or not at all.
 ///
 /// Any number of managers, in any processes, may read a folder while one writes to it. Thread-safe,
-/// but a `Progress` must not call its manager. In a forked child it starts afresh, without the lock
-/// or the parent's save. Throws what `save` and `load` throw.
+/// but not for signal handlers, and a call from its own `Progress` throws `UsageError`. In a forked
+/// child it starts afresh, without the lock or the parent's save. Throws what `save` and `load` do.
 class NESTBUF_API CheckpointManager {
  public:
   /// Touches nothing on disk.
   explicit CheckpointManager(const std::filesystem::path& folder,
                              const ManagerOptions& options = {});
+  CheckpointManager(std::shared_ptr<detail::Storage> storage, std::string folder,
+                    const ManagerOptions& options = {});
   CheckpointManager(const CheckpointManager&) = delete;
   CheckpointManager& operator=(const CheckpointManager&) = delete;
-  /// Closes. An error that `close` would have thrown goes to standard error, as do warnings that
-  /// were not taken.
+  /// Closes. Warnings that were not taken go to standard error. So does an error that `close` would
+  /// have thrown, and the process will then end with status 1.
   ~CheckpointManager();
 
   /// Becomes the folder's one writer: creates it, locks it and removes what killed writers left.
@@ -81,8 +91,8 @@ class NESTBUF_API CheckpointManager {
   void lock();
 
   /// Calls `wait`, saves `state`, and once that is committed deletes the steps not to be kept.
-  /// The state is not read after this returns. Throws `UsageError` if the step exists and is
-  /// intact; a damaged one is set aside, with a warning.
+  /// The state is not read after this returns. Throws `UsageError` if this step or a later one
+  /// exists and is intact. A damaged step of this number is set aside, with a warning.
   void save(std::uint64_t step, View<const Value> state, const StepOptions& options = {});
   template <NestLike N>
   void save(std::uint64_t step, const N& state, const StepOptions& options = {}) {
@@ -96,6 +106,12 @@ class NESTBUF_API CheckpointManager {
     save(step, borrow(object), options);
   }
 
+  /// Goes back: deletes every step after `step`, which itself need not exist. Like `save`, it first
+  /// waits and takes the lock. Files that nestbuf did not write stay.
+  void rewind(std::uint64_t step);
+  /// Likewise deletes one step, damaged or not. Throws `IoError` if there is no such step.
+  void delete_step(std::uint64_t step);
+
   /// Whether a background save is in flight. Never blocks.
   [[nodiscard]] bool is_saving() const;
   /// Waits for the background save, and throws its error, once.
@@ -103,18 +119,29 @@ class NESTBUF_API CheckpointManager {
   /// Waits likewise, and frees the lock and the copy even if that throws. A later `save` reopens.
   void close();
 
-  // The next four first wait for the background save, but leave its error for `wait`.
+  // The next two first wait for the background save, but leave its error for `wait`.
 
   /// The committed steps, rising. None if the folder does not exist.
   [[nodiscard]] std::vector<std::uint64_t> steps() const;
   /// The step with the best metric, if any has one.
   [[nodiscard]] std::optional<std::uint64_t> best_step() const;
+
+  // The next three first call `wait`, so that a failed save never passes for an older step.
+
   /// Loads the newest intact step, with a warning for each damaged one that it passes. None if
   /// there are no steps; throws `CorruptError` if all are damaged. Errors that are not damage, such
   /// as a denied read, a limit or a newer format, are thrown.
-  [[nodiscard]] std::optional<SavedStep<Nest<Value>>> restore(const Progress& progress = {}) const;
-  /// The same, but verifies the step in bounded memory and leaves the reading to the caller.
-  /// The reader keeps `progress`, and works on after its step is deleted.
+  [[nodiscard]] std::optional<SavedStep<Nest<Value>>> restore(const Progress& progress = {}) const {
+    return load(std::nullopt, progress);
+  }
+  /// Loads that step and no other: throws `IoError` if it is not there, and `CorruptError` if it is
+  /// damaged. To go on from it, `rewind`.
+  [[nodiscard]] SavedStep<Nest<Value>> restore(std::uint64_t step,
+                                               const Progress& progress = {}) const {
+    return *load(step, progress);
+  }
+  /// Finds the step as `restore` does, but verifies it in bounded memory and leaves the reading to
+  /// the caller. The reader keeps `progress`, and works on after its step is deleted.
   [[nodiscard]] std::optional<SavedStep<Reader>> open_latest(const Progress& progress = {}) const;
 
   /// Where a step is or would be. `open` and `load` take this path.
@@ -124,7 +151,15 @@ class NESTBUF_API CheckpointManager {
   [[nodiscard]] std::vector<std::string> take_warnings();
 
  private:
+  friend struct detail::ManagerAccess;
   class State;
+
+  /// Offers `use` that step, or else each from the newest on until it throws no `CorruptError`.
+  void read(std::optional<std::uint64_t> step,
+            const std::function<void(const SavedStep<Reader>&)>& use,
+            const Progress& progress) const;
+  [[nodiscard]] std::optional<SavedStep<Nest<Value>>> load(std::optional<std::uint64_t> step,
+                                                           const Progress& progress) const;
   [[nodiscard]] State& state() const;
 
   mutable std::atomic<State*> state_;

@@ -6,20 +6,19 @@
 #include "core/describe.hpp"
 #include "core/shape.hpp"
 #include "hash/aliases.hpp"
-#include "manager/folder.hpp"
 #include "nestbuf/builder.hpp"
 
 namespace nestbuf::detail {
 namespace {
 
 constexpr std::string_view kIndexType = "nestbuf.Step";
-constexpr std::int64_t kIndexVersion = 1;
+constexpr std::int64_t kIndexVersion = 2;
 constexpr std::size_t kVectorRowSize = 5;  // Only the slice of a scalar takes fewer numbers.
 
-// The index puts one level and six leaves around the state.
+// The index puts one level and seven leaves around the state.
 Limits widened(Limits limits) noexcept {
   limits.max_depth = std::max(limits.max_depth, limits.max_depth + 1);
-  limits.max_leaves = std::max(limits.max_leaves, limits.max_leaves + 6);
+  limits.max_leaves = std::max(limits.max_leaves, limits.max_leaves + 7);
   return limits;
 }
 
@@ -42,7 +41,11 @@ class IndexParser {
   explicit IndexParser(const Nest<Value>& root) : root_(root) {}
 
   StepIndex parse() {
-    check_version();
+    if (version() > 1) {
+      const Value token = field("token");
+      demand(token.kind() == ValueKind::integer && token.as_int() >= 0, "it has no token");
+      index_.token = static_cast<Token>(token.as_int());
+    }
     demand(root_.find("state").has_value(), "it has no state");
     index_.state = root_.subtree({"state"});
     demand(std::ranges::none_of(index_.state.leaves(), &Value::is_tensor),
@@ -69,16 +72,16 @@ class IndexParser {
   }
 
  private:
-  void check_version() const {
+  [[nodiscard]] std::int64_t version() const {
     if (root_.kind() != Kind::record || root_.type_name() != kIndexType) {
       throw CorruptError(ErrorCode::wrong_format, "this is a checkpoint, not the index of a step");
     }
     const Value version = field("version");
     demand(version.kind() == ValueKind::integer && version.as_int() > 0, "it has no version");
-    if (version.as_int() == kIndexVersion) return;
+    if (version.as_int() <= kIndexVersion) return version.as_int();
     throw CorruptError(ErrorCode::newer_format,
                        "index version " + std::to_string(version.as_int()) +
-                           " needs a newer nestbuf: this one reads version " +
+                           " needs a newer nestbuf: this one reads up to version " +
                            std::to_string(kIndexVersion));
   }
 
@@ -242,6 +245,7 @@ Nest<Value> index_file(const StepIndex& index, SaveOptions& options) {
   options.metadata = index.metadata;
   Builder<> b({}, options.limits);
   b.begin_record(kIndexType).add("version", kIndexVersion);
+  b.add("token", static_cast<std::int64_t>(index.token));
   b.add("metric", index.metric ? Value(*index.metric) : Value());
   b.add("higher_is_better", index.higher_is_better).add("state", index.state);
   b.add("parts", as_table(std::move(parts))).add("slices", as_table(std::move(slices)));
@@ -249,11 +253,6 @@ Nest<Value> index_file(const StepIndex& index, SaveOptions& options) {
 }
 
 void check_index(const Nest<Value>& root) { IndexParser(root).parse(); }
-
-void write_index(const std::filesystem::path& folder, const StepIndex& index, SaveOptions options) {
-  const Nest<Value> root = index_file(index, options);
-  nestbuf::save(folder / kIndexName, root, options);
-}
 
 StepIndex read_index(const std::shared_ptr<const Input>& input, const Limits& limits) {
   const Reader reader = open_reader(input, {.limits = widened(limits)});

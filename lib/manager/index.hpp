@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "manager/names.hpp"
 #include "manager/slices.hpp"
 #include "nestbuf/checkpoint.hpp"
 #include "storage/input.hpp"
@@ -17,6 +18,7 @@ namespace nestbuf::detail {
 
 struct StepIndex {
   Nest<Value> state;  // With a spec in place of each tensor.
+  Token token = 0;
   std::optional<double> metric;
   bool higher_is_better = false;
   Metadata metadata;
@@ -57,9 +59,6 @@ struct StepIndex {
 [[nodiscard]] Nest<Value> index_file(const StepIndex& index, SaveOptions& options);
 /// Throws the `CorruptError` that reading this file would.
 void check_index(const Nest<Value>& root);
-
-/// Writes the index into `folder`, whose parts must be complete. Checks nothing of its tables.
-void write_index(const std::filesystem::path& folder, const StepIndex& index, SaveOptions options);
 
 /// Checks all that can be checked without the parts. Throws what `load` throws.
 [[nodiscard]] StepIndex read_index(const std::shared_ptr<const Input>& input, const Limits& limits);

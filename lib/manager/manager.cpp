@@ -9,16 +9,17 @@
 
 #include "checkpoint/writer.hpp"
 #include "core/describe.hpp"
-#include "manager/folder.hpp"
-#include "manager/run.hpp"
+#include "manager/exit_status.hpp"
+#include "manager/run_writer.hpp"
 #include "manager/snapshot.hpp"
+#include "storage/file_system.hpp"
 
 namespace nestbuf {
 
 class CheckpointManager::State {
  public:
-  State(const std::filesystem::path& folder, const ManagerOptions& options)
-      : run_(folder, options) {}
+  State(detail::Location folder, const ManagerOptions& options)
+      : run_(std::move(folder), options) {}
 
   [[nodiscard]] bool is_inherited() const noexcept { return process_ != ::getpid(); }
   [[nodiscard]] bool is_saving() const noexcept { return is_saving_; }
@@ -26,65 +27,97 @@ class CheckpointManager::State {
 
   /// The run, once the background save is over.
   [[nodiscard]] detail::Run& settled_run() {
-    const std::scoped_lock turn(mutex_);
-    join();
+    const Turn turn(*this);
     return run_;
   }
 
-  void lock() {
-    const std::scoped_lock turn(mutex_);
-    run_.lock();
+  /// The same, but throws that save's error.
+  detail::Run& wait() {
+    const Turn turn(*this);
+    throw_failure();
+    return run_;
+  }
+
+  template <class F>
+  void write(F change) {
+    const Turn turn(*this);
+    throw_failure();
+    writer_.lock();
+    change(writer_);
   }
 
   void save(std::uint64_t step, View<const Value> state, const StepOptions& given) {
-    const std::scoped_lock turn(mutex_);
-    finish();
-    if (step > INT64_MAX) throw UsageError("a step cannot be negative, or past 2^63 - 1");
+    const Turn turn(*this);
+    throw_failure();
+    const detail::StepFolder folder = run_.step_folder(step);
     const ManagerOptions& options = run_.options();
     detail::StepJob job = {
         state,
         given.metric,
         {given.metadata, options.durable, options.threads, options.limits, given.progress}};
     // What cannot be saved is refused now, in the words of `nestbuf::save`.
-    detail::with_file(run_.step_folder(step).native(),
+    detail::with_file(folder.location().label(),
                       [&] { const detail::Writer trial(state, job.options); });
-    run_.lock();
-    run_.make_way(step, given.progress);
-    job.higher_is_better = job.metric && run_.is_higher_better();
-    if (options.background) {
-      start(step, std::move(job));
+    writer_.lock();
+    writer_.make_way(step, given.progress);
+    if (options.background && !detail::is_forked()) {
+      start(folder, std::move(job));
     } else {
-      run_.commit(step, job);
+      writer_.commit(detail::Attempt::begin(folder), std::move(job));
     }
   }
 
-  void wait() {
-    const std::scoped_lock turn(mutex_);
-    finish();
+  void close() {
+    const Turn turn(*this);
+    release();
+    throw_failure();
   }
 
-  void close() {
-    const std::scoped_lock turn(mutex_);
-    join();
-    buffer_ = {};
-    run_.unlock();
-    finish();
+  /// For the destructor. A failure stays unreported, since the program cannot act on it.
+  void abandon() {
+    if (thread_.joinable()) thread_.join();
+    release();
+    if (failure_) std::rethrow_exception(failure_);
   }
 
  private:
-  void start(std::uint64_t step, detail::StepJob job) {
+  // Makes the caller the one user of the state, and ends the background save.
+  class Turn {
+   public:
+    explicit Turn(State& state) : state_(&state) {
+      if (state.holder_ == std::this_thread::get_id()) {
+        throw UsageError("the manager was called from within one of its own calls");
+      }
+      lock_ = std::unique_lock(state.mutex_);
+      if (state.thread_.joinable()) state.thread_.join();
+      state.holder_ = std::this_thread::get_id();
+    }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() { state_->holder_ = std::thread::id(); }
+
+   private:
+    State* state_;
+    std::unique_lock<std::mutex> lock_;
+  };
+
+  void start(const detail::StepFolder& folder, detail::StepJob job) {
     const Nest<Value> snapshot = buffer_.copy(job.state, job.options);
     job.state = snapshot;
     job.options.progress = {};
-    const auto work = [this, step, job, snapshot] {
+    const auto work = [this, folder, job, snapshot] {
       try {
-        run_.commit(step, job);
+        writer_.commit(detail::Attempt::begin(folder), job);
+      } catch (const std::exception& error) {
+        fail(error.what());
       } catch (...) {
-        failure_ = std::current_exception();
+        fail("the storage threw an exception of unknown type");
       }
       is_saving_ = false;
+      detail::background_save_ends();
     };
     is_saving_ = true;
+    detail::background_save_begins();
     try {
       thread_ = std::thread(work);
     } catch (const std::exception&) {
@@ -92,22 +125,30 @@ class CheckpointManager::State {
     }
   }
 
-  void join() {
-    if (thread_.joinable()) thread_.join();
+  void fail(const char* reason) noexcept {
+    failure_ = std::current_exception();
+    detail::background_save_failed(reason);
   }
 
-  void finish() {
-    join();
-    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  void throw_failure() {
+    if (!failure_) return;
+    detail::failure_was_reported();
+    std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+
+  void release() noexcept {
+    buffer_ = {};
+    writer_.unlock();
   }
 
   pid_t process_ = ::getpid();
   detail::Run run_;
   std::atomic<bool> is_saving_ = false;
+  std::atomic<std::thread::id> holder_;  // Of the mutex.
 
-  // Guards the rest, and the writer's calls of `run_`. The thread does not take it: its holder
-  // joins the thread before it touches what that uses.
+  // Guards the rest. The thread does not take it: its holder joins the thread first.
   std::mutex mutex_;
+  detail::RunWriter writer_{run_};
   std::thread thread_;
   std::exception_ptr failure_;
   detail::SnapshotBuffer buffer_;
@@ -115,16 +156,22 @@ class CheckpointManager::State {
 
 CheckpointManager::CheckpointManager(const std::filesystem::path& folder,
                                      const ManagerOptions& options)
-    : state_(new State(folder, options)) {}
+    : CheckpointManager(detail::local_storage(), detail::absolute_name(folder), options) {}
+
+CheckpointManager::CheckpointManager(std::shared_ptr<detail::Storage> storage, std::string folder,
+                                     const ManagerOptions& options)
+    : state_(new State({std::move(storage), std::move(folder)}, options)) {}
 
 CheckpointManager::~CheckpointManager() {
   if (state_.load()->is_inherited()) return;
   const std::unique_ptr<State> state(state_);
   try {
-    state->close();
+    state->abandon();
   } catch (const std::exception& error) {
     static_cast<void>(
         std::fprintf(stderr, "nestbuf: a background save failed: %s\n", error.what()));
+  } catch (...) {
+    // The end of the process tells of it.
   }
   for (const std::string& warning : state->run().take_warnings()) {
     static_cast<void>(std::fprintf(stderr, "nestbuf: warning: %s\n", warning.c_str()));
@@ -140,11 +187,21 @@ CheckpointManager::State& CheckpointManager::state() const {
   return state_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
 
-void CheckpointManager::lock() { state().lock(); }
+void CheckpointManager::lock() {
+  state().write([](detail::RunWriter&) {});
+}
 
 void CheckpointManager::save(std::uint64_t step, View<const Value> state,
                              const StepOptions& options) {
   this->state().save(step, state, options);
+}
+
+void CheckpointManager::rewind(std::uint64_t step) {
+  state().write([&](detail::RunWriter& writer) { writer.rewind(step); });
+}
+
+void CheckpointManager::delete_step(std::uint64_t step) {
+  state().write([&](detail::RunWriter& writer) { writer.delete_step(step); });
 }
 
 bool CheckpointManager::is_saving() const { return state().is_saving(); }
@@ -152,33 +209,45 @@ void CheckpointManager::wait() { state().wait(); }
 void CheckpointManager::close() { state().close(); }
 
 std::vector<std::uint64_t> CheckpointManager::steps() const {
-  return detail::list_steps(state().settled_run().folder());
+  return detail::committed_steps(state().settled_run().folder());
 }
 
 std::optional<std::uint64_t> CheckpointManager::best_step() const {
   return state().settled_run().best_step();
 }
 
-std::optional<SavedStep<Nest<Value>>> CheckpointManager::restore(const Progress& progress) const {
+void CheckpointManager::read(std::optional<std::uint64_t> step,
+                             const std::function<void(const SavedStep<Reader>&)>& use,
+                             const Progress& progress) const {
+  const auto offer = [&](std::uint64_t number, const auto& store) {
+    use({number, detail::reader_of(store), store->index().metric, store->metadata()});
+  };
+  detail::Run& run = state().wait();
+  step ? offer(*step, run.open(*step, progress)) : run.use_newest_intact(progress, offer);
+}
+
+std::optional<SavedStep<Nest<Value>>> CheckpointManager::load(std::optional<std::uint64_t> step,
+                                                              const Progress& progress) const {
   std::optional<SavedStep<Nest<Value>>> found;
-  state().settled_run().use_newest_intact(progress, [&](std::uint64_t step, const auto& store) {
-    found = {step, detail::reader_of(store).load(), store->index().metric, store->metadata()};
-  });
+  const auto use = [&](const SavedStep<Reader>& saved) {
+    found = {saved.step, saved.state.load(), saved.metric, saved.metadata};
+  };
+  read(step, use, progress);
   return found;
 }
 
 std::optional<SavedStep<Reader>> CheckpointManager::open_latest(const Progress& progress) const {
   std::optional<SavedStep<Reader>> found;
-  state().settled_run().use_newest_intact(progress, [&](std::uint64_t step, const auto& store) {
-    const Reader reader = detail::reader_of(store);
-    reader.verify();
-    found = {step, reader, store->index().metric, store->metadata()};
-  });
+  const auto use = [&](const SavedStep<Reader>& saved) {
+    saved.state.verify();
+    found = saved;
+  };
+  read(std::nullopt, use, progress);
   return found;
 }
 
 std::filesystem::path CheckpointManager::step_folder(std::uint64_t step) const {
-  return state().run().step_folder(step);
+  return state().run().step_folder(step).location().path;
 }
 
 std::vector<std::string> CheckpointManager::take_warnings() {

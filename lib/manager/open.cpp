@@ -2,10 +2,9 @@
 
 #include "manager/open.hpp"
 
-#include <algorithm>
+#include <set>
 
-#include "manager/folder.hpp"
-#include "nestbuf/error.hpp"
+#include "core/text.hpp"
 
 namespace nestbuf {
 namespace detail {
@@ -19,43 +18,85 @@ std::shared_ptr<const Input> open_unless_folder(const std::filesystem::path& pat
   }
 }
 
-std::shared_ptr<const StepStore> open_folder(const FolderInput& folder, const LoadOptions& options,
-                                             OpenParts when) {
-  const auto marks_step = [](const std::string& name) {
-    return name == kIndexName || (name.starts_with("part-") && name.ends_with(".nestbuf"));
-  };
-  std::vector<std::string> names = folder.list("");
-  for (auto steps = steps_among(names); !steps.empty(); steps = steps_among(names)) {
-    const std::string newest = step_name(steps.back());
-    try {
-      return std::make_shared<const StepStore>(folder.subfolder(newest), options, when);
-    } catch (const Error&) {
-      names = folder.list("");
-      if (std::ranges::count(names, newest) > 0) throw;  // Otherwise the writer has deleted it.
+bool is_not_found(const Error& error) noexcept {
+  const auto* const failure = dynamic_cast<const IoError*>(&error);
+  return failure != nullptr && failure->cause() == std::errc::no_such_file_or_directory;
+}
+
+bool visit_newest_first(const Location& run,
+                        const std::function<bool(std::uint64_t, StepState)>& visit) {
+  // A step is deleted only after a newer one is committed. So the search is repeated for as long
+  // as steps turn out to be gone, or have been committed behind its back.
+  std::set<std::uint64_t> visited;
+  std::set<std::uint64_t> unsettled;  // These had no index when they were first seen.
+  for (bool has_changed = true; std::exchange(has_changed, false);) {
+    for (auto steps = steps_among(run.list()); !steps.empty(); steps.pop_back()) {
+      const std::uint64_t step = steps.back();
+      if (visited.contains(step)) continue;
+      const StepState state = StepFolder(run / step_name(step)).state();
+      if (state == StepState::absent || state == StepState::saving) {
+        if (!unsettled.insert(step).second) continue;
+        has_changed = true;
+        if (state == StepState::saving && visit(step, state)) return true;
+        continue;
+      }
+      try {
+        visited.insert(step);
+        if (visit(step, state)) return true;
+      } catch (const Error& error) {
+        if (!is_not_found(error)) throw;
+        has_changed = true;
+        break;
+      }
     }
   }
-  if (std::ranges::none_of(names, marks_step)) {
-    if (std::ranges::count(names, kDcpMetadataName) > 0) {
-      CorruptError error(ErrorCode::wrong_format,
-                         "this is a checkpoint in PyTorch's own format: read it with "
-                         "torch.distributed.checkpoint.FileSystemReader");
-      error.set_file(folder.name.native());
-      throw CorruptError(error);
+  return false;
+}
+
+std::optional<std::uint64_t> newest_committed(const Location& run,
+                                              std::vector<std::string>& warnings) {
+  const auto shown = [&](const std::string& name) { return printable((run / name).label()); };
+  for (const std::string& name : run.list()) {
+    const bool is_near = name.starts_with("step") && name.find('.') == std::string::npos;
+    if (is_near && !parse_step_name(name) && StepFolder(run / name).has_index()) {
+      warnings.push_back(shown(name) + " is passed over: a step's name is like " + step_name(100));
     }
-    throw IoError(
-        folder.name.native(),
-        "read a folder with no index.nestbuf and no step named like step-00000100 (any save to "
-        "it is incomplete)",
-        std::make_error_code(names.empty() && !(folder.is_local && is_present(folder.name))
-                                 ? std::errc::no_such_file_or_directory
-                                 : std::errc::is_a_directory));
+  }
+  std::optional<std::uint64_t> newest;
+  visit_newest_first(run, [&](std::uint64_t step, StepState state) {
+    if (state == StepState::committed) {
+      newest = step;
+    } else {
+      const char* const kind =
+          state == StepState::foreign ? "in PyTorch's own format" : "incomplete";
+      warnings.push_back(shown(step_name(step)) + " is " + kind + ", and is passed over");
+    }
+    return newest.has_value();
+  });
+  return newest;
+}
+
+std::shared_ptr<const StepStore> open_folder(const Location& folder, const LoadOptions& options,
+                                             OpenParts when) {
+  std::shared_ptr<const StepStore> store;
+  const auto open_step = [&](std::uint64_t step, StepState state) {
+    if (state == StepState::saving) return false;
+    store = std::make_shared<const StepStore>(folder / step_name(step), options, when);
+    return true;
+  };
+  if (visit_newest_first(folder, open_step)) return store;
+  if (const StepFolder step(folder); !step.step() && step.state() == StepState::absent) {
+    throw IoError(folder.label(),
+                  "read a folder with no index.nestbuf and no step named like step-00000100 (any "
+                  "save to it is incomplete)",
+                  std::make_error_code(std::errc::no_such_file_or_directory));
   }
   return std::make_shared<const StepStore>(folder, options, when);
 }
 
 std::shared_ptr<const StepStore> open_folder(const std::filesystem::path& folder,
                                              const LoadOptions& options) {
-  return open_folder(FolderInput::local(folder), options);
+  return open_folder(Location::local(folder), options);
 }
 
 }  // namespace detail

@@ -5,44 +5,35 @@
 
 namespace nestbuf::detail {
 
+std::optional<Rank> rank_of(std::uint64_t step, std::optional<double> metric,
+                            bool higher_is_better) noexcept {
+  if (!metric || std::isnan(*metric)) return std::nullopt;
+  return Rank(higher_is_better ? -*metric : *metric, step);
+}
+
 bool keeps_everything(const ManagerOptions& options) noexcept {
   return options.keep == 0 && options.keep_every == 0 && options.keep_best == 0;
 }
 
-std::vector<std::uint64_t> rank_by_metric(std::span<const StepFacts> steps,
-                                          std::optional<bool> higher_is_better) {
-  for (std::size_t i = steps.size(); !higher_is_better && i-- > 0;) {
-    if (steps[i].metric) higher_is_better = steps[i].higher_is_better;
+void Retention::add(std::uint64_t step, std::optional<double> metric,
+                    std::vector<std::uint64_t>& expired) {
+  if (keeps_everything(options_)) return;
+  const auto expire = [&](std::uint64_t old) {
+    if (options_.keep_every == 0 || old % options_.keep_every != 0) expired.push_back(old);
+  };
+  recent_.push_back({step, rank_of(step, metric, higher_is_better_)});
+  if (recent_.back().rank) best_.insert(*recent_.back().rank);
+  if (best_.size() > options_.keep_best) {
+    const std::uint64_t beaten = best_.extract(std::prev(best_.end())).value().second;
+    if (beaten < recent_.front().step) expire(beaten);
   }
-  std::vector<std::pair<double, std::uint64_t>> losses;
-  for (const StepFacts& facts : steps) {
-    if (!facts.metric || std::isnan(*facts.metric)) continue;
-    losses.emplace_back(higher_is_better == true ? -*facts.metric : *facts.metric, facts.step);
+  if (recent_.size() > std::max<std::size_t>(options_.keep, 1)) {
+    const Recent old = recent_.front();
+    recent_.pop_front();
+    // Where `keep_best` is the only rule, a step has to lose to others before it goes.
+    const bool only_ranks = options_.keep == 0 && options_.keep_every == 0;
+    if (old.rank ? !best_.contains(*old.rank) : !only_ranks) expire(old.step);
   }
-  std::ranges::sort(losses);
-  std::vector<std::uint64_t> ranked;
-  ranked.reserve(losses.size());
-  for (const auto& [loss, step] : losses) ranked.push_back(step);
-  return ranked;
-}
-
-std::vector<std::uint64_t> expired_steps(std::span<const StepFacts> steps,
-                                         const ManagerOptions& options) {
-  std::vector<std::uint64_t> best = rank_by_metric(steps, options.higher_is_better);
-  best.resize(std::min(best.size(), options.keep_best));
-  std::ranges::sort(best);
-  std::vector<std::uint64_t> expired;
-  std::size_t newer = 0;  // Intact steps after this one.
-  for (std::size_t i = steps.size(); i-- > 0;) {
-    const StepFacts& facts = steps[i];
-    const bool stays = newer < std::max<std::size_t>(options.keep, 1) ||
-                       facts.health == StepFacts::Health::unknown ||
-                       (options.keep_every != 0 && facts.step % options.keep_every == 0) ||
-                       std::ranges::binary_search(best, facts.step);
-    if (!stays) expired.push_back(facts.step);
-    if (facts.health == StepFacts::Health::intact) ++newer;
-  }
-  return expired;
 }
 
 }  // namespace nestbuf::detail

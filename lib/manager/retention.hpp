@@ -3,35 +3,44 @@
 // Which steps stay.
 
 #include <cstdint>
+#include <deque>
 #include <optional>
-#include <span>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "nestbuf/manager.hpp"
 
 namespace nestbuf::detail {
 
-struct StepFacts {
-  enum class Health : std::uint8_t {
-    intact,
-    damaged,
-    unknown,  // It could not be read, for a reason other than damage.
-  };
-
-  std::uint64_t step;
-  Health health;
-  std::optional<double> metric;  // Only if intact.
-  bool higher_is_better = false;
-};
+/// A step's place by its metric: the lower, the better.
+using Rank = std::pair<double, std::uint64_t>;
+/// None without a metric, and for NaN.
+[[nodiscard]] std::optional<Rank> rank_of(std::uint64_t step, std::optional<double> metric,
+                                          bool higher_is_better) noexcept;
 
 [[nodiscard]] bool keeps_everything(const ManagerOptions& options) noexcept;
 
-/// The steps that have a metric, best first. `steps` is rising.
-[[nodiscard]] std::vector<std::uint64_t> rank_by_metric(std::span<const StepFacts> steps,
-                                                        std::optional<bool> higher_is_better);
+/// The rule of the `keep` options. It is told of sound steps alone, so no other can expire or take
+/// the place of one. Each costs logarithmic time.
+class Retention {
+ public:
+  Retention(const ManagerOptions& options, bool higher_is_better)
+      : options_(options), higher_is_better_(higher_is_better) {}
 
-/// The steps to delete. `steps` is rising, and ends with the one just saved.
-[[nodiscard]] std::vector<std::uint64_t> expired_steps(std::span<const StepFacts> steps,
-                                                       const ManagerOptions& options);
+  /// Takes a step above all before it, and appends those that it makes expire.
+  void add(std::uint64_t step, std::optional<double> metric, std::vector<std::uint64_t>& expired);
+
+ private:
+  struct Recent {
+    std::uint64_t step;
+    std::optional<Rank> rank;
+  };
+
+  ManagerOptions options_;
+  bool higher_is_better_;
+  std::deque<Recent> recent_;  // The last `keep`, and at least one.
+  std::set<Rank> best_;        // At most `keep_best`.
+};
 
 }  // namespace nestbuf::detail

@@ -1,40 +1,53 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "manager/folder_lock.hpp"
-#include "manager/retention.hpp"
+#include "manager/step_folder.hpp"
 #include "manager/step_store.hpp"
-#include "manager/step_writer.hpp"
 #include "nestbuf/error.hpp"
 #include "nestbuf/manager.hpp"
 
 namespace nestbuf::detail {
 
-/// What a `CheckpointManager` does to its folder, without the background thread. The four calls of
-/// the writer must take turns; the others are thread-safe.
+/// What the index of a sound step says of it.
+struct StepFacts {
+  std::optional<double> metric;
+  bool higher_is_better;
+  std::size_t leaves;
+  Digest digest;  // Of the index.
+};
+
+[[nodiscard]] bool is_damage(const Error& error) noexcept;
+
+/// The steps in a run's folder that have an index, rising.
+[[nodiscard]] std::vector<std::uint64_t> committed_steps(const Location& run);
+
+/// Reads a run's folder, and changes nothing in it. Thread-safe.
 class Run {
  public:
-  Run(const std::filesystem::path& folder, const ManagerOptions& options);
+  Run(Location folder, const ManagerOptions& options)
+      : folder_(std::move(folder)), options_(options) {}
 
-  [[nodiscard]] const std::filesystem::path& folder() const noexcept { return folder_; }
+  [[nodiscard]] const Location& folder() const noexcept { return folder_; }
   [[nodiscard]] const ManagerOptions& options() const noexcept { return options_; }
-  [[nodiscard]] std::filesystem::path step_folder(std::uint64_t step) const;
+  [[nodiscard]] StepFolder step_folder(std::uint64_t step) const;
+  /// Throws `UsageError` if these, the names in the folder, are those of one step.
+  void expect_run(const std::vector<std::string>& names) const;
 
-  void lock();
-  void unlock() noexcept { lock_.reset(); }
-  /// Throws `UsageError` if the step is there and intact. Sets a damaged one aside.
-  void make_way(std::uint64_t step, const Progress& progress);
-  /// Writes and commits the step, then deletes those that expire.
-  void commit(std::uint64_t step, const StepJob& job);
+  /// Throws what `open` throws.
+  [[nodiscard]] std::shared_ptr<const StepStore> open(std::uint64_t step,
+                                                      const Progress& progress = {}) const;
+  /// Checks all but the bytes of tensors. None if the step is not committed, or is damaged, of
+  /// which it warns once. Any other error is thrown.
+  [[nodiscard]] std::optional<StepFacts> inspect(std::uint64_t step);
 
   using Use = std::function<void(std::uint64_t step, const std::shared_ptr<const StepStore>&)>;
   /// Offers the steps to `use`, newest first, until it meets no damage in one.
@@ -43,32 +56,28 @@ class Run {
   /// The option, or else what the newest step with a metric has recorded.
   [[nodiscard]] bool is_higher_better();
 
+  /// The steps that `use_newest_intact` has passed over since the last call.
+  [[nodiscard]] std::set<std::uint64_t> take_passed();
+  /// For a step that is gone, so that one of the same number starts with a clean record.
+  void forget(std::uint64_t step);
+
+  void warn(std::string warning);
+  /// Warns that a step `is` something, unless it was warned of before.
+  void warn_once(std::uint64_t step, const std::string& is, const Error& error);
   [[nodiscard]] std::vector<std::string> take_warnings();
 
  private:
-  [[nodiscard]] std::shared_ptr<const StepStore> open(std::uint64_t step,
-                                                      const Progress& progress = {}) const;
-  [[nodiscard]] std::filesystem::path base_for(std::uint64_t step);
-  [[nodiscard]] StepFacts inspect(std::uint64_t step);
+  /// `inspect`, which is skipped if the step's index is the one that it last saw.
   [[nodiscard]] std::optional<StepFacts> recall(std::uint64_t step);
-  void remember(const StepFacts& facts);
-  void note_damage(std::uint64_t step, const Error& error);
-  void expect_no_step() const;
-  void warn_of_later_steps(std::uint64_t step);
-  void delete_expired(std::uint64_t newest);
-  void delete_step(std::uint64_t step);
-  void sweep();
-  void warn(std::string warning);
-  /// Turns an `IoError` into a warning: tidying up never fails a save.
-  void tidy(const std::function<void()>& work);
 
-  std::filesystem::path folder_;
+  Location folder_;
   ManagerOptions options_;
-  std::optional<FolderLock> lock_;
-  std::uint64_t last_step_ = UINT64_MAX;
 
-  std::mutex mutex_;  // For these two.
-  std::map<std::uint64_t, StepFacts> known_;
+  std::mutex mutex_;  // For the rest.
+  // None for a step whose tensors were found damaged, which `inspect` would not notice.
+  std::map<std::uint64_t, std::optional<StepFacts>> known_;
+  std::set<std::uint64_t> passed_;
+  std::set<std::uint64_t> warned_;
   std::vector<std::string> warnings_;
 };
 

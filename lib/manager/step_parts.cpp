@@ -4,7 +4,8 @@
 #include <numeric>
 
 #include "checkpoint/payloads.hpp"
-#include "manager/folder.hpp"
+#include "core/describe.hpp"
+#include "manager/step_folder.hpp"
 #include "nestbuf/error.hpp"
 
 namespace nestbuf::detail {
@@ -18,6 +19,11 @@ namespace {
   throw CorruptError(error);
 }
 
+[[noreturn]] void throw_no_step(const Location& step) {
+  throw IoError(step.label(), "open a step that is deleted or was never saved",
+                std::make_error_code(std::errc::no_such_file_or_directory));
+}
+
 void expect_listed(const Input& part, const Digest& digest) {
   if (part.size() >= sizeof(Footer) && manifest_digest(part) == digest) return;
   throw_bad_member(part.name(),
@@ -29,11 +35,6 @@ class ReopenedInput final : public Input {
  public:
   ReopenedInput(const Input& first, const Digest& digest)
       : Input(first.name(), first.size()), digest_(digest) {}
-
-  [[nodiscard]] std::shared_ptr<const std::byte> window(std::uint64_t offset,
-                                                        std::size_t size) const override {
-    return reopen()->window(offset, size);
-  }
 
  protected:
   [[nodiscard]] std::size_t read_some(std::uint64_t offset,
@@ -87,7 +88,7 @@ bool holds_slice(const Archive& part, const Slice& slice, DType dtype) noexcept 
 
 }  // namespace
 
-StepParts::StepParts(const FolderInput& folder, const StepIndex& index, const LoadOptions& options)
+StepParts::StepParts(const Location& folder, const StepIndex& index, const LoadOptions& options)
     : folder_(&folder),
       index_(&index),
       options_(&options),
@@ -100,7 +101,7 @@ StepParts::StepParts(const FolderInput& folder, const StepIndex& index, const Lo
 std::shared_ptr<const Archive> StepParts::get(std::size_t number) const {
   std::unique_lock lock(mutex_);
   if (parts_[number]) return parts_[number];
-  const bool stays_open = !folder_->is_local || open_count_++ < kOpenParts;
+  const bool stays_open = !folder_->storage->is_local() || open_count_++ < kOpenParts;
   lock.unlock();
   const auto part = open(number, stays_open);
   check_slices(*part, slices_[number]);
@@ -114,7 +115,7 @@ Tensor StepParts::stored(const Slice& slice) const {
   const std::uint32_t payload = payload_of(*part, slice);
   Arena scratch;
   const Tensor& tensor = defer_payloads(part, {&payload, 1}, scratch).front();
-  if (folder_->is_local) return tensor;
+  if (folder_->storage->is_local()) return tensor;
   const std::shared_ptr<const TensorSource> source =
       std::make_shared<RunSource>(part, payload, tensor);
   return {source, tensor.dtype(), tensor.dims()};
@@ -122,7 +123,16 @@ Tensor StepParts::stored(const Slice& slice) const {
 
 std::shared_ptr<const Archive> StepParts::open(std::size_t number, bool stays_open) const {
   const Digest& digest = index_->parts[number];
-  const auto input = open_member(*folder_, part_name(number));
+  const Location file = *folder_ / part_name(number, index_->token);
+  const auto input = file.open();
+  if (!input) {
+    // A deletion removes the index first.
+    const auto index = (*folder_ / kIndexName).open();
+    if (!index || read_index(index, options_->limits).token != index_->token) {
+      throw_no_step(*folder_);
+    }
+    throw_bad_member(file.label(), "the step is incomplete: this file is missing");
+  }
   auto part = std::make_shared<const Archive>(
       stays_open ? input : std::make_shared<const ReopenedInput>(*input, digest), *options_);
   expect_listed(*input, digest);
@@ -144,13 +154,23 @@ void StepParts::check_slices(const Archive& part, std::span<const Slice* const> 
   }
 }
 
-std::shared_ptr<const Input> open_member(const FolderInput& step, const std::string& name) {
-  auto input = step.open(name);
-  if (input) return input;
-  throw_bad_member((step.name / name).native(),
-                   name == kIndexName
-                       ? "the step is incomplete: this file, which a save writes last, is missing"
-                       : "the step is incomplete: this file is missing");
+std::shared_ptr<const Input> open_index(const Location& step) {
+  const Location file = step / kIndexName;
+  for (bool is_last = false;; is_last = true) {
+    if (auto input = file.open()) return input;
+    const StepState state = StepFolder(step).state();
+    if (state == StepState::committed && !is_last) continue;  // It was committed just now.
+    if (state == StepState::absent) throw_no_step(step);
+    if (state != StepState::foreign) {
+      throw_bad_member(file.label(),
+                       "the step is incomplete: this file, which a save writes last, is missing");
+    }
+    with_file(step.label(), [] {
+      throw CorruptError(ErrorCode::wrong_format,
+                         "this is a checkpoint in PyTorch's own format: read it with "
+                         "torch.distributed.checkpoint.FileSystemReader");
+    });
+  }
 }
 
 void verify_part(const Archive& part) {

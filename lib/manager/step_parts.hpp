@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "checkpoint/archive.hpp"
-#include "manager/folder_input.hpp"
 #include "manager/index.hpp"
+#include "storage/storage.hpp"
 
 namespace nestbuf::detail {
 
@@ -21,7 +21,7 @@ class StepParts {
   static constexpr std::size_t kOpenParts = 256;
 
   /// Borrows its arguments.
-  StepParts(const FolderInput& folder, const StepIndex& index, const LoadOptions& options);
+  StepParts(const Location& folder, const StepIndex& index, const LoadOptions& options);
 
   /// Throws what `open` throws; `CorruptError` for a part that is missing or is not this step's.
   [[nodiscard]] std::shared_ptr<const Archive> get(std::size_t number) const;
@@ -32,7 +32,7 @@ class StepParts {
   [[nodiscard]] std::shared_ptr<const Archive> open(std::size_t number, bool stays_open) const;
   void check_slices(const Archive& part, std::span<const Slice* const> slices) const;
 
-  const FolderInput* folder_;
+  const Location* folder_;
   const StepIndex* index_;
   const LoadOptions* options_;
   std::vector<std::vector<const Slice*>> slices_;  // By part.
@@ -42,9 +42,9 @@ class StepParts {
   mutable std::size_t open_count_ = 0;
 };
 
-/// Throws `CorruptError` if the file is missing.
-[[nodiscard]] std::shared_ptr<const Input> open_member(const FolderInput& step,
-                                                       const std::string& name);
+/// Throws `CorruptError` if a save has not finished or the index is lost, and `IoError` if there is
+/// no such step.
+[[nodiscard]] std::shared_ptr<const Input> open_index(const Location& step);
 
 /// Of a slice that is in this part.
 [[nodiscard]] inline std::uint32_t payload_of(const Archive& part, const Slice& slice) noexcept {

@@ -4,7 +4,6 @@
 #include <tuple>
 
 #include "checkpoint/payloads.hpp"
-#include "manager/folder.hpp"
 #include "nestbuf/error.hpp"
 
 namespace nestbuf::detail {
@@ -73,8 +72,9 @@ class StepStore::Source final : public TensorSource {
   SliceJoiner joiner_;
 };
 
-StepStore::StepStore(FolderInput folder, LoadOptions options, OpenParts when)
+StepStore::StepStore(Location folder, LoadOptions options, OpenParts when)
     : folder_(std::move(folder)),
+      name_(folder_.label()),
       options_(std::move(options)),
       index_(load_index()),
       parts_(folder_, index_, options_) {
@@ -83,7 +83,7 @@ StepStore::StepStore(FolderInput folder, LoadOptions options, OpenParts when)
 }
 
 StepIndex StepStore::load_index() {
-  const auto input = open_member(folder_, kIndexName);
+  const auto input = open_index(folder_);
   StepIndex index = read_index(input, options_.limits);
   index_size_ = input->size();
   digest_ = manifest_digest(*input);
@@ -111,7 +111,7 @@ void StepStore::read_boxes(std::span<const BoxRead> boxes) const {
   }
   fill_boxes(
       checked, [this](const Slice& slice) { return parts_.stored(slice); },
-      folder_.is_local ? kChunkSize : kRemotePieceSize, options_);
+      folder_.storage->is_local() ? kChunkSize : kRemotePieceSize, options_);
 }
 
 std::vector<std::size_t> StepStore::tensor_leaves(const Place& subtree) const {

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <memory>
 #include <span>
@@ -20,11 +19,9 @@ enum class OpenParts : std::uint8_t { at_once, when_needed };
 class StepStore final : public Store, public std::enable_shared_from_this<StepStore> {
  public:
   /// Throws what `open` throws; `CorruptError` for a file that is missing or is not this step's.
-  StepStore(FolderInput folder, LoadOptions options, OpenParts when);
-  StepStore(const std::filesystem::path& folder, LoadOptions options)
-      : StepStore(FolderInput::local(folder), std::move(options), OpenParts::at_once) {}
+  StepStore(Location folder, LoadOptions options, OpenParts when = OpenParts::at_once);
 
-  [[nodiscard]] const std::string& name() const noexcept override { return folder_.name.native(); }
+  [[nodiscard]] const std::string& name() const noexcept override { return name_; }
   [[nodiscard]] const Descriptor& structure() const noexcept override { return index_.state; }
   [[nodiscard]] Metadata metadata() const override { return index_.metadata; }
   [[nodiscard]] Nest<Value> fetch(Fetch how, const Place& subtree) const override;
@@ -40,6 +37,7 @@ class StepStore final : public Store, public std::enable_shared_from_this<StepSt
   /// a box that does not fit. After another error the outputs hold anything.
   void read_boxes(std::span<const BoxRead> boxes) const;
 
+  [[nodiscard]] const Location& folder() const noexcept { return folder_; }
   [[nodiscard]] const StepIndex& index() const noexcept { return index_; }
   /// Stands for every byte of the step.
   [[nodiscard]] const Digest& digest() const noexcept { return digest_; }
@@ -57,7 +55,8 @@ class StepStore final : public Store, public std::enable_shared_from_this<StepSt
   /// The leaves that have the slices of a subtree's tensors, rising.
   [[nodiscard]] std::vector<std::size_t> tensor_leaves(const Place& subtree) const;
 
-  FolderInput folder_;
+  Location folder_;
+  std::string name_;
   LoadOptions options_;
   std::uint64_t index_size_ = 0;
   Digest digest_ = {};

@@ -1,10 +1,10 @@
 #include "manager/step_writer.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
+#include <map>
+#include <numeric>
+#include <tuple>
 
-#include "manager/folder.hpp"
 #include "manager/prune.hpp"
 #include "manager/step_store.hpp"
 #include "nestbuf/error.hpp"
@@ -23,10 +23,22 @@ struct Reuse {
   std::vector<std::pair<std::size_t, std::size_t>> leaves;  // In the state, and in the part.
 };
 
+// A counting sort.
+void sort_by_leaf(std::vector<Slice>& slices, std::size_t leaf_count) {
+  std::vector<std::size_t> starts(leaf_count + 1);
+  for (const Slice& slice : slices) ++starts.at(slice.leaf + 1);
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<Slice> sorted(slices.size());
+  for (const Slice& slice : slices) sorted[starts[slice.leaf]++] = slice;
+  slices = std::move(sorted);
+}
+
 class StepWriter {
  public:
-  StepWriter(const std::filesystem::path& folder, const StepJob& job, const Warn& warn)
-      : folder_(&folder), job_(&job), warn_(&warn) {
+  StepWriter(const Attempt& attempt, StepJob& job, const Warn& warn)
+      : attempt_(&attempt), job_(&job), warn_(&warn), index_(std::move(job.shards)) {
+    attempt.expect_parts(index_.parts.size());
+    index_.token = attempt.token();
     index_.state = without_tensors(job.state);
     index_.metric = job.metric;
     index_.higher_is_better = job.higher_is_better;
@@ -34,9 +46,11 @@ class StepWriter {
     changed_ = tie_tensors(job.state, index_);
   }
 
-  void share_with(const std::filesystem::path& folder) {
+  void share_with(const Location& folder) {
     std::shared_ptr<const StepStore> base;
-    if (!attempt([&] { base = std::make_shared<const StepStore>(folder, load_options()); })) return;
+    if (!try_sharing([&] { base = std::make_shared<const StepStore>(folder, load_options()); })) {
+      return;
+    }
     std::vector<Reuse> parts = find_unchanged(*base);
     std::ranges::sort(parts, std::greater(),
                       [](const Reuse& r) { return std::pair(r.bytes, r.part); });
@@ -54,13 +68,33 @@ class StepWriter {
     // Kept apart, so that the next step can link the first.
     write_part(unchanged_);
     write_part(changed_);
-    std::ranges::sort(index_.slices, {}, &Slice::leaf);
-    // Its save also syncs the folder, links included.
-    write_index(*folder_, index_,
-                {.durable = job_->options.durable, .limits = job_->options.limits});
+    sort_by_leaf(index_.slices, job_->state.leaf_count());
+    SaveOptions options = {.durable = job_->options.durable,
+                           .threads = job_->options.threads,
+                           .limits = job_->options.limits};
+    const Nest<Value> root = checked_index(options);
+    attempt_->commit(root, options);
   }
 
  private:
+  // Only what other processes have listed can be wrong.
+  Nest<Value> checked_index(SaveOptions& options) {
+    if (job_->sharded.empty()) return index_file(index_, options);
+    try {
+      for (const std::size_t leaf : job_->sharded) {
+        if (!index_.slices_of(leaf).empty()) continue;
+        CorruptError fault("no part has a slice of this tensor");
+        fault.set_path(job_->state.leaf_path(leaf));
+        throw CorruptError(fault);
+      }
+      Nest<Value> root = index_file(std::exchange(index_, {}), options);
+      check_index(root);
+      return root;
+    } catch (const CorruptError& fault) {
+      throw UsageError(std::string("the shards do not make up the state: ") + fault.what());
+    }
+  }
+
   [[nodiscard]] const Tensor& tensor(std::size_t leaf) const {
     return job_->state.leaves()[leaf].as_tensor();
   }
@@ -70,7 +104,7 @@ class StepWriter {
     return {.threads = options.threads, .limits = options.limits, .progress = options.progress};
   }
 
-  bool attempt(const std::function<void()>& work) const {
+  bool try_sharing(const std::function<void()>& work) const {
     try {
       work();
       return true;
@@ -81,42 +115,48 @@ class StepWriter {
     }
   }
 
-  // Takes those out of `changed_` that have the same path, dtype, dims and digest in the base.
+  using Content = std::tuple<std::uint64_t, std::uint64_t, DType, std::vector<std::int64_t>>;
+
+  static Content content_of(const Tensor& tensor, const Digest& digest) {
+    return {digest.low, digest.high, tensor.dtype(), {tensor.dims().begin(), tensor.dims().end()}};
+  }
+
+  // The tensors that the base stores in one piece. Equal ones keep their order.
+  static std::multimap<Content, const Slice*> whole_tensors(const StepStore& base) {
+    std::multimap<Content, const Slice*> tensors;
+    const Nest<Value> old = base.fetch(Fetch::deferred, {base.structure(), 0});
+    for (const Slice& slice : base.index().slices) {
+      const Tensor& stored = old.leaves()[slice.leaf].as_tensor();
+      if (const auto digest = stored.source()->digest()) {
+        tensors.emplace(content_of(stored, *digest), &slice);
+      }
+    }
+    return tensors;
+  }
+
+  // Takes those out of `changed_` whose dtype, dims and digest a tensor of the base has too.
   std::vector<Reuse> find_unchanged(const StepStore& base) {
     Arena scratch;
     const View<const Value> now = job_->state;
     const auto digests = content_digests(now, job_->options.threads, scratch);
-    const Nest<Value> old = base.fetch(Fetch::deferred, {base.structure(), 0});
+    auto unused = whole_tensors(base);
     std::vector<Reuse> parts(base.index().parts.size());
-    std::vector<std::size_t> changed;
+    changed_.clear();
     for (std::size_t leaf = 0, nth = 0; leaf < now.leaf_count(); ++leaf) {
       if (!now.leaves()[leaf].is_tensor()) continue;
-      const Digest& digest = digests[nth++];
+      const Content content = content_of(tensor(leaf), digests[nth++]);
       if (index_.ties.contains(leaf)) continue;
-      const Slice* const slice = whole_at(base, now.leaf_path(leaf));
-      if (slice == nullptr ||
-          !is_unchanged(old.leaves()[slice->leaf].as_tensor(), tensor(leaf), digest)) {
-        changed.push_back(leaf);
+      const auto found = unused.lower_bound(content);
+      if (found == unused.end() || found->first != content) {
+        changed_.push_back(leaf);
         continue;
       }
-      parts[slice->part].part = slice->part;
-      parts[slice->part].bytes += padded(tensor(leaf).byte_size());
-      parts[slice->part].leaves.emplace_back(leaf, slice->part_leaf);
+      const Slice& slice = *unused.extract(found).mapped();
+      parts[slice.part].part = slice.part;
+      parts[slice.part].bytes += padded(tensor(leaf).byte_size());
+      parts[slice.part].leaves.emplace_back(leaf, slice.part_leaf);
     }
-    changed_ = std::move(changed);
     return parts;
-  }
-
-  static const Slice* whole_at(const StepStore& base, const Path& path) {
-    if (!base.structure().contains(path)) return nullptr;
-    const Place place = locate(base.structure(), path);
-    const std::span<const Slice> slices = base.index().slices_of(place.first_leaf);
-    return place.structure.leaf_count() == 1 && slices.size() == 1 ? slices.data() : nullptr;
-  }
-
-  static bool is_unchanged(const Tensor& old, const Tensor& now, const Digest& digest) {
-    return old.dtype() == now.dtype() && std::ranges::equal(old.dims(), now.dims()) &&
-           old.source()->digest() == digest;
   }
 
   // A linked part also carries the old values of tensors that changed: at most half of it.
@@ -131,30 +171,20 @@ class StepWriter {
   }
 
   bool link_part(const StepStore& base, std::size_t part) {
-    const std::filesystem::path from = std::filesystem::path(base.name()) / part_name(part);
-    const std::filesystem::path to = *folder_ / part_name(index_.parts.size());
-    const bool linked = attempt([&] {
-      if (retry([&] { return file_system().link(from.c_str(), to.c_str()); }) != 0) {
-        throw_errno(from.native(), "link");
-      }
+    const Location from = base.folder() / part_name(part, base.index().token);
+    const Location to = attempt_->part(index_.parts.size());
+    const bool linked = try_sharing([&] {
+      to.storage->share(from.path, to.path, job_->options.durable);
       verify_part(*base.part(part));
-      FileHandle file;  // The base may have been saved without `durable`.
-      if (job_->options.durable && (!file.open(to, O_RDONLY) ||
-                                    retry([&] { return file_system().fsync(file.fd()); }) != 0)) {
-        throw_errno(from.native(), "sync");
-      }
     });
-    linked ? index_.parts.push_back(base.index().parts[part]) : remove_tree(to);
+    linked ? index_.parts.push_back(base.index().parts[part]) : to.remove();
     return linked;
   }
 
   void write_part(std::span<const std::size_t> leaves) {
     if (leaves.empty()) return;
-    const std::filesystem::path file = *folder_ / part_name(index_.parts.size());
-    SaveOptions options = job_->options;
-    options.metadata.clear();
-    nestbuf::save(file, prune(job_->state, leaves, options.limits), options);
-    index_.parts.push_back(manifest_digest(*open_input(file)));
+    const Nest<Value> tensors = prune(job_->state, leaves, job_->options.limits);
+    index_.parts.push_back(attempt_->write_part(index_.parts.size(), tensors, job_->options));
     for (std::size_t i = 0; i < leaves.size(); ++i) add_slice(leaves[i], i);
   }
 
@@ -163,7 +193,7 @@ class StepWriter {
     index_.add_whole(leaf, index_.parts.size() - 1, part_leaf, tensor(leaf).dims());
   }
 
-  const std::filesystem::path* folder_;
+  const Attempt* attempt_;
   const StepJob* job_;
   const Warn* warn_;
   StepIndex index_;
@@ -173,11 +203,16 @@ class StepWriter {
 
 }  // namespace
 
-void write_step(const std::filesystem::path& folder, const StepJob& job,
-                const std::filesystem::path& base, const Warn& warn) {
-  StepWriter writer(folder, job, warn);
-  if (!base.empty()) writer.share_with(base);
-  writer.finish();
+void write_step(const Attempt& attempt, StepJob job, const std::optional<Location>& base,
+                const Warn& warn) {
+  try {
+    StepWriter writer(attempt, job, warn);
+    if (base) writer.share_with(*base);
+    writer.finish();
+  } catch (...) {
+    attempt.abandon();
+    throw;
+  }
 }
 
 }  // namespace nestbuf::detail

@@ -1,11 +1,14 @@
 #pragma once
 
-#include <filesystem>
+// The one way in which a step is written: its parts first, and its index last.
+
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "nestbuf/checkpoint.hpp"
+#include "manager/attempt.hpp"
+#include "manager/index.hpp"
 
 namespace nestbuf::detail {
 
@@ -14,13 +17,18 @@ struct StepJob {
   std::optional<double> metric;
   SaveOptions options;
   bool higher_is_better = false;
+  /// In a sharded save, the `parts` that the processes have written, with their `ties` and, in any
+  /// order, their `slices`. The state has specs for those tensors, at the leaves in `sharded`.
+  StepIndex shards = {};
+  std::vector<std::size_t> sharded = {};
 };
 
 using Warn = std::function<void(std::string)>;
 
-/// Fills an empty folder with a step's parts and then its index. Unchanged tensors are shared with
-/// the step in `base`, unless that is empty; what keeps them from that is only warned of.
-void write_step(const std::filesystem::path& folder, const StepJob& job,
-                const std::filesystem::path& base, const Warn& warn);
+/// Writes the tensors of the job's state and commits the step. Unchanged tensors are shared with
+/// the step in `base`; what keeps them from that is only warned of. Throws `UsageError` if the
+/// shards do not make up their tensors. After any error, the attempt has been abandoned.
+void write_step(const Attempt& attempt, StepJob job, const std::optional<Location>& base,
+                const Warn& warn);
 
 }  // namespace nestbuf::detail

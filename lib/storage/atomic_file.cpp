@@ -13,8 +13,7 @@
 namespace nestbuf::detail {
 namespace {
 
-// The disk works while later bytes are still being copied, so the final sync has little to do.
-constexpr off_t kWritebackStep = off_t{8} << 20;
+constexpr off_t kCopyStep = off_t{8} << 20;
 // A file of this size takes so long to sync that a kill is likely to come meanwhile.
 constexpr off_t kSlowToSync = off_t{1} << 20;
 constexpr int kMaxSymlinks = 40;  // As in Linux.
@@ -74,7 +73,7 @@ void AtomicFile::create_named() {
 }
 
 void AtomicFile::name_temporary() {
-  if (durable_ && written_ >= kSlowToSync) sync();
+  if (sink_.size() >= kSlowToSync) sink_.finish();
   std::filesystem::path path = target_.parent_path() / own_temporary_name();
   if (retry([&] { return file_system().link(file_.link().c_str(), path.c_str()); }) == 0) {
     temporary_.path = std::move(path);
@@ -84,36 +83,15 @@ void AtomicFile::name_temporary() {
   FileHandle unnamed;
   unnamed.swap(file_);
   create_named();
-  const off_t size = std::exchange(written_, 0);
-  flushed_ = 0;
-  std::vector<std::byte> buffer(static_cast<std::size_t>(std::min(size, kWritebackStep)));
-  while (written_ < size) {
-    const ssize_t count = retry(
-        [&] { return file_system().pread(unnamed.fd(), buffer.data(), buffer.size(), written_); });
+  const off_t size = std::exchange(sink_, FileSink(file_, name_, durable_)).size();
+  std::vector<std::byte> buffer(static_cast<std::size_t>(std::min(size, kCopyStep)));
+  while (sink_.size() < size) {
+    const ssize_t count = retry([&] {
+      return file_system().pread(unnamed.fd(), buffer.data(), buffer.size(), sink_.size());
+    });
     if (count == 0) errno = EIO;
     if (count <= 0) throw_errno(name_, "write");
     write(std::span(buffer).first(static_cast<std::size_t>(count)));
-  }
-}
-
-void AtomicFile::sync() {
-  if (retry([&] { return file_system().fsync(file_.fd()); }) != 0) throw_errno(name_, "sync");
-}
-
-void AtomicFile::write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count =
-        retry([&] { return file_system().write(file_.fd(), bytes.data(), bytes.size()); });
-    if (count == 0) errno = EIO;
-    if (count <= 0) throw_errno(name_, "write");
-    bytes = bytes.subspan(static_cast<std::size_t>(count));
-    written_ += count;
-  }
-  if (durable_ && written_ - flushed_ >= kWritebackStep) {
-    // Only a hint: the sync reports whatever goes wrong.
-    const off_t end = written_ / kWritebackStep * kWritebackStep;
-    file_system().start_writeback(file_.fd(), flushed_, end - flushed_);
-    flushed_ = end;
   }
 }
 
@@ -123,7 +101,7 @@ void AtomicFile::commit() {
   if (old_) old_->apply(file_);
   FileHandle folder;
   if (durable_) {
-    sync();  // Some file systems keep a file only if it had a name when it was synced.
+    sink_.finish();  // Some file systems keep a file only if it had a name when it was synced.
     if (!folder.open(target_.parent_path(), O_RDONLY | O_DIRECTORY)) {
       throw_errno(name_, "open its folder to sync it");
     }

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#include "storage/file_sink.hpp"
 #include "storage/file_system.hpp"
 #include "storage/permissions.hpp"
 #include "storage/sink.hpp"
@@ -24,7 +25,7 @@ class AtomicFile final : public Sink {
   /// If `durable`, a commit survives a power cut.
   AtomicFile(const std::filesystem::path& file, bool durable);
 
-  void write(std::span<const std::byte> bytes) override;
+  void write(std::span<const std::byte> bytes) override { sink_.write(bytes); }
   void commit();
 
  private:
@@ -43,7 +44,6 @@ class AtomicFile final : public Sink {
   void follow_links();
   void create_named();
   void name_temporary();
-  void sync();
   [[nodiscard]] mode_t first_mode() const noexcept;
 
   std::string name_;
@@ -52,8 +52,7 @@ class AtomicFile final : public Sink {
   std::optional<Permissions> old_;
   Temporary temporary_;
   FileHandle file_;
-  off_t written_ = 0;
-  off_t flushed_ = 0;  // Write-back has been started up to here.
+  FileSink sink_{file_, name_, durable_};
 };
 
 }  // namespace nestbuf::detail

@@ -63,6 +63,12 @@ auto retry(F call) {
   return result;
 }
 
+/// Whether an `errno` says that the file system lacks the operation.
+[[nodiscard]] constexpr bool is_unsupported(int error) noexcept {
+  constexpr int kKernelNotSupported = 524;  // ENOTSUPP, which Lustre and NFS let out.
+  return error == ENOSYS || error == ENOTSUP || error == kKernelNotSupported;
+}
+
 /// Throws `IoError` for the current `errno`. `action` completes "cannot ...".
 [[noreturn]] void throw_errno(const std::string& file, const char* action);
 

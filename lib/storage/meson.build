@@ -1,9 +1,13 @@
 layers += static_library(
   'nestbuf_storage',
   'atomic_file.cpp',
+  'file_sink.cpp',
   'file_system.cpp',
+  'folder_lock.cpp',
   'input.cpp',
   'leftovers.cpp',
+  'local_storage.cpp',
   'permissions.cpp',
+  'storage.cpp',
   kwargs: layer_defaults,
 )

@@ -129,9 +129,11 @@ def save(
     place = _files.resolve(file, storage_options)
     options = save_options(metadata, durable, _threads_for(place, threads), limits, progress)
     if isinstance(place, bytes):
+        if _urls.is_url(file):  # As in any store, the folders come with the object.
+            os.makedirs(os.path.dirname(place), exist_ok=True)
         _core.checkpoint.save_file(place, state, options)
     elif isinstance(place, str):
-        _core.checkpoint.check_ending(os.fsencode(place))
+        _core.checkpoint.check_ending(os.fsencode(_urls.label(place)))
         with _urls.replacing(place, storage_options) as write:
             _core.checkpoint.save_stream(write, state, options)
     else:

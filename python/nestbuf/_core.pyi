@@ -1,6 +1,6 @@
 import enum
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, Literal, Protocol, TypeAlias, final
 
 _IsLeaf: TypeAlias = Callable[[Any], object] | None
 
@@ -166,6 +166,7 @@ def make_policy(
     comparable_keys: also show `sort` built-in keys that Python may not order, so that it can raise.
     """
 
+def map_static(f: Callable[[Any], Any], static: Any, /) -> Any: ...
 def describe_path(keys: tuple[Hashable, ...], /) -> str: ...
 def run_command(arguments: list[bytes], /) -> int: ...
 def forget_classes() -> None: ...
@@ -253,17 +254,57 @@ class checkpoint:
         def static(self, loader: Any, /) -> Any: ...
         def rows(self, loader: Any, first: int, count: int, /) -> Any: ...
 
-    Folder: TypeAlias = tuple[bytes, Any, Any, Any]
-    """A name, then for a URL `names` and `ranges` as `open_folder` takes them, and `store`.
+    class Storage(Protocol):
+        """The C++ library's `Storage`, in Python. Each method may raise `OSError`."""
 
-    `store(path, fill)` calls `fill(write)`, and commits the file if that returns.
-    """
+        def list(self, folder: str, /) -> Iterable[str]: ...
+        def open(self, path: str, /) -> tuple[Callable[[int, int], Any], int] | None:
+            """A `read` as `open_ranges` takes it, and the size."""
+        def write(
+            self, path: str, fill: Callable[[Callable[[bytes], Any]], None], exclusive: bool, /
+        ) -> bool: ...
+        def remove(self, path: str, /) -> None: ...
+        def label(self, path: str, /) -> str: ...
+
+    Location: TypeAlias = bytes | tuple[checkpoint.Storage, str]
+    """A local path, or a path in a storage."""
+
+    class ShardedSave:
+        """The coordinator's side of one save. Making it begins the attempt."""
+
+        def __init__(
+            self,
+            folder: checkpoint.Location,
+            options: dict[str, int | None],
+            saving: checkpoint.SaveOptions,
+            /,
+        ) -> None: ...
+        @property
+        def token(self) -> int: ...
+        def commit(
+            self,
+            state: Any,
+            encode: Callable[[Any, bool], Any],
+            sharded: dict[str, Any],
+            parts: list[Any],
+            metric: float | None,
+            live: list[int],
+            options: checkpoint.SaveOptions,
+            /,
+        ) -> None:
+            """`sharded` names the leaves that stand for tensors, and `encode` makes specs of them.
+
+            A part is its digest and its slices, each a name, a leaf in the part, offsets and dims.
+            The attempts whose tokens are in `live` are not cleared away.
+            """
+        def abandon(self) -> None: ...
+        def take_warnings(self) -> list[str]: ...
 
     class Shards:
         """A step whose parts are opened when they are needed."""
 
         def __init__(
-            self, folder: checkpoint.Folder, options: checkpoint.LoadOptions, /
+            self, folder: checkpoint.Location, options: checkpoint.LoadOptions, /
         ) -> None: ...
         def root(self) -> checkpoint.Part: ...
         def identity(self) -> tuple[int, int]: ...
@@ -272,7 +313,11 @@ class checkpoint:
 
     class Manager:
         def __init__(
-            self, folder: bytes, options: dict[str, int | None], saving: checkpoint.SaveOptions, /
+            self,
+            folder: checkpoint.Location,
+            options: dict[str, int | None],
+            saving: checkpoint.SaveOptions,
+            /,
         ) -> None: ...
         def save(
             self, step: int, state: Any, metric: float | None, saving: checkpoint.SaveOptions, /
@@ -283,9 +328,18 @@ class checkpoint:
         def close(self) -> None: ...
         def steps(self) -> list[int]: ...
         def best_step(self) -> int | None: ...
-        def open_latest(
-            self, options: checkpoint.LoadOptions, /
-        ) -> tuple[int, checkpoint.Part] | None: ...
+        def rewind(self, step: int, /) -> None: ...
+        def delete(self, step: int, /) -> None: ...
+        def read(
+            self,
+            label: bytes,
+            step: int | None,
+            use: Callable[[int, checkpoint.Part], None],
+            damage: type[Exception],
+            options: checkpoint.LoadOptions,
+            /,
+        ) -> None:
+            """Offers `use` that step, or each from the newest on until it raises no `damage`."""
         def step_folder(self, step: int, /) -> bytes: ...
         def take_warnings(self) -> list[str]: ...
 
@@ -298,9 +352,11 @@ class checkpoint:
     @staticmethod
     def save_bytes(state: Any, options: SaveOptions, /) -> bytes: ...
     @staticmethod
-    def expect_no_step(folder: Folder, /) -> None: ...
+    def holds_state(part: Part, state: Any, /) -> bool: ...
     @staticmethod
-    def newest_step(run: Folder, /) -> tuple[int | None, list[str]]:
+    def keeping_signal_action(number: int, change: Callable[[], object], /) -> None: ...
+    @staticmethod
+    def newest_step(run: Location, /) -> tuple[int | None, list[str]]:
         """That has an index; and warnings."""
     @staticmethod
     def step_name(step: int, /) -> str: ...
@@ -308,23 +364,9 @@ class checkpoint:
     def check_ending(name: bytes, /) -> None: ...
     @staticmethod
     def write_part(
-        folder: Folder, number: int, tensors: dict[Any, Any], options: SaveOptions, /
+        folder: Location, token: int, number: int, tensors: dict[Any, Any], options: SaveOptions, /
     ) -> tuple[tuple[int, int], list[int]]:
         """Returns the part's digest, and the leaf of each tensor in it."""
-    @staticmethod
-    def commit_step(
-        folder: Folder,
-        state: Any,
-        encode: Callable[[Any, bool], Any],
-        sharded: dict[str, Any],
-        parts: list[Any],
-        options: SaveOptions,
-        /,
-    ) -> None:
-        """`sharded` names the leaves that stand for tensors, and `encode` makes specs of them.
-
-        A part is its digest and its slices, each a name, a leaf in the part, offsets and dims.
-        """
     @staticmethod
     def open_file(name: bytes, options: LoadOptions, /) -> Part: ...
     @staticmethod
@@ -335,14 +377,7 @@ class checkpoint:
     ) -> Part:
         """`read(offset, count)` returns up to that many bytes, and none only at the end."""
     @staticmethod
-    def open_folder(
-        name: bytes,
-        names: Callable[[str], list[str]],
-        ranges: Callable[[str], tuple[Callable[[int, int], Any], int]],
-        options: LoadOptions,
-        /,
-    ) -> Part:
-        """The callbacks take a path within the folder. `ranges` may raise FileNotFoundError."""
+    def open_folder(folder: Location, options: LoadOptions, /) -> Part: ...
     @staticmethod
     def restore(
         part: Part, like: Any, loader: Any, options: dict[str, Any], /

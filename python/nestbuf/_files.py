@@ -26,8 +26,8 @@ def local_name(path: FilePath, user: str) -> bytes:
     start = re.match(r"[A-Za-z][A-Za-z0-9+.-]+:(?=/)", text)
     if start and not os.path.isdir(start[0]):
         raise UsageError(
-            f"{text!r} looks like a URL that has lost a slash, as one does in a pathlib.Path. "
-            "If it is a local path, put './' before it"
+            f"{_urls.label(text)!r} looks like a URL that has lost a slash, as one does in a "
+            "pathlib.Path. If it is a local path, put './' before it"
         )
     return os.fsencode(text)
 
@@ -43,6 +43,14 @@ def resolve(file: File, storage_options: StorageOptions) -> bytes | str | IO[byt
     url = os.fsdecode(file)
     path = _urls.local_path(url, storage_options)
     return url if path is None else os.fsencode(path)
+
+
+def location(folder: FilePath, storage_options: StorageOptions) -> _core.checkpoint.Location:
+    place = resolve(os.fspath(folder), storage_options)
+    if isinstance(place, str):
+        return _urls.UrlStorage(storage_options), place
+    assert isinstance(place, bytes)
+    return place
 
 
 def _check_binary(file: Any, method: str) -> None:
@@ -78,13 +86,7 @@ def open_url(
     try:
         read, size = _urls.ranges(url, storage_options)
     except IsADirectoryError:
-        root = url.rstrip("/")
-        return _core.checkpoint.open_folder(
-            label,
-            lambda path: _urls.names(f"{root}/{path}", storage_options),
-            lambda path: _urls.ranges(f"{root}/{path}", storage_options),
-            options,
-        )
+        return _core.checkpoint.open_folder((_urls.UrlStorage(storage_options), url), options)
     return _core.checkpoint.open_ranges(read, label, size, options)
 
 

@@ -70,7 +70,7 @@ def _comparable(item: object) -> object:
 
 def own_static(static: Any) -> Any:
     """Static data that `==` can compare, and that shares no container with the caller."""
-    return _core.map_static(_comparable, static)  # type: ignore[attr-defined]
+    return _core.map_static(_comparable, static)
 
 
 def _named_tuple_rule(cls: Any) -> Rule | None:

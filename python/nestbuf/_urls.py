@@ -9,11 +9,13 @@ import contextlib
 import errno
 import io
 import os
+import posixpath
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeAlias
+import urllib.parse
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NoReturn, TypeAlias
 
 from ._errors import UsageError
 from ._read_ahead import ReadAhead
@@ -25,6 +27,7 @@ Write: TypeAlias = Callable[[bytes], None]
 # The last protocol may follow others, as in "simplecache::s3://bucket/key".
 _URL = re.compile(r"(?:\w+::)*[A-Za-z][A-Za-z0-9+.-]+://")
 _ERRNOS: dict[type, int] = {
+    FileExistsError: errno.EEXIST,
     FileNotFoundError: errno.ENOENT,
     IsADirectoryError: errno.EISDIR,
     PermissionError: errno.EACCES,
@@ -36,10 +39,47 @@ def is_url(file: object) -> bool:
     return isinstance(file, str | bytes | os.PathLike) and bool(_URL.match(os.fsdecode(file)))
 
 
+def _secrets_in(url: str) -> list[tuple[int, int]]:
+    """The places of a password and of a query, which may sign the URL, with their `:` or `?`.
+
+    A `pathlib.Path` has lost a slash. On the web, a user's name may be a token itself.
+    """
+    patterns = [
+        r"(?i)\bhttps?:/+([^/?]*@)",
+        r":/+[^/:@]*(:(?:[^/]*|(?!\d+/)[^@]*))(?=@)",
+        r"(\?[\w.-]+=.*)",
+        r"(?i)\bhttps?:/[^?]*(\?.*)",
+    ]
+    return [found.span(1) for pattern in patterns for found in re.finditer(pattern, url, re.DOTALL)]
+
+
 def label(url: str) -> str:
-    """For messages: without a password, or a query that may sign it."""
-    url = re.sub(r"\?[\w.-]+=.*|(?i:(https?://[^?]*)\?.*)", r"\1", url)
-    return re.sub(r"(://[^/:@]*):(?:[^/]*|(?!\d+/)[^@]*)@", r"\1@", url)
+    """For messages: without its secrets."""
+    hidden = {place for span in _secrets_in(url) for place in range(*span)}
+    return "".join(letter for place, letter in enumerate(url) if place not in hidden)
+
+
+def _redacted(text: str, url: str) -> str:
+    """A client's message, which may quote any piece of the URL in any encoding."""
+    text = text.replace(url, label(url))
+    secrets = [url[start:end].strip(":?@") for start, end in _secrets_in(url)]
+    # Short values of a query, such as a version number, would match by chance.
+    pieces = [piece for secret in secrets for piece in re.split("[&=:]", secret) if len(piece) > 5]
+    for piece in filter(None, secrets + pieces):
+        plain = urllib.parse.unquote(piece)
+        for form in (piece, plain, urllib.parse.quote(plain), urllib.parse.quote(plain, safe="")):
+            text = text.replace(form, "***")
+    return text
+
+
+def _raise_for(url: str, error: Exception, cause: Exception) -> NoReturn:
+    """The client's own error is left out if it could show a secret."""
+    if not _secrets_in(url):
+        raise error from cause
+    try:
+        raise error from None
+    finally:
+        error.__context__ = None
 
 
 @contextlib.contextmanager
@@ -55,7 +95,7 @@ def _named(url: str) -> Iterator[None]:
             number, reason = errno.ESTALE, "the object was replaced while it was open"
         elif number == errno.ENOENT and reason in url:  # Often no more than the path.
             reason = "No such object"
-        raise OSError(number, reason.replace(url, label(url)), label(url)) from error
+        _raise_for(url, OSError(number, _redacted(reason, url), label(url)), error)
 
 
 def _locate(url: str, storage_options: StorageOptions) -> tuple[Any, str]:
@@ -74,15 +114,23 @@ def _locate(url: str, storage_options: StorageOptions) -> tuple[Any, str]:
             scheme.lower() + separator + rest, **(storage_options or {})
         )
     except ImportError as error:  # fsspec's message names the package to install.
-        raise ImportError(f"{label(url)}: {error}") from error
-    except ValueError as error:
-        raise UsageError(f"{label(url)}: {error}") from error
+        _raise_for(url, ImportError(_redacted(f"{url}: {error}", url)), error)
+    except (ValueError, TypeError) as error:
+        _raise_for(url, UsageError(_redacted(f"{url}: {error}", url)), error)
+    except Exception:  # Some clients connect at once.
+        with _named(url):
+            raise
     return store, path
 
 
 def local_path(url: str, storage_options: StorageOptions = None) -> str | None:
-    """The path that a `file://` URL stands for. None for any other."""
-    return _locate(url, storage_options)[1] if url[:7].lower() == "file://" else None
+    """The path of a URL that leads to this machine's files, such as `file://`. Otherwise None."""
+    if not re.match(r"(?i)(dir::)*(file|local)://", url):
+        return None
+    store, path = _locate(url, storage_options)
+    while store.protocol == "dir":
+        store, path = store.fs, posixpath.join(store.path, path)
+    return str(path)
 
 
 def names(url: str, storage_options: StorageOptions = None) -> list[str]:
@@ -221,3 +269,50 @@ def replacing(url: str, storage_options: StorageOptions = None) -> Iterator[Writ
         with contextlib.suppress(Exception):
             target.discard()
         raise
+
+
+class UrlStorage:
+    """The C++ library's `Storage` over fsspec. Its paths are whole URLs."""
+
+    label = staticmethod(label)
+
+    def __init__(self, storage_options: StorageOptions) -> None:
+        self._options = storage_options
+
+    def list(self, folder: str, /) -> Iterable[str]:
+        return names(folder, self._options)
+
+    def open(self, url: str, /) -> tuple[Read, int] | None:
+        try:
+            return ranges(url, self._options)
+        except FileNotFoundError:
+            return None
+
+    def write(self, url: str, fill: Callable[[Write], None], exclusive: bool, /) -> bool:
+        store, path = _locate(url, self._options)
+        # The clients of buckets can put an object on the condition that there is none.
+        if exclusive and store.async_impl:
+            data = io.BytesIO()
+            fill(lambda piece: data.writelines([piece]))
+            with contextlib.suppress(FileExistsError), _named(url):
+                store.pipe_file(path, data.getvalue(), mode="create")
+                return True
+            return False
+        try:
+            with replacing(url, self._options) as write:
+                fill(write)
+                with _named(url):
+                    if exclusive and store.exists(path):
+                        raise FileExistsError
+        except FileExistsError:
+            return False
+        return True
+
+    def remove(self, url: str, /) -> None:
+        store, path = _locate(url, self._options)
+        with contextlib.suppress(FileNotFoundError), _named(url):
+            store.invalidate_cache(path)
+            if not store.isdir(path):
+                store.rm_file(path)
+            elif not store.ls(path):
+                store.rmdir(path)

@@ -161,10 +161,6 @@ def differing_ranks(folder):
     dcp.save({"any": own, f"rank {rank}": own}, storage_writer=Writer(folder / "one"))
     assert nestbuf.load(folder / "one")[f"rank {rank}"] == own
 
-    # As after a killed save, a part of that name is already there.
-    if rank == 0:
-        (folder / "0").mkdir()
-        os.link(folder / "one/part-00001.nestbuf", folder / "0/part-00001.nestbuf")
     for apart in (folder / str(rank), "memory://apart"):
         with pytest.raises(dcp.CheckpointException, match="must save to one folder"):
             dcp.save({f"x{rank}": own}, storage_writer=Writer(apart))
@@ -195,18 +191,18 @@ def load_rows(folder):
 
     dist.barrier()
     if dist.get_rank() == 0:
-        with open(folder / "part-00000.nestbuf", "r+b") as part:
+        with open(next(folder.glob("part-00000-*")), "r+b") as part:
             part.seek(3 * MIB)
             part.write(b"\xff\xff")
-        (folder / "part-00001.nestbuf").unlink()
+        next(folder.glob("part-00001-*")).unlink()
     dist.barrier()
     with pytest.raises(dcp.CheckpointException) as caught:
         dcp.load(state, storage_reader=Reader(folder))
     failures = {rank: str(error) for rank, (error, _) in caught.value.failures.items()}
     assert sorted(failures) == [1, 2, 3]
-    assert "part-00000.nestbuf" in failures[1]
+    assert "part-00000" in failures[1]
     assert "checksum" in failures[1]
-    assert "part-00001.nestbuf: the step is incomplete" in failures[3]
+    assert "part-00001" in failures[3] and "the step is incomplete" in failures[3]
 
 
 def die_while_saving(folder):

@@ -28,8 +28,8 @@ def test_a_copy_of_a_run_loads(s3, tmp_path):
         assert_identical(nestbuf.load(url), states[1])
     assert_identical(nestbuf.open(f"{RUN}/step-00000000/")["w"], states[0]["w"])
 
-    s3.client.rm_file(f"{RUN}/step-00000001/part-00000.nestbuf")
-    with pytest.raises(nestbuf.CorruptError, match=r"part-00000\.nestbuf") as caught:
+    s3.client.rm(f"{RUN}/step-00000001/part-00000-*")
+    with pytest.raises(nestbuf.CorruptError, match="part-00000") as caught:
         nestbuf.load(RUN)
     assert RUN in str(caught.value)
     with pytest.raises(OSError, match="no step named like"):
@@ -47,10 +47,10 @@ def test_dcp_saves_and_loads(s3):
         dcp.save(weights(2.0), storage_writer=Writer(url, storage_options=s3.options))
 
 
-@pytest.mark.parametrize("refused", ["part-00000.nestbuf", "index.nestbuf"])
+@pytest.mark.parametrize("refused", ["part-00000", "index.nestbuf"])
 def test_a_failed_dcp_save_leaves_the_earlier_step(s3, refused):
     dcp.save(weights(1.0), storage_writer=Writer(f"{RUN}/step-00000001"))
-    s3.denies = lambda request: request.method == "PUT" and request.path.endswith(refused)
+    s3.denies = lambda request: request.method == "PUT" and refused in request.path
     with pytest.raises(CheckpointException, match="Access Denied"):
         dcp.save(weights(2.0), storage_writer=Writer(f"{RUN}/step-00000002"))
     with pytest.raises((OSError, nestbuf.CorruptError), match=r"incomplete|No such"):

@@ -26,6 +26,17 @@ URL = "s3://bucket/models/state.nestbuf"
 OLD = {"step": 1}
 
 
+class Disk(fsspec.get_filesystem_class("local")):
+    protocol = "disk"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(str(path).removeprefix("disk://"))
+
+
+fsspec.register_implementation("disk", Disk, clobber=True)
+
+
 def floats(seed, *dims):
     return np.random.default_rng(seed).random(dims, np.float32)
 
@@ -43,9 +54,9 @@ def gpt2():
     return state
 
 
-@pytest.fixture(params=["s3", "memory", "file", "local"])
+@pytest.fixture(params=["s3", "memory", "file", "disk"])
 def folder(request, tmp_path):
-    """The URL of a folder. `local://` is the disk as any other store, without nestbuf's own I/O."""
+    """The URL of a folder. `disk://` is the disk as any other store, without nestbuf's own I/O."""
     if request.param == "s3":
         request.getfixturevalue("s3")
         return "s3://bucket/a [1]"
@@ -170,7 +181,7 @@ def test_a_save_streams_in_parts(s3, gpt2):
 def test_a_save_holds_few_bytes_at_a_time(tmp_path, gpt2):
     tracemalloc.start()
     try:
-        nestbuf.save(f"local://{tmp_path}/new/folder/state.nestbuf", gpt2)
+        nestbuf.save(f"disk://{tmp_path}/new/folder/state.nestbuf", gpt2)
         assert tracemalloc.get_traced_memory()[1] < 5 * MIB
     finally:
         tracemalloc.stop()
@@ -261,7 +272,7 @@ def test_a_replaced_object_is_an_error_on_s3(s3):
 def test_a_store_without_versions_never_gives_mixed_data(tmp_path):
     file = tmp_path / "state.nestbuf"
     nestbuf.save(file, [floats(0, 50_000), floats(1, 50_000)])
-    reader = nestbuf.open(f"local://{file}", verify=False)
+    reader = nestbuf.open(f"disk://{file}", verify=False)
     file.write_bytes(nestbuf.dumps([floats(2, 50_000), floats(3, 50_000)]))
     with pytest.raises(nestbuf.CorruptError, match="checksum"):
         reader[0]
@@ -311,10 +322,42 @@ def test_messages_hold_no_secret():
     assert _urls.label("az://container/a?sig=secret") == "az://container/a"
 
 
+@pytest.mark.parametrize(
+    "url",
+    [
+        pathlib.Path("memory://me:SECRET@b/a.nestbuf"),
+        pathlib.Path("https://127.0.0.1/a.nestbuf?Signature=SECRET"),
+        "memory://me:SECRET@b/a.nestbuf",
+        "nosuch://me:SECRET@b/a.nestbuf",
+        "{server}/bucket/a.nestbuf?X-Amz-Signature=SECRET%2Fa&v=1",
+        "{server}/bucket/a.nestbuf?SECRET",
+    ],
+)
+def test_no_error_or_cause_holds_a_secret(s3, url):
+    s3.denies = lambda request: True
+    if isinstance(url, str):
+        url = url.format(server=s3.options["endpoint_url"])
+    for call in (nestbuf.load, lambda url: nestbuf.convert(url, "a.json")):
+        with pytest.raises((OSError, nestbuf.Error)) as caught:
+            call(url)
+        error = caught.value
+        while error is not None:
+            assert "SECRET" not in f"{error} {error!r} {vars(error)}"
+            error = error.__cause__ or error.__context__
+
+
+@pytest.mark.parametrize("scheme", ["local", "file", "LOCAL"])
+def test_a_url_of_a_local_file_keeps_it_private(tmp_path, scheme):
+    file = tmp_path / "new" / "state.nestbuf"
+    nestbuf.save(f"{scheme}://{file}", OLD)
+    file.chmod(0o600)
+    nestbuf.save(f"{scheme}://{file}", 2)
+    assert (file.stat().st_mode & 0o777, nestbuf.load(file)) == (0o600, 2)
+
+
 def test_what_takes_no_url_refuses_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for call in [
-        nestbuf.CheckpointManager,
         lambda url: nestbuf.cached(directory=url)(lambda: 1),
         lambda url: nestbuf.convert(url, "a.json"),
         lambda url: nestbuf.convert("a.json", url),

@@ -62,7 +62,7 @@ TEST_F(RunFault, EachCallOfASaveFailsInTurn) {
         EXPECT_TRUE(caught.error || dir.names().size() == 2 || !manager.take_warnings().empty());
       }
       SCOPED_TRACE(fault.hit + ", call " + std::to_string(number) + ": " + caught.message());
-      const bool is_new = !caught.error || testing::Value(caught, Says("new step is in place"));
+      const bool is_new = !caught.error || testing::Value(caught, Says("is in place"));
       EXPECT_EQ(newest_in(dir.path()), is_new ? 2 : 1);
       if (caught.error) {
         EXPECT_EQ(verdict, EIO);
@@ -75,7 +75,7 @@ TEST_F(RunFault, EachCallOfASaveFailsInTurn) {
       hit.insert(fault.hit);
     }
   }
-  EXPECT_THAT(hit, testing::IsSupersetOf({"flock", "fsync", "link", "list", "mkdir", "rename",
+  EXPECT_THAT(hit, testing::IsSupersetOf({"flock", "fsync", "link", "list", "mkdir", "rename_new",
                                           "rmdir", "unlink", "write"}));
 }
 
@@ -195,7 +195,7 @@ TEST_F(RunFault, AChildForkedDuringASaveNeitherWaitsForItNorHoldsTheLock) {
   std::promise<void> reached;
   std::promise<void> go;
   const FaultyFileSystem held([&](std::string_view call) {
-    if (call != "mkdir") return 0;
+    if (call != "rename_new") return 0;
     reached.set_value();
     go.get_future().wait();
     return 0;

@@ -168,7 +168,7 @@ TEST_F(Inspect, EveryCommandTakesAStepOrARun) {
   EXPECT_THAT(run({"convert", "run", "w.safetensors"}), Prints(""));
   EXPECT_EQ(run({"hash", "run"}).out, run({"hash", "w.safetensors"}).out.substr(0, 34) + "run\n");
   EXPECT_THAT(run({"verify", "run"}).out, HasSubstr("run/step-00000002: OK"));
-  damage("run/step-00000002/part-00000.nestbuf", "payload2");
+  damage(part_in("run/step-00000002"), "payload2");
   EXPECT_THAT(run({"verify", "run/step-00000002"}), Fails(1, "at w: "));
 }
 
@@ -183,7 +183,7 @@ TEST_F(Inspect, AFailedWriteToStandardOutputIsTrouble) {
 TEST_F(Inspect, VerifyChecksEveryStepOfARun) {
   CheckpointManager manager("run", {.background = false, .durable = false});
   for (const unsigned step : {1U, 2U}) manager.save(step, std::tuple(std::vector{1.5F}));
-  damage("run/step-00000001/part-00000.nestbuf", detail::bytes_of(1.5F));
+  damage(part_in("run/step-00000001"), detail::bytes_of(1.5F));
   const Outcome outcome = run({"verify", "run"});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("run/step-00000001"));

@@ -76,18 +76,18 @@ TEST_F(Incremental, EqualBytesAreNotMistakenForTheSameTensor) {
 
 TEST_F(Incremental, DamageInTheStepBeforeIsNotInherited) {
   save_next();
-  flip_bit(manager.step_folder(1) / "part-00000.nestbuf");
+  flip_bit(part_in(manager.step_folder(1)));
   EXPECT_GT(save_next(), 1.0);
   EXPECT_THAT(manager.take_warnings(),
               ElementsAre(AllOf(HasSubstr("written anew"), HasSubstr("damaged"))));
-  remove(manager.step_folder(2) / "index.nestbuf");
+  flip_bit(manager.step_folder(2) / "index.nestbuf");
   EXPECT_GT(save_next(), 1.0);
 }
 
 TEST_F(Incremental, LaterDamageReachesEveryStepThatSharesTheBytes) {
   save_next();
   save_next();
-  flip_bit(manager.step_folder(1) / "part-00000.nestbuf");
+  flip_bit(part_in(manager.step_folder(1)));
   EXPECT_THAT(error_of([&] { return manager.restore(); }), Says("no step is intact, out of 2"));
 }
 

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "manager/fixture.hpp"
-#include "manager/folder.hpp"
 #include "manager/open.hpp"
 #include "nestbuf/restructure.hpp"
 #include "support/random.hpp"
@@ -14,6 +13,25 @@ namespace nestbuf::test {
 namespace {
 
 using Numbers = std::vector<std::int64_t>;
+
+// Reads local files in the way of a bucket.
+struct RemoteDisk final : detail::Storage {
+  using File = std::shared_ptr<const detail::Input>;
+
+  [[nodiscard]] std::vector<std::string> list(const std::string& folder) const override {
+    return detail::local_storage()->list(folder);
+  }
+  [[nodiscard]] File open(const std::string& path) const override {
+    const File file = detail::local_storage()->open(path);
+    return file && wrap ? wrap(file) : file;
+  }
+  bool write(const std::string&, const Fill&, Put, bool) override { throw std::logic_error(""); }
+  void remove(const std::string&) override { throw std::logic_error(""); }
+  [[nodiscard]] bool is_local() const noexcept override { return local; }
+
+  bool local = false;
+  std::function<File(const File&)> wrap;
+};
 
 class Index : public RunTest {
  protected:
@@ -42,7 +60,7 @@ class Index : public RunTest {
   // Each slice has a part of its own.
   void add_slice(const Numbers& offsets, const Numbers& dims) {
     const Tensor slice = box_of(offsets, dims);
-    const auto file = dir / detail::part_name(index.parts.size());
+    const auto file = dir / detail::part_name(index.parts.size(), 0);
     save(file, record("Slice", {{"first_row", offsets[0]}, {"data", slice}}), {.durable = false});
     index.add_slice({0, index.parts.size(), 1, offsets, dims});
     index.parts.push_back(detail::manifest_digest(*detail::open_input(file)));
@@ -69,7 +87,11 @@ class Index : public RunTest {
     finish();
   }
 
-  void finish() const { detail::write_index(dir.path(), index, {.durable = false}); }
+  void finish() const {
+    SaveOptions options = {.durable = false};
+    const Nest<Value> root = detail::index_file(index, options);
+    save(dir / "index.nestbuf", root, options);
+  }
 
   Caught refusal() const {
     return error_of<CorruptError>([&] { return open(dir.path()); });
@@ -138,8 +160,8 @@ TEST_F(Index, AnyBoxReadsAsThatOfTheWholeTensor) {
     start(dims);
     cut_at_random(Numbers(3), dims, random, round < 3 ? 1 : 3);
     finish();
-    detail::FolderInput folder = detail::FolderInput::local(dir.path());
-    folder.is_local = round % 2 == 0;
+    const detail::Location folder = {
+        round % 2 == 0 ? detail::local_storage() : std::make_shared<RemoteDisk>(), dir.path()};
     const auto step = detail::open_folder(folder, {}, detail::OpenParts::when_needed);
     Numbers offsets(3);
     Numbers sizes(3);
@@ -158,8 +180,8 @@ TEST_F(Index, AnyBoxReadsAsThatOfTheWholeTensor) {
 TEST_F(Index, ABoxNeedsOnlyThePartsThatItMeets) {
   two_halves();
   remove(dir / "part-00000.nestbuf");
-  const auto step = detail::open_folder(detail::FolderInput::local(dir.path()), {},
-                                        detail::OpenParts::when_needed);
+  const auto step =
+      detail::open_folder(detail::Location::local(dir.path()), {}, detail::OpenParts::when_needed);
   const auto read = [&](std::size_t leaf, Numbers offsets, DType dtype = DType::int32) {
     const detail::StepStore::BoxRead box = {leaf, std::move(offsets), Tensor::zeros(dtype, {1, 2})};
     step->read_boxes({&box, 1});
@@ -196,10 +218,10 @@ TEST_F(Index, JoiningColumnsReadsEachByteOnce) {
     std::uint64_t* count_;
   };
   std::uint64_t count = 0;
-  detail::FolderInput folder = detail::FolderInput::local(dir.path());
-  folder.open = [&count, open = folder.open](const std::string& name) {
-    return std::make_shared<Counted>(open(name), count);
-  };
+  const auto disk = std::make_shared<RemoteDisk>();
+  disk->local = true;
+  disk->wrap = [&](const auto& file) { return std::make_shared<Counted>(file, count); };
+  const detail::Location folder = {disk, dir.path()};
   const auto lazy = detail::reader_of(detail::open_folder(folder, {})).deferred();
   count = 0;
   EXPECT_TRUE(dumps(lazy, {.threads = 1}) == dumps(state));
@@ -214,7 +236,7 @@ TEST_F(Index, MorePartsThanStayOpenAreRead) {
   EXPECT_TRUE(load(dir.path()) == state);
   const Reader reader = open(dir.path());
   reader.verify();
-  copy_file(dir / "part-00000.nestbuf", dir / detail::part_name(kParts - 1),
+  copy_file(dir / "part-00000.nestbuf", dir / detail::part_name(kParts - 1, 0),
             std::filesystem::copy_options::overwrite_existing);
   EXPECT_THAT(error_of([&] { return reader.load(); }), Says("swapped or stale"));
 }
@@ -262,8 +284,8 @@ TEST_F(Index, MalformedSlicesAreRefused) {
 }
 
 TEST_F(Index, MalformedFieldsAreRefused) {
-  EXPECT_THAT(refusal_with("version", 2),
-              AllOf(HasCode(ErrorCode::newer_format), Says("version 2")));
+  EXPECT_THAT(refusal_with("version", 3),
+              AllOf(HasCode(ErrorCode::newer_format), Says("version 3")));
   EXPECT_THAT(refusal_with("version", "1"), Says("no version"));
   EXPECT_THAT(refusal_with("metric", 1), Says("no float"));
   EXPECT_THAT(refusal_with("parts", list()), Says("no leaf parts"));

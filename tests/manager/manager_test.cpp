@@ -6,6 +6,7 @@
 #include "manager/fixture.hpp"
 #include "nestbuf/interop.hpp"
 #include "nestbuf/restore.hpp"
+#include "support/child.hpp"
 #include "support/workloads.hpp"
 
 namespace nestbuf::test {
@@ -80,14 +81,13 @@ TEST_F(Manager, OpenAndLoadTakeAStepOrARun) {
   EXPECT_EQ(version_of(import_file(dir.path()).state), 2);
   EXPECT_EQ(version_of(load_like(dir.path(), version(0)).state), 2);
   // A part is an ordinary file, with tensors under their own paths.
-  EXPECT_TRUE(open(manager.step_folder(2) / "part-00000.nestbuf")["weights"][2].load() ==
-              leaf(filled(3, 3)));
+  EXPECT_TRUE(open(part_in(manager.step_folder(2)))["weights"][2].load() == leaf(filled(3, 3)));
 }
 
 TEST_F(Manager, ASubtreeIsReadAndVerifiedByItself) {
   CheckpointManager manager(dir.path());
   save_steps(manager, {1});
-  flip_bit(manager.step_folder(1) / "part-00000.nestbuf");
+  flip_bit(part_in(manager.step_folder(1)));
   const Reader step = open(dir.path());
   step["weights"].verify();
   EXPECT_TRUE(step["weights"].load() == version(1).subtree({"weights"}));
@@ -98,11 +98,11 @@ TEST_F(Manager, ASubtreeIsReadAndVerifiedByItself) {
 TEST_F(Manager, PassesOverDamagedStepsWithAWarningForEach) {
   CheckpointManager manager(dir.path(), {.durable = false});
   save_steps(manager, {1, 2, 3, 4, 5, 6});
-  flip_bit(manager.step_folder(6) / "part-00000.nestbuf");
+  flip_bit(part_in(manager.step_folder(6)));
   flip_bit(manager.step_folder(5) / "index.nestbuf");
-  remove(manager.step_folder(4) / "part-00000.nestbuf");
+  remove(part_in(manager.step_folder(4)));
   remove(manager.step_folder(3) / "index.nestbuf");
-  write_file(manager.step_folder(2) / "part-00000.nestbuf", "");
+  write_file(part_in(manager.step_folder(2)), "");
   EXPECT_EQ(restored(manager), 1);
   EXPECT_THAT(manager.take_warnings(),
               ElementsAre(AllOf(HasSubstr("step 6 is damaged"), HasSubstr("at frozen")),
@@ -110,7 +110,7 @@ TEST_F(Manager, PassesOverDamagedStepsWithAWarningForEach) {
                           HasSubstr("step 2")));
   EXPECT_EQ(version_of(manager.open_latest()->state.load()), 1);
   EXPECT_THAT(error_of<CorruptError>([&] { return load(dir.path()); }), Says("step-00000006"));
-  flip_bit(manager.step_folder(1) / "part-00000.nestbuf");
+  flip_bit(part_in(manager.step_folder(1)));
   EXPECT_THAT(error_of<CorruptError>([&] { return manager.restore(); }),
               Says("no step is intact, out of 6"));
 }
@@ -132,7 +132,7 @@ TEST_F(Manager, NeverOverwritesAStepButSetsADamagedOneAside) {
   save_steps(manager, {1});
   EXPECT_THAT(error_of<UsageError>([&] { manager.save(1, version(2)); }), Says("already saved"));
   for (int round = 0; round < 2; ++round) {
-    flip_bit(manager.step_folder(1) / "part-00000.nestbuf");
+    flip_bit(part_in(manager.step_folder(1)));
     save_steps(manager, {1});
     EXPECT_THAT(manager.take_warnings(), ElementsAre(HasSubstr("set aside")));
   }
@@ -156,26 +156,35 @@ TEST_F(Manager, OneWritesAndAnyNumberRead) {
 TEST_F(Manager, TheWriterSweepsLeftoversAndNothingElse) {
   const TempDir elsewhere;
   write_file(elsewhere / "precious", "");
-  create_directories(dir / ".step-00000007-123.tmp/inner");
-  create_directory_symlink(elsewhere.path(), dir / ".step-00000007-123.tmp/link");
+  write_file(elsewhere / "index.nestbuf", "");
+  create_directory(dir / ".step-00000007-123.tmp");
+  write_file(dir / ".step-00000007-123.tmp/part-00000.nestbuf", "");
+  create_directory_symlink(elsewhere.path(), dir / ".step-00000008-123.tmp");
   for (const char* name : {".nestbuf-1.tmp", ".step-notes.tmp", "step-7", "step-00000007x"})
     write_file(dir / name, "");
   CheckpointManager manager(dir.path(), {.keep = 1});
   EXPECT_THAT(manager.steps(), IsEmpty());
-  EXPECT_EQ(dir.names().size(), 5U);
+  EXPECT_EQ(dir.names().size(), 6U);
   manager.lock();
-  EXPECT_THAT(dir.names(), ElementsAre(".lock", ".nestbuf-1.tmp", ".step-notes.tmp",
-                                       "step-00000007x", "step-7"));
-  EXPECT_THAT(elsewhere.names(), ElementsAre("precious"));
+  EXPECT_THAT(dir.names(), ElementsAre(".lock", ".nestbuf-1.tmp", ".step-00000008-123.tmp",
+                                       ".step-notes.tmp", "step-00000007x", "step-7"));
+  EXPECT_THAT(elsewhere.names(), ElementsAre("index.nestbuf", "precious"));
 }
 
-TEST_F(Manager, WorksWithAWarningWhereThereAreNoLocks) {
-  create_directory(dir / ".step-00000007-123.tmp");
-  const FaultyFileSystem faulty(every("flock", ENOSYS));
-  CheckpointManager manager(dir.path(), {.keep = 1});
-  save_steps(manager, {1, 2});
-  EXPECT_THAT(manager.take_warnings(), ElementsAre(HasSubstr("no locks")));
-  EXPECT_THAT(dir.names(), ElementsAre(".lock", ".step-00000007-123.tmp", "step-00000002"));
+TEST_F(Manager, WorksWithoutLocksLinksOrRenames) {
+  for (const int error : {ENOSYS, 524}) {
+    const TempDir run;
+    const FaultyFileSystem faulty([&](std::string_view call) {
+      return call == "flock" || call == "link" || call.starts_with("rename") ? error : 0;
+    });
+    CheckpointManager manager(run.path(), {.keep = 1});
+    save_steps(manager, {1, 2});
+    EXPECT_THAT(manager.take_warnings(), IsEmpty());
+    flip_bit(part_in(manager.step_folder(2)));
+    save_steps(manager, {2});
+    EXPECT_EQ(restored(manager), 2);
+    EXPECT_THAT(run.names(), ElementsAre(".lock", "step-00000002", "step-00000002.damaged"));
+  }
 }
 
 TEST_F(Manager, WhatCannotBeSavedIsRefusedAtOnce) {
@@ -212,29 +221,117 @@ TEST_F(Retention, KeepsTheLastEveryKthAndTheBest) {
   }
 }
 
-TEST_F(Retention, NeverDeletesTheStepJustSavedOrALaterOne) {
+TEST_F(Retention, KeepBestAloneDeletesNoStepThatItCannotRank) {
   CheckpointManager manager(dir.path(), {.keep_best = 1});
-  save_steps(manager, {10, 20, 11, 12});
-  EXPECT_THAT(manager.steps(), ElementsAre(12, 20));
+  save_steps(manager, {1, 2});
   EXPECT_EQ(manager.best_step(), std::nullopt);
+  for (std::uint64_t step = 3; const double metric : {2.0, 1.0, std::nan(""), 3.0, 4.0}) {
+    manager.save(step++, version(1), {.metric = metric});
+  }
+  EXPECT_THAT(manager.steps(), ElementsAre(1, 2, 4, 5, 7));
 }
 
-TEST_F(Retention, ARunThatStartsBelowAnOlderOneIsWarnedOnce) {
-  CheckpointManager(dir.path()).save(500, version(1));
-  CheckpointManager manager(dir.path());
+TEST_F(Retention, LeavesWhatAnotherToolWrote) {
+  const TempDir elsewhere;
+  CheckpointManager(elsewhere.path()).save(3, version(3));
+  create_directory_symlink(elsewhere / "step-00000003", dir / "step-00000003");
+  for (const char* name : {"step-00000001", "step-00000002", "step-00000099"}) {
+    create_directory(dir / name);
+  }
+  write_file(dir / "step-00000001/.metadata", "");
+  write_file(dir / "step-00000099/model.safetensors", "");
+  CheckpointManager manager(dir.path(), {.keep = 1});
+  save_steps(manager, {4});
+  write_file(manager.step_folder(4) / "scores.txt", "");
+  save_steps(manager, {5});
+  EXPECT_THAT(manager.steps(), ElementsAre(3, 5));
+  manager.rewind(0);
+  EXPECT_THAT(dir.names(), ElementsAre(".lock", "step-00000001", "step-00000002", "step-00000004",
+                                       "step-00000099"));
+  EXPECT_EQ(version_in(elsewhere.path()), 3);
+  EXPECT_THAT(error_of<UsageError>([&] { save_steps(manager, {1}); }), Says("already"));
+  EXPECT_THAT(error_of<CorruptError>([&] { return manager.restore(); }), Says("PyTorch's own"));
+}
+
+TEST_F(Retention, KeepsABestStepThatItCannotRead) {
+  for (const bool is_away : {false, true}) {
+    const TempDir run;
+    const ManagerOptions options = {.keep_best = 1, .durable = false};
+    CheckpointManager(run.path(), options).save(1, version(1), {.metric = 0});
+    const auto part = part_in(run / "step-00000001");
+    is_away ? rename(part, dir / "away") : flip_bit(run / "step-00000001/index.nestbuf");
+    CheckpointManager manager(run.path(), options);
+    for (const std::uint64_t step : {2U, 3U}) manager.save(step, version(1), {.metric = 1});
+    manager.wait();
+    EXPECT_THAT(manager.take_warnings(), ElementsAre(HasSubstr("step 1 is damaged")));
+    is_away ? rename(dir / "away", part) : flip_bit(run / "step-00000001/index.nestbuf");
+    EXPECT_EQ(version_of(manager.restore(manager.best_step().value()).state), 1);
+  }
+}
+
+TEST_F(Manager, GoingBackHasToBeAskedFor) {
+  CheckpointManager manager(dir.path(), {.durable = false});
+  save_steps(manager, {1, 2, 1000});
+  EXPECT_THAT(error_of<UsageError>([&] { save_steps(manager, {3}); }),
+              AllOf(Says("below step 1000"), Says("rewind")));
+  EXPECT_EQ(version_of(manager.restore(2).state), 2);
+  EXPECT_THAT(error_of<IoError>([&] { return manager.restore(3); }), Says("No such file"));
+  EXPECT_THAT(error_of<IoError>([&] { manager.delete_step(3); }), Says("No such file"));
+  manager.rewind(2);
+  save_steps(manager, {3});
+  manager.delete_step(1);
+  EXPECT_THAT(dir.names(), ElementsAre(".lock", "step-00000002", "step-00000003"));
+}
+
+TEST_F(Manager, ARunGoesOnBelowADamagedStep) {
+  CheckpointManager(dir.path()).save(9, version(9));
+  flip_bit(part_in(dir / "step-00000009"));
+  CheckpointManager manager(dir.path(), {.keep = 1, .durable = false});
   save_steps(manager, {1, 2});
-  EXPECT_THAT(manager.take_warnings(), ElementsAre(testing::HasSubstr("already holds step 500")));
+  EXPECT_EQ(restored(manager), 2);
+  EXPECT_THAT(manager.steps(), ElementsAre(2, 9));
+  EXPECT_THAT(error_of<CorruptError>([&] { return manager.restore(9); }), Says("damaged"));
+}
+
+TEST_F(Manager, AnErrorIsNeverTakenForTheAnswerOfBestStep) {
+  CheckpointManager(dir.path()).save(1, version(1), {.metric = 1});
+  const FaultyFileSystem faulty(every("open", EMFILE));
+  EXPECT_THAT(error_of<IoError>([&] { return CheckpointManager(dir.path()).best_step(); }),
+              Says("Too many open files"));
+}
+
+TEST_F(Manager, ACallFromItsOwnProgressIsRefused) {
+  CheckpointManager manager(dir.path());
+  const auto close = [&](std::uint64_t, std::uint64_t) { manager.close(); };
+  EXPECT_THAT(error_of<UsageError>([&] { manager.save(1, version(1), {.progress = close}); }),
+              Says("its own calls"));
+}
+
+TEST_F(Retention, ALongRunCostsAFewCallsForEachSave) {
+  std::size_t calls = 0;
+  const FaultyFileSystem counter([&](std::string_view) { return ++calls, 0; });
+  CheckpointManager manager(dir.path(), {.keep_best = 1000, .background = false, .durable = false});
+  std::vector<std::size_t> costs;
+  for (std::uint64_t step = 1; step <= 300; ++step) {
+    manager.save(step, leaf(1), {.metric = 1});
+    if (step % 100 == 0) costs.push_back(std::exchange(calls, 0));
+  }
+  EXPECT_LT(costs[2], costs[0] * 3 / 2);
 }
 
 TEST_F(Retention, ADamagedStepTakesNoGoodOnesPlace) {
   CheckpointManager manager(dir.path(), {.keep = 2});
   save_steps(manager, {1, 2});
-  flip_bit(manager.step_folder(2) / "part-00000.nestbuf");
+  flip_bit(part_in(manager.step_folder(2)));
   EXPECT_EQ(restored(manager), 1);
   save_steps(manager, {3});
   EXPECT_THAT(manager.steps(), ElementsAre(1, 2, 3));
-  save_steps(manager, {4});
-  EXPECT_THAT(manager.steps(), ElementsAre(3, 4));
+  manager.close();
+  // The next manager reads no tensor of step 2, and still knows that a restore has passed it.
+  CheckpointManager(dir.path(), {.keep = 2}).save(4, version(4));
+  EXPECT_THAT(manager.steps(), ElementsAre(2, 3, 4));
+  manager.delete_step(2);
+  EXPECT_THAT(dir.names(), ElementsAre(".lock", "step-00000003", "step-00000004"));
 }
 
 TEST_F(Retention, AStepThatCannotBeReadIsLeftAlone) {
@@ -258,8 +355,8 @@ TEST_F(Retention, AReaderOutlivesItsStep) {
 TEST_F(Background, TheStateMayChangeOrGoOnceSaveReturns) {
   std::promise<void> go;
   const std::shared_future<void> gate = go.get_future();
-  const FaultyFileSystem held([&](std::string_view call) {
-    if (call == "mkdir") gate.wait();
+  const FaultyFileSystem held([&, caller = std::this_thread::get_id()](std::string_view) {
+    if (std::this_thread::get_id() != caller) gate.wait();
     return 0;
   });
   CheckpointManager manager(dir.path(), {.threads = 2});
@@ -277,22 +374,39 @@ TEST_F(Background, TheStateMayChangeOrGoOnceSaveReturns) {
   EXPECT_FALSE(manager.is_saving());
 }
 
-TEST_F(Background, AnErrorComesOnceAtTheNextSaveWaitOrClose) {
+TEST_F(Background, AnErrorComesOnceAtTheNextCallThatDependsOnIt) {
   CheckpointManager manager(dir.path(), {.keep = 1});
   save_steps(manager, {1});
   const FaultyFileSystem full(every("write", ENOSPC));
   const std::vector<std::function<void()>> calls = {
-      [&] { manager.save(3, version(3)); }, [&] { manager.wait(); }, [&] { manager.close(); }};
+      [&] { manager.save(3, version(3)); }, [&] { manager.wait(); }, [&] { manager.close(); },
+      [&] { restored(manager); }, [&] { manager.rewind(0); }};
   for (const auto& call : calls) {
     manager.save(2, version(2));
-    EXPECT_EQ(restored(manager), 1);
+    EXPECT_THAT(manager.steps(), ElementsAre(1));
     EXPECT_THAT(error_of<IoError>(call), AllOf(Says("step-00000002"), Says("No space left")));
     manager.wait();
   }
-  testing::internal::CaptureStderr();
-  CheckpointManager(dir.path()).save(2, version(2));
-  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("No space left"));
   EXPECT_THAT(dir.names(), ElementsAre(".lock", "step-00000001"));
+}
+
+TEST_F(Background, ExitWaitsForTheSaveAndTellsOfItsFailure) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // A new program, as a fork would save at once.
+  const auto save_and_exit = [&](int verdict, bool is_dropped) {
+    const FaultyFileSystem faulty(every("write", verdict));
+    std::optional<CheckpointManager> manager(dir.path());
+    manager->save(1, version(1));
+    if (is_dropped) manager.reset();
+    std::exit(0);
+  };
+  EXPECT_EXIT(save_and_exit(ENOSPC, true), testing::ExitedWithCode(1), "No space left");
+  EXPECT_EXIT(save_and_exit(ENOSPC, false), testing::ExitedWithCode(1), "No space left");
+}
+
+TEST_F(Background, AForkedProcessHasSavedWhenTheCallReturns) {
+  CheckpointManager manager(dir.path());
+  EXPECT_TRUE(Child([&](const Child&) { manager.save(1, version(1, kThreadedBytes)); }).succeeds());
+  EXPECT_EQ(restored(manager), 1);
 }
 
 TEST_F(Background, ThreadsMayShareAManager) {
@@ -300,9 +414,13 @@ TEST_F(Background, ThreadsMayShareAManager) {
   std::atomic<std::uint64_t> next = 0;
   const auto work = [&] {
     for (int i = 0; i < 10; ++i) {
-      save_steps(manager, {++next});
+      // The other thread may have saved a later step meanwhile.
+      const Caught caught = error_of<UsageError>([&] { save_steps(manager, {++next}); });
+      if (caught.error) {
+        EXPECT_THAT(caught, Says("below step"));
+      }
       EXPECT_GT(restored(manager), 0);
-      EXPECT_THAT(manager.take_warnings(), testing::Each(HasSubstr("already holds")));
+      EXPECT_THAT(manager.take_warnings(), IsEmpty());
     }
   };
   std::jthread other(work);
@@ -330,9 +448,6 @@ TEST_F(Manager, ARunRemembersThatHigherIsBetter) {
 TEST_F(Manager, SlipsThatWouldLoseARunAreReported) {
   CheckpointManager manager(dir.path(), {.keep_best = 1, .durable = false});
   save_steps(manager, {5, 6});
-  EXPECT_THAT(manager.take_warnings(), ElementsAre(HasSubstr("no step was saved with a metric")));
-  save_steps(manager, {1});
-  EXPECT_THAT(manager.take_warnings(), ElementsAre(HasSubstr("already holds step 6")));
   EXPECT_THAT(error_of([&] { manager.save(UINT64_MAX, version(1)); }), Says("negative"));
   CheckpointManager inside(manager.step_folder(6));
   EXPECT_THAT(error_of([&] { return inside.restore(); }), Says("folder of one step"));

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 #include <sstream>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -48,6 +49,14 @@ class TempDir {
  private:
   std::filesystem::path path_;
 };
+
+/// The first part in a step's folder, whatever its token.
+inline std::filesystem::path part_in(const std::filesystem::path& step) {
+  for (const auto& file : std::filesystem::directory_iterator(step)) {
+    if (file.path().filename().native().starts_with("part-00000")) return file;
+  }
+  throw std::logic_error(step.native() + " has no part");
+}
 
 inline std::string read_file(const std::filesystem::path& file) {
   std::ifstream in;

@@ -19,13 +19,13 @@ from torch.distributed.checkpoint.planner import LoadItemType, LoadPlan, LoadPla
 from torch.distributed.checkpoint.storage import StorageReader
 from torch.futures import Future
 
-from .. import _checkpoint, _core, _placement, _plain, _urls
+from .. import _checkpoint, _core, _files, _placement, _plain, _urls
 from .._checkpoint import Limits
 from .._classes import classes_in
 from .._errors import LimitError, UsageError
 from .._loader import Loader
 from . import _nesting
-from ._storage import Location, as_stored, completed, folder_at, latest_step, step_in
+from ._storage import Location, as_stored, completed, latest_step, step_in
 
 # Enough to keep threads busy. It bounds the copies that tensors on a device are read through.
 _BATCH_BYTES = 256 << 20
@@ -157,7 +157,7 @@ class Reader(StorageReader):
         step = latest_step(self._location, storage_options=self._storage_options)
         location = self._location if step is None else step_in(self._location, step)
         shards = _core.checkpoint.Shards(
-            folder_at(location, self._storage_options), self._options()
+            _files.location(location, self._storage_options), self._options()
         )
         root = shards.root()
         state = _nesting.call_in_progress().get("state_dict")

@@ -5,38 +5,17 @@ from __future__ import annotations
 import operator
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch.futures import Future
 
-from .. import _core, _files, _urls
+from .. import _core, _files
 from .._errors import UsageError
 
 T = TypeVar("T")
 Location: TypeAlias = "str | os.PathLike[str]"
-
-
-def folder_at(location: Location, options: Mapping[str, Any] | None) -> _core.checkpoint.Folder:
-    root = os.fsdecode(location)
-    local = _urls.local_path(root, options) if _urls.is_url(root) else root
-    if local is not None:
-        return _files.local_name(local, "this"), None, None, None
-
-    def url(path: str) -> str:
-        return f"{root.rstrip('/')}/{path}" if path else root
-
-    def store(path: str, fill: Callable[[Callable[[bytes], Any]], None]) -> None:
-        with _urls.replacing(url(path), storage_options=options) as write:
-            fill(write)
-
-    return (
-        os.fsencode(_urls.label(root)),
-        lambda path: _urls.names(url(path), storage_options=options),
-        lambda path: _urls.ranges(url(path), storage_options=options),
-        store,
-    )
 
 
 def step_in(run: Location, step: int) -> str:
@@ -52,7 +31,7 @@ def latest_step(
 
     It warns of what it passes over. It looks only at names: damage shows when the step is loaded.
     """
-    step, lines = _core.checkpoint.newest_step(folder_at(folder, storage_options))
+    step, lines = _core.checkpoint.newest_step(_files.location(folder, storage_options))
     for line in lines:
         warnings.warn(line, stacklevel=2)
     return step

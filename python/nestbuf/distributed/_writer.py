@@ -5,9 +5,10 @@ import os
 import pickle
 import threading
 import warnings
+import weakref
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import torch
 from torch.distributed.checkpoint.default_planner import DefaultSavePlanner
@@ -16,15 +17,20 @@ from torch.distributed.checkpoint.planner import SavePlan, SavePlanner, WriteIte
 from torch.distributed.checkpoint.storage import StorageWriter, WriteResult
 from torch.futures import Future
 
-from .. import _checkpoint, _core, _values
+from .. import _checkpoint, _core, _files, _values
 from .._checkpoint import Limits
 from .._errors import UnsupportedError, UsageError
+from .._manager import run_options
 from . import _nesting
 from ._nesting import Outline
-from ._storage import Location, as_stored, completed, folder_at, step_in
+from ._storage import Location, as_stored, completed, step_in
 
 Row = tuple[str, int, tuple[int, ...], tuple[int, ...]]
 """A slice: its entry, its leaf in the part, its offsets and its dims."""
+
+
+_tokens: weakref.WeakKeyDictionary[threading.Thread, int] = weakref.WeakKeyDictionary()
+"""Of each thread's latest save. Those of `async_save` may overlap, and end in any order."""
 
 
 class Written(NamedTuple):
@@ -118,20 +124,32 @@ class Writer(StorageWriter):
     """Has `dcp.save` and `dcp.async_save` write a folder of `.nestbuf` files.
 
     Each rank writes a part, and then the coordinator writes the index. A folder that already holds
-    a checkpoint is refused before anything is written.
+    a checkpoint, and a step below a run's newest, are refused before anything is written.
 
     folder: a path that all ranks share, or an fsspec URL. DCP's `checkpoint_id` replaces it.
     step: makes `folder` that of a run, in which this step is saved.
+    keep, keep_every, keep_best, higher_is_better: which steps stay, as for `CheckpointManager`.
+    metric: this step's, for `keep_best`.
     storage_options: for the URL's file system.
 
-    The other options are those of `nestbuf.save`. The coordinator's `metadata` is stored.
+    The other options are those of `nestbuf.save`. The coordinator's `metadata` and `metric`
+    are stored.
     """
+
+    # For a writer that was pickled without them.
+    _keeping = run_options()
+    _metric: float | None = None
 
     def __init__(
         self,
         folder: Location,
         *,
         step: int | None = None,
+        keep: int | None = None,
+        keep_every: int | None = None,
+        keep_best: int | None = None,
+        higher_is_better: bool | None = None,
+        metric: SupportsFloat | None = None,
         durable: bool = True,
         metadata: Mapping[str, str] | None = None,
         threads: int = 0,
@@ -140,6 +158,8 @@ class Writer(StorageWriter):
     ) -> None:
         self._location = folder if step is None else step_in(folder, step)
         self._storage_options = storage_options
+        self._keeping = run_options(keep, keep_every, keep_best, higher_is_better)
+        self._metric = None if metric is None else float(metric)
         # Not as `SaveOptions`: DCP pickles the writer to save from another process.
         self._saving = dict(metadata or {}), durable, threads, limits
         self._options()
@@ -155,8 +175,8 @@ class Writer(StorageWriter):
     def _options(self) -> _core.checkpoint.SaveOptions:
         return _checkpoint.save_options(*self._saving, None)
 
-    def _folder(self) -> _core.checkpoint.Folder:
-        return folder_at(self.checkpoint_id, self._storage_options)
+    def _folder(self) -> _core.checkpoint.Location:
+        return _files.location(self.checkpoint_id, self._storage_options)
 
     @property
     def checkpoint_id(self) -> Location:
@@ -178,7 +198,11 @@ class Writer(StorageWriter):
         return dataclasses.replace(plan, storage_data=_find_firsts(plan, planner))
 
     def prepare_global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
-        _core.checkpoint.expect_no_step(self._folder())
+        self._save.attempt = attempt = _core.checkpoint.ShardedSave(
+            self._folder(), self._keeping, self._options()
+        )
+        self._save.is_alone = len(plans) == 1
+        _tokens[threading.current_thread()] = attempt.token
         firsts: dict[str, str] = {}
         for plan in plans:
             for name, first in (plan.storage_data or {}).items():
@@ -195,12 +219,21 @@ class Writer(StorageWriter):
             dataclasses.replace(
                 plan,
                 items=[item for item in plan.items if item.index.fqn not in ties],
-                storage_data=number,
+                storage_data=(attempt.token, number),
             )
             for number, plan in enumerate(plans)
         ]
 
     def write_data(self, plan: SavePlan, planner: SavePlanner) -> Future[list[WriteResult]]:
+        try:
+            return self._write_part(plan, planner)
+        except BaseException:
+            # Other ranks may still be writing. Their parts are then left to a later save.
+            if getattr(self._save, "is_alone", False) and "attempt" in vars(self._save):
+                vars(self._save).pop("attempt").abandon()
+            raise
+
+    def _write_part(self, plan: SavePlan, planner: SavePlanner) -> Future[list[WriteResult]]:
         values = {i.index.fqn: _value_of(i, planner) for i in plan.items if i.tensor_data is None}
         outline = _outline_of_save()
         # These go to the coordinator, as all of DCP's messages do. What cannot be sent or stored is
@@ -225,8 +258,10 @@ class Writer(StorageWriter):
                 )
             tensors[(name, *chunk.offsets) if name in tensors else name] = _unshared(tensor, seen)
             boxes.append((name, as_stored(chunk.offsets, dtype), as_stored(chunk.sizes, dtype)))
+        # With plan caching, `plan` is an earlier save's, and so is its token.
+        token, number = (_nesting.call_in_progress().get("central_plan") or plan).storage_data
         digest, leaves = _core.checkpoint.write_part(
-            self._folder(), plan.storage_data, tensors, self._options()
+            self._folder(), token, number, tensors, self._options()
         )
         rows = [(box[0], leaf, *box[1:]) for box, leaf in zip(boxes, leaves, strict=True)]
         size = sum(tensor.nbytes for tensor in tensors.values())
@@ -253,6 +288,11 @@ class Writer(StorageWriter):
         }
         state = _nesting.nest(entries, _nesting.merged(part.outline for part in written))
         parts = [(part.digest, part.rows) for part in written]
-        _core.checkpoint.commit_step(
-            self._folder(), state, _encode, sharded, parts, self._options()
-        )
+        live = [_tokens[thread] for thread in threading.enumerate() if thread in _tokens]
+        attempt = vars(self._save).pop("attempt")
+        try:
+            attempt.commit(state, _encode, sharded, parts, self._metric, live, self._options())
+        finally:
+            _tokens.pop(threading.current_thread(), None)
+            for line in attempt.take_warnings():
+                warnings.warn(line, stacklevel=2)

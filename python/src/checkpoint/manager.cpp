@@ -1,10 +1,18 @@
 #include "nestbuf/manager.hpp"
 
+#include <csignal>
 #include <optional>
 
 #include "calls.hpp"
+#include "hash/structural.hpp"
+#include "manager/names.hpp"
 #include "part.hpp"
+#include "storage.hpp"
 #include "values/converted.hpp"
+
+struct nestbuf::detail::ManagerAccess {
+  static constexpr auto kRead = &CheckpointManager::read;
+};
 
 namespace nestbuf::python::checkpoint {
 namespace {
@@ -12,35 +20,56 @@ namespace {
 // Every call lets go of the GIL: another thread may hold the manager's lock and be waiting for it.
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
-void make_manager(CheckpointManager* self, const nb::bytes& folder, const nb::dict& options,
+void make_manager(CheckpointManager* self, nb::handle folder, const nb::dict& options,
                   const SaveOptions& saving) {
-  const nb::object higher = options["higher_is_better"];
-  new (self) CheckpointManager(
-      to_file_name(folder),
-      {.keep = nb::cast<std::size_t>(options["keep"]),
-       .keep_every = nb::cast<std::uint64_t>(options["keep_every"]),
-       .keep_best = nb::cast<std::size_t>(options["keep_best"]),
-       .higher_is_better = higher.is_none() ? std::nullopt : std::optional(nb::cast<bool>(higher)),
-       .background = nb::cast<bool>(options["background"]),
-       .incremental = nb::cast<bool>(options["incremental"]),
-       .durable = saving.durable,
-       .threads = saving.threads,
-       .limits = saving.limits});
+  const detail::Location location = to_location(folder);
+  if (location.storage->is_local()) {
+    new (self) CheckpointManager(location.path, to_manager_options(options, saving));
+  } else {
+    new (self)
+        CheckpointManager(location.storage, location.path, to_manager_options(options, saving));
+  }
 }
 
 void save_step(CheckpointManager& manager, std::uint64_t step, nb::handle state, nb::handle metric,
                const SaveOptions& saving) {
   StepOptions options = {.metadata = saving.metadata, .progress = saving.progress};
   if (!metric.is_none()) options.metric = nb::cast<double>(metric);
-  const values::Converted converted(state, {});
+  const values::Converted converted(state, {.limits = WalkLimits(saving.limits)});
   unlocked([&] { manager.save(step, converted.view(), options); });
 }
 
-nb::object open_latest(const CheckpointManager& manager, const LoadOptions& options) {
-  const auto found = unlocked([&] { return manager.open_latest(options.progress); });
-  if (!found) return nb::none();
-  const std::filesystem::path folder = unlocked([&] { return manager.step_folder(found->step); });
-  return nb::make_tuple(found->step, Part{found->state, folder.native(), options});
+// `use(step, part)` raises `damage`, which is `CorruptError`, to be offered an earlier step.
+void read_step(const CheckpointManager& manager, const nb::bytes& label, nb::handle step,
+               nb::handle use, nb::handle damage, const LoadOptions& options) {
+  const auto offer = [&](const SavedStep<Reader>& saved) {
+    const std::string name = to_file_name(label) / detail::step_name(saved.step);
+    const nb::gil_scoped_acquire gil;
+    try {
+      use(saved.step, Part{saved.state, name, options});
+    } catch (const nb::python_error& error) {
+      if (!step.is_none() || !error.matches(damage)) throw;
+      throw CorruptError(std::string(to_utf8(nb::str(error.value()))));
+    }
+  };
+  const auto wanted = step.is_none() ? std::nullopt : std::optional(nb::cast<std::uint64_t>(step));
+  unlocked([&] { (manager.*detail::ManagerAccess::kRead)(wanted, offer, options.progress); });
+}
+
+bool holds_state(const Part& part, nb::handle state) {
+  const values::Converted converted(state, {.limits = WalkLimits(part.options.limits)});
+  return unlocked([&] {
+    const Nest<Value> saved = part.reader.deferred();
+    return detail::are_equal(saved, converted.view(), detail::Strictness::key, LeafMode::content);
+  });
+}
+
+// `signal.signal` also puts CPython's own function in place of whichever the system was to call.
+void keeping_signal_action(int number, nb::handle change) {
+  struct sigaction action{};
+  ::sigaction(number, nullptr, &action);
+  change();
+  ::sigaction(number, &action, nullptr);
 }
 
 nb::list steps_of(const CheckpointManager& manager) {
@@ -60,16 +89,36 @@ nb::bytes step_folder(const CheckpointManager& manager, std::uint64_t step) {
 }
 
 nb::list take_warnings(CheckpointManager& manager) {
+  return from_warnings(unlocked([&] { return manager.take_warnings(); }));
+}
+
+}  // namespace
+
+ManagerOptions to_manager_options(const nb::dict& options, const SaveOptions& saving) {
+  const nb::object higher = options["higher_is_better"];
+  return {
+      .keep = nb::cast<std::size_t>(options["keep"]),
+      .keep_every = nb::cast<std::uint64_t>(options["keep_every"]),
+      .keep_best = nb::cast<std::size_t>(options["keep_best"]),
+      .higher_is_better = higher.is_none() ? std::nullopt : std::optional(nb::cast<bool>(higher)),
+      .background = nb::cast<bool>(options["background"]),
+      .incremental = nb::cast<bool>(options["incremental"]),
+      .durable = saving.durable,
+      .threads = saving.threads,
+      .limits = saving.limits};
+}
+
+nb::list from_warnings(const std::vector<std::string>& warnings) {
   nb::list lines;
-  for (const std::string& line : unlocked([&] { return manager.take_warnings(); })) {
+  for (const std::string& line : warnings) {
     lines.append(own(PyUnicode_DecodeUTF8(line.data(), std::ssize(line), "backslashreplace")));
   }
   return lines;
 }
 
-}  // namespace
-
 void bind_manager(nb::module_& module) {
+  module.def("holds_state", holds_state, nb::arg(), nb::arg().none());
+  module.def("keeping_signal_action", keeping_signal_action);
   nb::class_<CheckpointManager>(module, "Manager")
       .def("__init__", make_manager)
       .def("save", save_step, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
@@ -79,7 +128,9 @@ void bind_manager(nb::module_& module) {
       .def("close", &CheckpointManager::close, Unlocked())
       .def("steps", steps_of)
       .def("best_step", best_step)
-      .def("open_latest", open_latest)
+      .def("rewind", &CheckpointManager::rewind, Unlocked())
+      .def("delete", &CheckpointManager::delete_step, Unlocked())
+      .def("read", read_step, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
       .def("step_folder", step_folder)
       .def("take_warnings", take_warnings);
 }

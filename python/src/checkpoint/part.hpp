@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "nestbuf/reader.hpp"
+#include "nestbuf/manager.hpp"
 #include "support.hpp"
 
 namespace nestbuf::python::checkpoint {
@@ -14,6 +14,10 @@ struct Part {
   LoadOptions options;
   Path path = {};
 };
+
+/// From the dict that `_manager.run_options` makes.
+[[nodiscard]] ManagerOptions to_manager_options(const nb::dict& options, const SaveOptions& saving);
+[[nodiscard]] nb::list from_warnings(const std::vector<std::string>& warnings);
 
 void bind_manager(nb::module_& module);
 void bind_part(nb::module_& module);

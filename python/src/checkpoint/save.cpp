@@ -7,6 +7,7 @@
 #include "core/describe.hpp"
 #include "leaves.hpp"
 #include "part.hpp"
+#include "storage.hpp"
 #include "values/converted.hpp"
 
 namespace nestbuf::python {
@@ -72,6 +73,7 @@ void bind_save(nb::module_& module) {
 
 void bind_checkpoint(nb::module_& module) {
   nb::module_ inner = module.def_submodule("checkpoint");
+  checkpoint::bind_storage();
   checkpoint::bind_save(inner);
   checkpoint::bind_source(inner);
   checkpoint::bind_part(inner);

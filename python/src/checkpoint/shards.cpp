@@ -1,7 +1,4 @@
-// What nestbuf/distributed is made of. A folder is `(name, names, ranges, store)`: see `Folder` in
-// _core.pyi.
-
-#include "manager/shards.hpp"
+// What nestbuf/distributed is made of.
 
 #include <algorithm>
 #include <list>
@@ -9,56 +6,14 @@
 
 #include "calls.hpp"
 #include "core/describe.hpp"
-#include "manager/folder.hpp"
 #include "manager/open.hpp"
+#include "manager/run_writer.hpp"
 #include "part.hpp"
+#include "storage.hpp"
 #include "values/converted.hpp"
 
 namespace nestbuf::python::checkpoint {
 namespace {
-
-detail::FolderInput callback_folder(const nb::bytes& name, nb::handle names, nb::handle ranges) {
-  const std::filesystem::path folder = to_file_name(name);
-  const auto list = [names = share(names)](const std::string& path) {
-    const nb::gil_scoped_acquire gil;
-    std::vector<std::string> found;
-    const nb::object entries = nb::handle(names.get())(from_utf8(path));
-    for (const nb::handle entry : entries) found.emplace_back(to_utf8(nb::str(entry)));
-    return found;
-  };
-  const auto open = [folder, ranges = share(ranges)](const std::string& path) {
-    const nb::gil_scoped_acquire gil;
-    try {
-      const nb::object file = nb::handle(ranges.get())(from_utf8(path));
-      return callback_input(file[0], folder / path, nb::cast<std::uint64_t>(file[1]));
-    } catch (const nb::python_error& error) {
-      if (!error.matches(PyExc_FileNotFoundError)) throw;
-      return std::shared_ptr<const detail::Input>();
-    }
-  };
-  return {folder, list, open};
-}
-
-detail::FolderInput input_of(const nb::tuple& folder) {
-  const auto name = nb::cast<nb::bytes>(folder[0]);
-  return folder[1].is_none() ? detail::FolderInput::local(to_file_name(name))
-                             : callback_folder(name, folder[1], folder[2]);
-}
-
-// Borrows from the folder.
-detail::PutFile output_of(const nb::tuple& folder) {
-  if (folder[3].is_none()) return detail::put_into(to_file_name(nb::cast<nb::bytes>(folder[0])));
-  return [store = nb::handle(folder[3])](const std::string& name, View<const Value> state,
-                                         const SaveOptions& options) {
-    const nb::gil_scoped_acquire gil;
-    Digest digest;
-    store(from_utf8(name), nb::cpp_function([&](nb::handle write) {
-            CallbackSink sink(write);
-            digest = unlocked([&] { return detail::write_stream(sink, state, options); });
-          }));
-    return digest;
-  };
-}
 
 std::vector<std::int64_t> to_numbers(nb::handle numbers) {
   std::vector<std::int64_t> converted;
@@ -69,9 +24,9 @@ std::vector<std::int64_t> to_numbers(nb::handle numbers) {
 
 nb::tuple from_digest(const Digest& digest) { return nb::make_tuple(digest.low, digest.high); }
 
-nb::tuple write_part(const nb::tuple& folder, std::size_t number, const nb::dict& tensors,
-                     const SaveOptions& saving) {
-  const values::Converted converted(tensors, {});
+nb::tuple write_part(nb::handle folder, detail::Token token, std::size_t number,
+                     const nb::dict& tensors, const SaveOptions& saving) {
+  const values::Converted converted(tensors, {.limits = WalkLimits(saving.limits)});
   const View<const Value> part = converted.view();
   nb::list leaves;
   for (std::size_t nth = 0; nth < part.size(); ++nth) {
@@ -83,17 +38,15 @@ nb::tuple write_part(const nb::tuple& folder, std::size_t number, const nb::dict
     }
     leaves.append(leaf);
   }
-  SaveOptions options = saving;
-  options.metadata.clear();
-  const detail::PutFile put = output_of(folder);
-  const Digest digest = unlocked([&] { return put(detail::part_name(number), part, options); });
+  const detail::Attempt attempt(detail::StepFolder(to_location(folder)), token);
+  const Digest digest = unlocked([&] { return attempt.write_part(number, part, saving); });
   return nb::make_tuple(from_digest(digest), leaves);
 }
 
-void commit(const nb::tuple& folder, nb::handle state, nb::handle encode, const nb::dict& sharded,
-            const nb::list& parts, const SaveOptions& options) {
-  const values::Converted converted(state, {.encode = encode});
-  detail::StepIndex index;
+// Adds what the ranks have written to the job.
+void list_shards(const values::Converted& converted, const nb::dict& sharded, const nb::list& parts,
+                 detail::StepJob& job) {
+  detail::StepIndex& index = job.shards;
   std::unordered_map<PyObject*, std::size_t> first_leaves;
   for (const auto [name, stand_in] : sharded) first_leaves.emplace(stand_in.ptr(), SIZE_MAX);
   for (std::size_t leaf = 0; leaf < converted.objects().size(); ++leaf) {
@@ -102,10 +55,8 @@ void commit(const nb::tuple& folder, nb::handle state, nb::handle encode, const 
     found->second = std::min(found->second, leaf);
     if (found->second != leaf) index.ties.emplace(leaf, found->second);
   }
-  std::vector<std::size_t> sharded_leaves;
-  sharded_leaves.reserve(first_leaves.size());
-  for (const auto& [stand_in, leaf] : first_leaves) sharded_leaves.push_back(leaf);
-  if (std::ranges::count(sharded_leaves, SIZE_MAX) > 0) {
+  for (const auto& [stand_in, leaf] : first_leaves) job.sharded.push_back(leaf);
+  if (std::ranges::count(job.sharded, SIZE_MAX) > 0) {
     throw UsageError("the state has no place for one of the sharded tensors");
   }
   for (const nb::handle part : parts) {
@@ -119,28 +70,75 @@ void commit(const nb::tuple& folder, nb::handle state, nb::handle encode, const 
     const nb::object digest = part[0];
     index.parts.push_back({nb::cast<std::uint64_t>(digest[0]), nb::cast<std::uint64_t>(digest[1])});
   }
-  const detail::PutFile put = output_of(folder);
-  const detail::FolderInput input = input_of(folder);
-  unlocked([&] {
-    detail::expect_parts(input, index.parts);
-    detail::commit_step(put, converted.view(), sharded_leaves, std::move(index), options);
-  });
 }
 
-nb::tuple newest_step(const nb::tuple& run) {
-  const detail::FolderInput input = input_of(run);
+// The coordinator's side of one save.
+class ShardedSave {
+ public:
+  ShardedSave(nb::handle folder, const nb::dict& options, const SaveOptions& saving)
+      : ShardedSave(to_location(folder), to_manager_options(options, saving)) {}
+
+  [[nodiscard]] detail::Token token() const noexcept { return attempt_.token(); }
+
+  void commit(nb::handle state, nb::handle encode, const nb::dict& sharded, const nb::list& parts,
+              nb::handle metric, const nb::list& live, const SaveOptions& options) {
+    const values::Converted converted(state,
+                                      {.encode = encode, .limits = WalkLimits(options.limits)});
+    detail::StepJob job = {converted.view(), std::nullopt, options};
+    if (!metric.is_none()) job.metric = nb::cast<double>(metric);
+    list_shards(converted, sharded, parts, job);
+    std::vector<detail::Token> spared;
+    for (const nb::handle token : live) spared.push_back(nb::cast<detail::Token>(token));
+    unlocked([&] {
+      if (attempt_.folder().step()) {
+        writer_.commit(attempt_, std::move(job), spared);
+      } else {
+        commit_alone(attempt_, std::move(job),
+                     [&](std::string line) { run_.warn(std::move(line)); });
+      }
+    });
+  }
+
+  void abandon() const {
+    unlocked([&] { attempt_.abandon(); });
+  }
+  [[nodiscard]] nb::list take_warnings() { return from_warnings(run_.take_warnings()); }
+
+ private:
+  ShardedSave(const detail::Location& folder, const ManagerOptions& options)
+      : run_(folder.parent(), options), attempt_(unlocked([&] {
+          return begin(detail::StepFolder(folder, options.durable, options.limits));
+        })) {}
+
+  detail::Attempt begin(const detail::StepFolder& folder) {
+    if (folder.step()) {
+      writer_.make_way(*folder.step(), {});
+      return detail::Attempt::begin(folder);
+    }
+    if (!detail::keeps_everything(run_.options())) {
+      throw UsageError("the keep options are for the steps of a run: give the writer a step");
+    }
+    return detail::begin_alone(folder);
+  }
+
+  detail::Run run_;
+  detail::RunWriter writer_{run_};
+  detail::Attempt attempt_;
+};
+
+nb::tuple newest_step(nb::handle run) {
+  const detail::Location folder = to_location(run);
   std::vector<std::string> warnings;
-  const auto step = unlocked([&] { return detail::newest_committed(input, warnings); });
-  nb::list lines;
-  for (const std::string& line : warnings) lines.append(from_utf8(line));
+  const auto step = unlocked([&] { return detail::newest_committed(folder, warnings); });
+  const nb::list lines = from_warnings(warnings);
   return step ? nb::make_tuple(*step, lines) : nb::make_tuple(nb::none(), lines);
 }
 
 // A step whose parts are opened when they are needed.
 class Shards {
  public:
-  Shards(const nb::tuple& folder, const LoadOptions& options) : options_(options) {
-    const detail::FolderInput input = input_of(folder);
+  Shards(nb::handle folder, const LoadOptions& options) : options_(options) {
+    const detail::Location input = to_location(folder);
     step_ = unlocked(
         [&] { return detail::open_folder(input, options, detail::OpenParts::when_needed); });
   }
@@ -172,22 +170,23 @@ class Shards {
 }  // namespace
 
 void bind_shards(nb::module_& module) {
-  module.def("expect_no_step", [](const nb::tuple& folder) {
-    const detail::FolderInput input = input_of(folder);
-    unlocked([&] { detail::expect_no_step(input); });
-  });
-  module.def("open_folder", [](const nb::bytes& name, nb::handle names, nb::handle ranges,
-                               const LoadOptions& options) {
-    const detail::FolderInput folder = callback_folder(name, names, ranges);
+  module.def("open_folder", [](nb::handle location, const LoadOptions& options) {
+    const detail::Location folder = to_location(location);
     const auto step = unlocked([&] { return detail::open_folder(folder, options); });
-    return Part{detail::reader_of(step), folder.name.native(), options};
+    return Part{detail::reader_of(step), folder.label(), options};
   });
   module.def("newest_step", newest_step);
   module.def("step_name", [](std::uint64_t step) { return from_utf8(detail::step_name(step)); });
   module.def("write_part", write_part);
-  module.def("commit_step", commit);
+  nb::class_<ShardedSave>(module, "ShardedSave")
+      .def(nb::init<nb::handle, const nb::dict&, const SaveOptions&>())
+      .def_prop_ro("token", &ShardedSave::token)
+      .def("commit", &ShardedSave::commit, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none(), nb::arg(), nb::arg())
+      .def("abandon", &ShardedSave::abandon)
+      .def("take_warnings", &ShardedSave::take_warnings);
   nb::class_<Shards>(module, "Shards")
-      .def(nb::init<const nb::tuple&, const LoadOptions&>())
+      .def(nb::init<nb::handle, const LoadOptions&>())
       .def("root", &Shards::root)
       .def("identity", &Shards::identity)
       .def("read", &Shards::read);

@@ -1,4 +1,4 @@
-#include "manager/folder_lock.hpp"
+#include "storage/folder_lock.hpp"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -31,7 +31,7 @@ FolderLock::FolderLock(const std::filesystem::path& folder) {
     throw_errno(name.native(), "open");
   }
   is_held_ = retry([&] { return file_system().flock(file_.fd(), LOCK_EX | LOCK_NB); }) == 0;
-  if (!is_held_ && errno != ENOSYS && errno != ENOLCK && errno != ENOTSUP) {
+  if (!is_held_ && errno != ENOLCK && !is_unsupported(errno)) {
     throw_errno(folder.native(),
                 errno == EWOULDBLOCK ? "lock, as another CheckpointManager writes here" : "lock");
   }

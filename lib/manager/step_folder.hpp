@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "manager/names.hpp"
+#include "nestbuf/limits.hpp"
+#include "storage/storage.hpp"
+
+namespace nestbuf::detail {
+
+enum class StepState : std::uint8_t {
+  absent,     ///< The folder has nothing of a step's, or what it has is being deleted.
+  foreign,    ///< It holds a checkpoint in PyTorch's own format.
+  saving,     ///< A save has begun, and has not committed. It may have died.
+  orphaned,   ///< It has parts that no marker explains, and no index: the index may be lost.
+  committed,  ///< It has an index, damaged or not.
+};
+
+/// The files of one step, and the markers beside them. It reads and removes only names that a step
+/// writer gives. Everything throws `IoError`.
+///
+/// No lock is needed, because two rules keep a committed step whole. Whoever removes an attempt's
+/// parts first removes its `saving` marker, and then looks whether the index names them. A writer
+/// first publishes its index, and then looks whether its marker is still there. So one of the two
+/// always sees the other.
+class StepFolder {
+ public:
+  /// A folder that is named as a step belongs to the run above it, which holds its markers.
+  /// Any other holds them itself. `limits` are those for reading the index.
+  explicit StepFolder(Location folder, bool durable = false, const Limits& limits = {});
+
+  [[nodiscard]] const Location& location() const noexcept { return folder_; }
+  [[nodiscard]] const std::optional<std::uint64_t>& step() const noexcept { return step_; }
+  [[nodiscard]] bool is_durable() const noexcept { return durable_; }
+
+  [[nodiscard]] StepState state() const;
+  [[nodiscard]] bool has_index() const;
+  /// The token in the index, if there is an index. Throws what `load` throws.
+  [[nodiscard]] std::optional<Token> committed_token() const;
+
+  /// Returns false if the marker was there already.
+  bool mark(Marker::Kind kind, Token token, Storage::Put put = Storage::Put::unique) const;
+  void unmark(Marker::Kind kind, Token token) const;
+  [[nodiscard]] bool is_marked(Marker::Kind kind, Token token) const;
+  /// This step's.
+  [[nodiscard]] std::vector<Marker> markers() const;
+
+  /// Ends an attempt. Its parts are removed, unless it has committed, and then its markers.
+  /// With `drafts`, so are the unfinished files of any attempt, which makes that one fail.
+  void discard(Token token, bool drafts) const;
+  /// Deletes the step. It leaves attempts that are still `saving`, and of a link only the link
+  /// goes.
+  void remove() const;
+  /// Gives each of the step's files a second name in `folder`, or else a copy.
+  void copy_to(const Location& folder) const;
+
+ private:
+  [[nodiscard]] Location marker_folder() const { return step_ ? folder_.parent() : folder_; }
+  [[nodiscard]] Location marker(Marker::Kind kind, Token token) const;
+  /// The rest of `discard`, once the `deleting` marker is there.
+  void clear(Token token, bool drafts) const;
+
+  Location folder_;
+  std::optional<std::uint64_t> step_;
+  bool durable_;
+  Limits limits_;
+};
+
+}  // namespace nestbuf::detail

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "storage/storage.hpp"
+#include "support.hpp"
+
+namespace nestbuf::python::checkpoint {
+
+/// From a local path as bytes, or from a pair of a storage and a path in it. `Storage` in _core.pyi
+/// has the methods that such an object needs.
+[[nodiscard]] detail::Location to_location(nb::handle location);
+
+void bind_storage();
+
+}  // namespace nestbuf::python::checkpoint
