@@ -61,7 +61,8 @@
                                    __alignof__(self.member))) {                      \
             return ::nestbuf::detail::Packed<Member>{&self.member};                  \
           } else {                                                                   \
-            return (self.member);                                                    \
+            auto& reference = self.member;                                           \
+            return reference;                                                        \
           }                                                                          \
         },                                                                           \
         [](auto& self, auto bits) { self.member = bits; })

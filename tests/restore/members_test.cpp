@@ -217,15 +217,16 @@ NESTBUF_STRUCT(Everything, x, y, grid, nested, pair, maybe, tensor, elsewhere,
 
 struct Long : Point {
   char text[1000];
-  Point inner;
+  Tagged inner;
+  static constexpr int kVersion = 1;
 };
-NESTBUF_STRUCT(Long, x, y, text, inner);
+NESTBUF_STRUCT(Long, x, y, text, inner, kVersion);
 
 TEST(Members, AStructThatNamesEveryMemberCompiles) {
   int number = 0;
   const Everything everything = {{}, {}, {}, {}, {}, {}, {}, number, {}, {}};
   EXPECT_EQ(borrow(everything).size(), 8);
-  EXPECT_EQ(borrow(Long()).size(), 4);
+  EXPECT_EQ(borrow(Long()).size(), 5);
 }
 
 }  // namespace

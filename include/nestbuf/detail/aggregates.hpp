@@ -96,7 +96,11 @@ struct MemberType<Member&> {
 
 template <class Member>
 constexpr std::size_t element_count() noexcept {
-  return sizeof(Member) / sizeof(std::remove_all_extents_t<Member>);
+  if constexpr (std::is_array_v<Member>) {
+    return std::extent_v<Member> * element_count<std::remove_extent_t<Member>>();
+  } else {
+    return 1;
+  }
 }
 
 template <class T, class... Members>
