@@ -103,7 +103,7 @@ class NESTBUF_API CheckpointManager {
   template <class T>
     requires(!NestLike<T>)
   void save(std::uint64_t step, const T& object, const StepOptions& options = {}) {
-    save(step, borrow(object), options);
+    nestbuf::borrow(object, [&](const Nest<>& state) { save(step, state, options); });
   }
 
   /// Goes back: deletes every step after `step`, which itself need not exist. Like `save`, it first
