@@ -3,11 +3,14 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import data_nest, nest, tree
-from ._batch import ravel, stack, unstack
-from ._cached import CachedFunction, CacheInfo, cached
-from ._checkpoint import Limits, dumps, load, loads, open, restore, save
-from ._convert import convert
+from . import _pickles, data_nest, nest, tree
+from ._cache.decorator import CachedFunction, CacheInfo, cached
+from ._cache.digests import is_callable_with, structural_equal, structural_hash, to_signature
+from ._checkpoint.conversion import convert
+from ._checkpoint.manager import CheckpointManager
+from ._checkpoint.reader import Reader
+from ._checkpoint.restoring import Restored, RestoreError, RestoreReport
+from ._checkpoint.save_load import dumps, load, loads, open, restore, save
 from ._core import (
     CacheKey,
     Descriptor,
@@ -19,6 +22,7 @@ from ._core import (
     tree_structure,
     tree_unflatten,
 )
+from ._dropins.module_walk import module_leaves, module_leaves_with_path
 from ._errors import (
     CorruptError,
     DepthError,
@@ -32,20 +36,10 @@ from ._errors import (
     UsageError,
     WrongFormatError,
 )
-from ._keys import is_callable_with, structural_equal, structural_hash, to_signature
-from ._manager import CheckpointManager
-from ._modules import module_leaves, module_leaves_with_path
-from ._nodes import (
-    register_composite,
-    register_dataclass,
-    register_node,
-    register_node_class,
-    unregister_node,
-)
-from ._reader import Reader
-from ._restore import Restored, RestoreError, RestoreReport
+from ._limits import Limits
 from ._specs import UNKNOWN, TensorSpec
-from ._trees import (
+from ._trees.batching import ravel, stack, unstack
+from ._trees.functions import (
     tree_broadcast,
     tree_flatten_with_path,
     tree_leaves_with_path,
@@ -53,7 +47,14 @@ from ._trees import (
     tree_reduce,
     tree_transpose,
 )
-from ._values import register_leaf, unregister_leaf
+from ._trees.registry import (
+    register_composite,
+    register_dataclass,
+    register_node,
+    register_node_class,
+    unregister_node,
+)
+from ._values.encoding import register_leaf, unregister_leaf
 
 __all__ = [
     "UNKNOWN",
@@ -120,6 +121,8 @@ __all__ = [
     "unregister_node",
     "unstack",
 ]
+
+_pickles.publish(globals(), __all__)
 
 if _typing.TYPE_CHECKING:
     from . import distributed as distributed

@@ -44,6 +44,9 @@ class _Unknown(enum.Enum):
     def __repr__(self) -> str:
         return "nestbuf.UNKNOWN"
 
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return "UNKNOWN"
+
 
 UNKNOWN: Final = _Unknown.UNKNOWN
 """In a signature, an argument that is neither a scalar nor an array."""

@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from . import _dropin_errors as _errors
-from . import _dropin_ops as _ops
 from ._core import dropins as _native
-from ._dropin_nodes import DATA as _DATA
+from ._dropins import errors as _errors
+from ._dropins import operations as _ops
+from ._dropins.policies import DATA as _DATA
 
 __all__ = [
     "assert_same_structure",

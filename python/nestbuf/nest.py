@@ -10,13 +10,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from . import _dropin_errors as _errors
-from . import _dropin_ops as _ops
 from ._core import dropins as _native
-from ._dropin_nodes import EXPANDED as _EXPANDED
-from ._dropin_nodes import NEST as _NEST
-from ._dropin_nodes import tuple_fields as _tuple_fields
-from ._dropin_nodes import unwrapped as _unwrapped
+from ._dropins import errors as _errors
+from ._dropins import operations as _ops
+from ._dropins.policies import EXPANDED as _EXPANDED
+from ._dropins.policies import NEST as _NEST
+from ._dropins.policies import tuple_fields as _tuple_fields
+from ._dropins.policies import unwrapped as _unwrapped
 
 __all__ = [
     "IF_SHALLOW_IS_SEQ_INPUT_MUST_BE_SEQ",

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, Union
 
-from . import _dropin_errors as _errors
-from . import _dropin_ops as _ops
 from ._core import dropins as _native
-from ._dropin_nodes import TREE as _TREE
+from ._dropins import errors as _errors
+from ._dropins import operations as _ops
+from ._dropins.policies import TREE as _TREE
 
 __all__ = [
     "MAP_TO_NONE",

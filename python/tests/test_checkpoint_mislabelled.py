@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nestbuf
-from nestbuf import _values
+from nestbuf._values import encoding
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ from nestbuf import _values
 )
 def test_it_is_refused_with_its_path(monkeypatch, type_name, stored):
     with monkeypatch.context() as patch:
-        patch.setattr(_values, "encode", lambda leaf: (stored, type_name, "", None))
+        patch.setattr(encoding, "encode", lambda leaf: (stored, type_name, "", None))
         data = nestbuf.dumps({"x": object()})
     with pytest.raises(nestbuf.CorruptError, match="at x: malformed"):
         nestbuf.loads(data)

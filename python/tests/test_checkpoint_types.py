@@ -183,7 +183,7 @@ def _named(name, leaf):
         data = nestbuf.dumps([Carrier()])
         nestbuf.unregister_node(Carrier)
         return data
-    return nestbuf.dumps([nestbuf._plain.text(name, leaf)])
+    return nestbuf.dumps([nestbuf._values.stand_ins.text(name, leaf)])
 
 
 @pytest.mark.parametrize("name", ["this.s", "this:s", "enum[this]", "numpy.U99999999999"])

@@ -18,7 +18,8 @@ import torch
 from checkpoint_support import assert_identical, run_python
 
 import nestbuf
-from nestbuf import _core, _foreign
+from nestbuf import _core
+from nestbuf._checkpoint import foreign_files
 
 
 @pytest.fixture
@@ -300,7 +301,7 @@ def test_a_sound_file_that_cannot_be_read_is_unsupported(source, out, capfd, cau
 def test_a_source_that_changes_meanwhile_is_an_error(source, out, capfd, monkeypatch, kind, change):
     array = np.ones(1 << 19)
     save = {"npy": np.save, "npz": np.savez, "torch": lambda f, x: torch.save(torch.tensor(x), f)}
-    read = _foreign.read
+    read = foreign_files.read
 
     def read_then_change(*arguments):
         source.write_bytes(saved(save[kind], array))
@@ -310,7 +311,7 @@ def test_a_source_that_changes_meanwhile_is_an_error(source, out, capfd, monkeyp
         return contents
 
     source.write_bytes(saved(save[kind], array))
-    monkeypatch.setattr(_foreign, "read", read_then_change)
+    monkeypatch.setattr(foreign_files, "read", read_then_change)
     reason = "the file was truncated or overwritten while it was being read"
     assert reason in refusal(source, out, nestbuf.CorruptError)
     status, message = command(capfd, "convert", source, out)

@@ -24,13 +24,13 @@ import nestbuf
 from nestbuf import (
     UNKNOWN,
     TensorSpec,
-    _arrays,
     cache_key,
     is_callable_with,
     structural_equal,
     structural_hash,
     to_signature,
 )
+from nestbuf._frameworks import arrays as _arrays
 
 MODES = ("content", "signature", "identity")
 GOLDEN = pathlib.Path(__file__).parents[2] / "tests/format/v1/digests.txt"
@@ -105,7 +105,11 @@ def test_digests_of_tensors_are_those_of_cpp(mode):
     state.update(scalar=counting("float32", ()), empty=counting("int8", (3, 0)))
 
     def encode(leaf, in_static):
-        return (leaf.stored, "", "", None) if type(leaf) is Packed else nestbuf._values.encode(leaf)
+        return (
+            (leaf.stored, "", "", None)
+            if type(leaf) is Packed
+            else nestbuf._values.encoding.encode(leaf)
+        )
 
     for check_types in (False, True):
         digest = nestbuf._core.hashing.hash(state, check_types, mode, encode)

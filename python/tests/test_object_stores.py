@@ -18,8 +18,8 @@ import pytest
 from checkpoint_support import assert_identical
 
 import nestbuf
-from nestbuf import _urls
-from nestbuf._read_ahead import ReadAhead
+from nestbuf._storage import urls
+from nestbuf._storage.read_ahead import ReadAhead
 
 MIB = 1 << 20
 URL = "s3://bucket/models/state.nestbuf"
@@ -79,7 +79,7 @@ def test_every_call_takes_a_url(folder):
     url, state = f"{folder}/é %20.nestbuf", {"w": floats(0, 300, 100), "opt": {1: (2, None)}}
     nestbuf.save(url, OLD)
     nestbuf.save(url, state, metadata={"run": "a"})
-    assert _urls.names(folder) == ["é %20.nestbuf"]
+    assert urls.names(folder) == ["é %20.nestbuf"]
     store, path = fsspec.core.url_to_fs(url)
     assert store.cat_file(path) == nestbuf.dumps(state, metadata={"run": "a"})
     assert_identical(nestbuf.load(url), state)
@@ -190,12 +190,12 @@ def test_a_save_holds_few_bytes_at_a_time(tmp_path, gpt2):
 def test_parts_grow_to_fit_the_largest_object(s3, monkeypatch):
     written, size, parts = 0, 5 * MIB, 0
     while written < 5 << 40:
-        size = _urls.part_size(size, written)
+        size = urls.part_size(size, written)
         written, parts = written + size, parts + 1
     assert parts <= 10_000 and size <= 5 << 30
 
-    monkeypatch.setattr(_urls, "part_size", lambda least, written: 7 * MIB)
-    with _urls.replacing(URL, small_parts(s3)) as write:
+    monkeypatch.setattr(urls, "part_size", lambda least, written: 7 * MIB)
+    with urls.replacing(URL, small_parts(s3)) as write:
         for _ in range(8):
             write(bytes(MIB))
     assert [r.received for r in s3.requests if "partNumber" in r.query] == [7 * MIB, MIB]
@@ -219,7 +219,7 @@ def test_a_failed_upload_leaves_the_old_object(s3, refused):
 def test_an_upload_that_cannot_be_aborted_is_still_not_published(s3):
     nestbuf.save(URL, OLD)
     s3.denies = lambda request: request.method == "DELETE"
-    with pytest.raises(ZeroDivisionError), _urls.replacing(URL, small_parts(s3)) as write:
+    with pytest.raises(ZeroDivisionError), urls.replacing(URL, small_parts(s3)) as write:
         write(bytes(5 * MIB))
         raise ZeroDivisionError
     del write
@@ -257,7 +257,7 @@ def test_a_cancelled_or_refused_save_leaves_only_the_old_object(folder):
     with pytest.raises(nestbuf.UnsupportedError):
         nestbuf.save(url, {"f": object()})
     assert nestbuf.load(url) == OLD
-    assert _urls.names(folder) == ["state.nestbuf"]
+    assert urls.names(folder) == ["state.nestbuf"]
 
 
 def test_a_replaced_object_is_an_error_on_s3(s3):
@@ -280,11 +280,11 @@ def test_a_store_without_versions_never_gives_mixed_data(tmp_path):
 
 def test_an_old_listing_hides_nothing(s3):
     nestbuf.save(URL, OLD)
-    assert _urls.names("s3://bucket/models") == ["state.nestbuf"]
+    assert urls.names("s3://bucket/models") == ["state.nestbuf"]
     s3.client.pipe_file(URL, nestbuf.dumps({"step": 2, "more": "x" * 1000}))
     s3.client.pipe_file("bucket/models/other", nestbuf.dumps(3))
     assert nestbuf.load(URL)["step"] == 2
-    assert _urls.names("s3://bucket/models/") == ["other", "state.nestbuf"]
+    assert urls.names("s3://bucket/models/") == ["other", "state.nestbuf"]
     assert nestbuf.load("s3://bucket/models/other") == 3
 
 
@@ -316,10 +316,10 @@ def test_a_name_is_not_cut_short(tmp_path):
 
 
 def test_messages_hold_no_secret():
-    assert _urls.label("ftp://me:secret@host/a@b") == "ftp://me@host/a@b"
-    assert _urls.label("https://host:1/a?Signature=secret") == "https://host:1/a"
-    assert _urls.label("ftp://me:se/cret@host/a") == "ftp://me@host/a"
-    assert _urls.label("az://container/a?sig=secret") == "az://container/a"
+    assert urls.label("ftp://me:secret@host/a@b") == "ftp://me@host/a@b"
+    assert urls.label("https://host:1/a?Signature=secret") == "https://host:1/a"
+    assert urls.label("ftp://me:se/cret@host/a") == "ftp://me@host/a"
+    assert urls.label("az://container/a?sig=secret") == "az://container/a"
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nestbuf
-from nestbuf import _arrays, _values, cache_key, structural_equal, structural_hash
+from nestbuf import cache_key, structural_equal, structural_hash
+from nestbuf._frameworks import arrays as _arrays
+from nestbuf._values import encoding
 
 
 def test_no_two_samples_share_a_key_and_each_is_repeatable():
@@ -52,11 +54,11 @@ def test_signatures_of_arrays_count_all_but_the_elements():
 
 
 def decoded(leaf):
-    stored, type_name, _, _ = _values.encode(leaf)
+    stored, type_name, _, _ = encoding.encode(leaf)
     if isinstance(stored, _arrays.Deferred):
         stored = stored.whole()
-    name, parameter = _values.split_name(type_name)
-    row = _values.leaf_named(name)
+    name, parameter = encoding.split_name(type_name)
+    row = encoding.leaf_named(name)
     return row.decode(row.find() or type(leaf), stored, parameter)
 
 
@@ -123,14 +125,14 @@ def test_a_deferred_array_gives_any_range_of_its_bytes(dims, data):
     offset = data.draw(st.integers(0, array.nbytes - 1))
     size = data.draw(st.integers(1, array.nbytes - offset))
     tensor = torch.from_numpy(array)
-    swapped = _values.encode(array.astype(">i4"))[0].read
+    swapped = encoding.encode(array.astype(">i4"))[0].read
     for read in (swapped, _arrays._reader(tensor, _arrays._torch_fetcher(tensor.device))):
         assert bytes(read(offset, size)) == array.tobytes()[offset : offset + size]
 
 
 def test_a_jax_array_can_be_read_in_pieces():
     array = np.arange(24).reshape(2, 3, 4).astype(ml_dtypes.bfloat16)
-    assert bytes(_values.encode(jnp.asarray(array))[0].read(3, 40)) == array.tobytes()[3:43]
+    assert bytes(encoding.encode(jnp.asarray(array))[0].read(3, 40)) == array.tobytes()[3:43]
 
 
 def test_packed_floats_count_each_element():

@@ -5,6 +5,7 @@ among the samples.
 """
 
 import pickle
+import re
 from pathlib import Path
 
 import pickle_samples as samples
@@ -95,3 +96,11 @@ def test_the_sharded_writer_and_reader(tmp_path, monkeypatch):
     dcp.load(state, storage_reader=reader)
     assert state["w"].tolist() == [1, 1] and latest_step("run") == 3
     assert nestbuf.open("run").metadata == {"by": "me"}
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in FOLDER.iterdir()))
+def test_new_pickles_name_no_private_module(name):
+    with samples.registered():
+        data = pickle.dumps(load(name))
+        assert not re.findall(rb"nestbuf[\w.]*\._\w+", data)
+        assert type(pickle.loads(data)) is type(load(name))

@@ -11,3 +11,5 @@ from ._storage import latest_step
 from ._writer import Writer
 
 __all__ = ["Reader", "Writer", "latest_step"]
+
+Reader.__module__ = Writer.__module__ = latest_step.__module__ = __name__  # For pickles.

@@ -17,9 +17,10 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 from torch.distributed.checkpoint import state_dict_loader, state_dict_saver
 
-from .. import _core, _values
+from .. import _core
+from .._checkpoint.loader import Loader
 from .._errors import Error, UnsupportedError
-from .._loader import Loader
+from .._values import encoding
 
 Steps: TypeAlias = "tuple[str | int, ...]"
 """A path as DCP has it: text for a mapping's key, and an integer for a list's index."""
@@ -158,7 +159,7 @@ class Entry(NamedTuple):
 
 
 def _is_mapping(part: _core.checkpoint.Part) -> bool:
-    name, parameter = _values.split_name(part.type_name)
+    name, parameter = encoding.split_name(part.type_name)
     return part.kind == "dict" and (parameter if name == "keyed" else name) in _MAPPINGS
 
 
@@ -177,7 +178,7 @@ def _steps_of(part: _core.checkpoint.Part, loader: Loader) -> Mapping[Any, str |
     if part.type_name.startswith("keyed["):
         # Keys that cannot be made keep their stored names. DCP reports those that it then misses.
         with contextlib.suppress(Error):
-            steps.update((_values.stand_in_for(key), str(key)) for key in part.static(loader)[0])
+            steps.update((encoding.stand_in_for(key), str(key)) for key in part.static(loader)[0])
     return steps
 
 

@@ -19,11 +19,15 @@ from torch.distributed.checkpoint.planner import LoadItemType, LoadPlan, LoadPla
 from torch.distributed.checkpoint.storage import StorageReader
 from torch.futures import Future
 
-from .. import _checkpoint, _core, _files, _placement, _plain, _urls
-from .._checkpoint import Limits
-from .._classes import classes_in
+from .. import _core
+from .._checkpoint import save_load
+from .._checkpoint.loader import Loader
 from .._errors import LimitError, UsageError
-from .._loader import Loader
+from .._frameworks import placement
+from .._limits import Limits
+from .._storage import files, urls
+from .._values import stand_ins
+from .._values.saved_classes import classes_in
 from . import _nesting
 from ._storage import Location, as_stored, completed, latest_step, step_in
 
@@ -38,9 +42,9 @@ def _describe(part: _core.checkpoint.Part) -> TensorStorageMetadata | BytesStora
     spec = part.spec() if part.type_name in _nesting.TENSOR_TYPES else None
     if spec is None:
         return BytesStorageMetadata()
-    size = torch.Size(_placement.torch_dims(*spec))
+    size = torch.Size(placement.torch_dims(*spec))
     whole = ChunkStorageMetadata(torch.Size([0] * len(size)), size)
-    return TensorStorageMetadata(TensorProperties(_placement.torch_dtype(spec[0])), size, [whole])
+    return TensorStorageMetadata(TensorProperties(placement.torch_dtype(spec[0])), size, [whole])
 
 
 def _is_plain_memory(tensor: torch.Tensor) -> bool:
@@ -134,9 +138,7 @@ class Reader(StorageReader):
 
     def _options(self) -> _core.checkpoint.LoadOptions:
         verify, threads, limits = self._loading
-        return _checkpoint.load_options(
-            verify or _urls.is_url(self._location), threads, limits, None
-        )
+        return save_load.load_options(verify or urls.is_url(self._location), threads, limits, None)
 
     @property
     def checkpoint_id(self) -> Location:
@@ -157,7 +159,7 @@ class Reader(StorageReader):
         step = latest_step(self._location, storage_options=self._storage_options)
         location = self._location if step is None else step_in(self._location, step)
         shards = _core.checkpoint.Shards(
-            _files.location(location, self._storage_options), self._options()
+            files.location(location, self._storage_options), self._options()
         )
         root = shards.root()
         state = _nesting.call_in_progress().get("state_dict")
@@ -206,7 +208,7 @@ class Reader(StorageReader):
                     self._read_value(item, entry.part, planner, places)
                 else:
                     spec: Any = entry.part.spec()
-                    batch.add(item, entry.path, _placement.torch_dtype(spec[0]))
+                    batch.add(item, entry.path, placement.torch_dtype(spec[0]))
             batch.flush()
         finally:
             self.reset()  # Closes the files.
@@ -227,7 +229,7 @@ class Reader(StorageReader):
             raise UsageError(f"{part.file}: at {name}: what is saved is no PyTorch tensor")
         assert self._loader is not None
         value = part.load(self._loader, False)
-        if any(map(_plain.is_stand_in, classes_in(value))):
+        if any(map(stand_ins.is_stand_in, classes_in(value))):
             raise UsageError(f"{part.file}: at {name}: pass types= the classes of {value!r:.200}")
         # The default planner would unpickle it, and put it under its key turned into text.
         is_default = type(planner).load_bytes is DefaultLoadPlanner.load_bytes

@@ -11,8 +11,9 @@ from typing import Any, TypeAlias, TypeVar
 import torch
 from torch.futures import Future
 
-from .. import _core, _files
+from .. import _core
 from .._errors import UsageError
+from .._storage import files
 
 T = TypeVar("T")
 Location: TypeAlias = "str | os.PathLike[str]"
@@ -31,7 +32,7 @@ def latest_step(
 
     It warns of what it passes over. It looks only at names: damage shows when the step is loaded.
     """
-    step, lines = _core.checkpoint.newest_step(_files.location(folder, storage_options))
+    step, lines = _core.checkpoint.newest_step(files.location(folder, storage_options))
     for line in lines:
         warnings.warn(line, stacklevel=2)
     return step

@@ -17,10 +17,13 @@ from torch.distributed.checkpoint.planner import SavePlan, SavePlanner, WriteIte
 from torch.distributed.checkpoint.storage import StorageWriter, WriteResult
 from torch.futures import Future
 
-from .. import _checkpoint, _core, _files, _values
-from .._checkpoint import Limits
+from .. import _core
+from .._checkpoint import save_load
+from .._checkpoint.manager import run_options
 from .._errors import UnsupportedError, UsageError
-from .._manager import run_options
+from .._limits import Limits
+from .._storage import files
+from .._values import encoding
 from . import _nesting
 from ._nesting import Outline
 from ._storage import Location, as_stored, completed, step_in
@@ -49,10 +52,10 @@ class _Sharded:
         self.meta = meta
 
 
-def _encode(leaf: Any, in_static: bool) -> _values.Encoded | None:
+def _encode(leaf: Any, in_static: bool) -> encoding.Encoded | None:
     if type(leaf) is not _Sharded:
-        return _values.encode_for_file(leaf, in_static)
-    spec: Any = _values.encode(leaf.meta)
+        return encoding.encode_for_file(leaf, in_static)
+    spec: Any = encoding.encode(leaf.meta)
     return spec[0], spec[1], "cpu", None
 
 
@@ -173,10 +176,10 @@ class Writer(StorageWriter):
         vars(self).update(state, _save=threading.local())
 
     def _options(self) -> _core.checkpoint.SaveOptions:
-        return _checkpoint.save_options(*self._saving, None)
+        return save_load.save_options(*self._saving, None)
 
     def _folder(self) -> _core.checkpoint.Location:
-        return _files.location(self.checkpoint_id, self._storage_options)
+        return files.location(self.checkpoint_id, self._storage_options)
 
     @property
     def checkpoint_id(self) -> Location:
@@ -239,7 +242,7 @@ class Writer(StorageWriter):
         # These go to the coordinator, as all of DCP's messages do. What cannot be sent or stored is
         # refused here, where the other ranks hear of it, and before the long write.
         for unstored in (values, outline and outline.keys()):
-            _checkpoint.dumps(unstored, limits=self._saving[3])
+            save_load.dumps(unstored, limits=self._saving[3])
         if torch.distributed.is_initialized():
             pickle.dumps((values, outline))
         tensors: dict[Any, torch.Tensor] = {}

@@ -112,7 +112,7 @@ std::optional<Document> ForeignFiles::read(const std::filesystem::path& file, co
   const nb::gil_scoped_acquire gil;
   return with_core_errors(file.native(), [&]() -> std::optional<Document> {
     const nb::object contents =
-        nb::module_::import_("nestbuf._foreign")
+        nb::module_::import_("nestbuf._checkpoint.foreign_files")
             .attr("read")(nb::bytes(file.c_str()), kind, from_path(subtree));
     if (contents.is_none()) return std::nullopt;
     const nb::object encode = contents.attr("encode");

@@ -9,7 +9,7 @@
 
 namespace nestbuf::python::checkpoint {
 
-/// Reads the files of NumPy and PyTorch, through nestbuf/_foreign. It owns what its documents
+/// Reads the files of NumPy and PyTorch, through _checkpoint/foreign_files. It owns what its documents
 /// borrow. Make and destroy it with the GIL.
 class ForeignFiles {
  public:

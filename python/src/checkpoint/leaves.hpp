@@ -1,7 +1,7 @@
 #pragma once
 
 // From the core's leaves to Python objects. What a type name stands for is up to a `Loader`, which
-// nestbuf/_loader.py defines.
+// nestbuf/_checkpoint/loader.py defines.
 
 #include <cstdint>
 #include <map>

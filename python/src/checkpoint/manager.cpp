@@ -7,7 +7,7 @@
 #include "hash/structural.hpp"
 #include "manager/names.hpp"
 #include "part.hpp"
-#include "storage.hpp"
+#include "storage/python_storage.hpp"
 #include "values/converted.hpp"
 
 struct nestbuf::detail::ManagerAccess {

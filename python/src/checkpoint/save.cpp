@@ -7,7 +7,7 @@
 #include "core/describe.hpp"
 #include "leaves.hpp"
 #include "part.hpp"
-#include "storage.hpp"
+#include "storage/python_storage.hpp"
 #include "values/converted.hpp"
 
 namespace nestbuf::python {

@@ -9,7 +9,7 @@
 #include "manager/open.hpp"
 #include "manager/run_writer.hpp"
 #include "part.hpp"
-#include "storage.hpp"
+#include "storage/python_storage.hpp"
 #include "values/converted.hpp"
 
 namespace nestbuf::python::checkpoint {

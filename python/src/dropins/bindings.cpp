@@ -2,15 +2,15 @@
 
 #include "bindings.hpp"
 #include "core/text.hpp"
-#include "descriptor_object.hpp"
+#include "trees/descriptor_object.hpp"
 #include "dropins/pairing.hpp"
-#include "leaf_calls.hpp"
+#include "trees/leaf_calls.hpp"
 
 namespace nestbuf::python {
 namespace dropins {
 namespace {
 
-constexpr const char* kErrors = "nestbuf._dropin_errors";
+constexpr const char* kErrors = "nestbuf._dropins.errors";
 
 const char* name_of(detail::Mismatch::Reason reason) noexcept {
   switch (reason) {

@@ -11,7 +11,7 @@
 #include <optional>
 
 #include "nest/match.hpp"
-#include "tape.hpp"
+#include "trees/tape.hpp"
 
 namespace nestbuf::python::dropins {
 

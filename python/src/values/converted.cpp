@@ -5,7 +5,7 @@
 
 #include "core/describe.hpp"
 #include "core/text.hpp"
-#include "table.hpp"
+#include "trees/table.hpp"
 
 namespace nestbuf::python::values {
 namespace {
@@ -27,8 +27,8 @@ const Package& Package::get() {
   // Not a guarded static: importing lets other threads run, which would wait holding the GIL.
   static const Package* package = nullptr;
   if (package != nullptr) return *package;
-  const nb::module_ values = nb::module_::import_("nestbuf._values");
-  const nb::module_ arrays = nb::module_::import_("nestbuf._arrays");
+  const nb::module_ values = nb::module_::import_("nestbuf._values.encoding");
+  const nb::module_ arrays = nb::module_::import_("nestbuf._frameworks.arrays");
   const nb::module_ specs = nb::module_::import_("nestbuf._specs");
   package = new Package{nb::cast<Policy*>(values.attr("POLICY")),
                         nb::cast<Policy*>(values.attr("EXPANDING")),

@@ -1,7 +1,7 @@
 #pragma once
 
 // A Python state as a nest of values. Hashing and saving share this one conversion, so a state
-// and its file have the same digest. The types are listed in _value_types.py.
+// and its file have the same digest. The types are listed in _values/known_types.py.
 
 #include <list>
 #include <memory>
@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "nestbuf/nest.hpp"
-#include "tape.hpp"
+#include "trees/tape.hpp"
 
 namespace nestbuf::python::values {
 

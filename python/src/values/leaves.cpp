@@ -3,7 +3,7 @@
 #include <complex>
 
 #include "core/shape.hpp"
-#include "values/arrays.hpp"
+#include "frameworks/arrays.hpp"
 #include "values/converted.hpp"
 
 namespace nestbuf::python::values {

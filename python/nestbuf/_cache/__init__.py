@@ -1,0 +1,1 @@
+"""Digests and keys, and the caches in memory and on disk."""

@@ -1,0 +1,1 @@
+"""Saving, loading, opening and restoring, and the manager of a run."""

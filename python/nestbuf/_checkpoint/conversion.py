@@ -1,0 +1,32 @@
+"""Converting between formats."""
+
+from __future__ import annotations
+
+import warnings
+
+from .. import _core
+from .._storage.files import FilePath, local_name
+from .reader import KeyPath
+
+
+def convert(
+    source: FilePath,
+    target: FilePath,
+    *,
+    subtree: KeyPath = (),
+    lossy: bool = False,
+    replace: bool = False,
+) -> None:
+    """Does what `nestbuf convert` does, with a warning for what the target does not keep.
+
+    The source is a `.nestbuf`, safetensors, JSON, `.npz`, `.npy` or PyTorch file, or an index of
+    shards. PyTorch's files go through `torch.load(weights_only=True)`. The ending of the target's
+    name picks its format.
+
+    With `lossy`, what that format cannot hold is approximated or left out, rather than refused.
+    With `replace`, a target such as `model.safetensors.index.json` removes the `model.safetensors`
+    beside it, and the reverse. Without it, such a file with other tensors is refused.
+    """
+    names = local_name(source, "convert"), local_name(target, "convert")
+    for loss in _core.checkpoint.convert(*names, subtree, bool(lossy), bool(replace)):
+        warnings.warn(loss, stacklevel=2)

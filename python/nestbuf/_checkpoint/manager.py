@@ -1,0 +1,278 @@
+"""Numbered checkpoints of a run. Commits, retention and recovery are the C++ library's."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import os
+import sys
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, SupportsFloat, SupportsIndex, TypeVar
+
+from .. import _core
+from .._errors import CorruptError, UsageError
+from .._limits import Limits
+from .._storage import files, urls
+from .._storage.files import FilePath
+from .._storage.urls import StorageOptions
+from .reader import KeyPath, Reader
+from .save_load import Progress, load_options, load_part, save_options
+from .signals import handlers_postponed
+
+if TYPE_CHECKING:
+    import pathlib
+
+T = TypeVar("T")
+
+
+def _count(name: str, value: SupportsIndex | None, least: int) -> int:
+    if value is None and least > 0:
+        return 0
+    number = operator.index(value)  # type: ignore[arg-type]
+    if not least <= number < 2**63:
+        raise UsageError(f"{name} must be from {least} to 2^63 - 1, not {number}")
+    return number
+
+
+def run_options(
+    keep: int | None = None,
+    keep_every: int | None = None,
+    keep_best: int | None = None,
+    higher_is_better: bool | None = None,
+    background: bool = False,
+    incremental: bool = False,
+) -> dict[str, int | None]:
+    return {
+        "keep": _count("keep", keep, 1),
+        "keep_every": _count("keep_every", keep_every, 1),
+        "keep_best": _count("keep_best", keep_best, 1),
+        "higher_is_better": None if higher_is_better is None else bool(higher_is_better),
+        "background": bool(background),
+        "incremental": bool(incremental),
+    }
+
+
+def _may_end_abruptly() -> bool:
+    """Whether this is a worker of multiprocessing that ends with `os._exit` or is terminated."""
+    workers = sys.modules.get("multiprocessing")
+    if workers is None or workers.parent_process() is None:
+        return False
+    return bool(workers.current_process().daemon or workers.get_start_method(True) != "spawn")
+
+
+@contextlib.contextmanager
+def _turn(native: _core.checkpoint.Manager, stacklevel: int = 4) -> Iterator[None]:
+    """Waits for the save in flight where Ctrl-C can stop the wait. Passes on the warnings."""
+    while native.is_saving():
+        time.sleep(0.002)
+    try:
+        yield
+    finally:
+        for line in native.take_warnings():
+            warnings.warn(line, stacklevel=stacklevel)
+
+
+def _settle(native: _core.checkpoint.Manager) -> None:
+    """The error of a failed save is left with the library, which makes it the exit status."""
+    with _turn(native):
+        pass
+
+
+class CheckpointManager:
+    """Saves, deletes and restores the steps of a run, in one folder. See docs/folders.md.
+
+    folder: a path, or an fsspec URL, at which `save` does not go on in the background.
+    keep: keep the last N steps.
+    keep_every: keep the steps whose number is a multiple of this.
+    keep_best: keep the N steps with the best `metric`.
+    higher_is_better: by default as the newest step with a metric was saved, or else False.
+    background: `save` copies the state and returns, and a thread writes the copy.
+    incremental: share unchanged tensors with the step before, and with them any damage.
+    storage_options: for the URL's file system.
+
+    With none of the three `keep` options, no step is deleted. Any number of managers may read a
+    folder while one writes to it. Thread-safe, and a signal handler may call it. It is closed when
+    it is dropped or Python exits. If the last save has then failed, the exit status is 1.
+    """
+
+    def __init__(
+        self,
+        folder: FilePath,
+        keep: int | None = None,
+        *,
+        keep_every: int | None = None,
+        keep_best: int | None = None,
+        higher_is_better: bool | None = None,
+        background: bool = True,
+        incremental: bool = False,
+        durable: bool = True,
+        threads: int = 0,
+        limits: Limits | None = None,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        location = files.location(folder, storage_options)
+        self._is_local = isinstance(location, bytes)
+        background = background and self._is_local and not _may_end_abruptly()
+        options = run_options(
+            keep, keep_every, keep_best, higher_is_better, background, incremental
+        )
+        saving = save_options(None, durable, threads, limits, None)
+        self._native = _core.checkpoint.Manager(location, options, saving)
+        name = os.path.dirname(os.fsdecode(self._native.step_folder(0)))
+        self._label = name if self._is_local else urls.label(name)
+        self._saving = threading.local()  # Its `step` is set while the thread is in `save`.
+        self._threads, self._limits = threads, limits
+        weakref.finalize(self, _settle, self._native)
+
+    def lock(self) -> None:
+        """Becomes the folder's one writer, or raises `OSError`. The first `save` does this too."""
+        with handlers_postponed(), _turn(self._native):
+            self._native.lock()
+
+    def save(
+        self,
+        step: SupportsIndex,
+        state: Any,
+        *,
+        metric: SupportsFloat | None = None,
+        metadata: Mapping[str, str] | None = None,
+        progress: Progress = None,
+    ) -> None:
+        """Calls `wait`, saves `state`, and once that is committed deletes the steps not to keep.
+
+        The state may change as soon as this returns. Raises `UsageError` if this step or a later
+        one exists and is intact. `progress` must not call the manager. Ctrl-C cancels the call.
+        Other signals' handlers run just before it returns, and may save the same state again.
+        """
+        if isinstance(step, Mapping | list | tuple):
+            raise TypeError("CheckpointManager.save takes the step first, and then the state")
+        number = _count("step", step, 0)
+        options = save_options(metadata, True, self._threads, self._limits, progress)
+        interrupted = getattr(self._saving, "step", None)
+        if interrupted == number and self._holds(number, state):
+            return
+        self._saving.step = number
+        try:
+            with handlers_postponed(), _turn(self._native):
+                self._native.save(number, state, None if metric is None else float(metric), options)
+        finally:
+            self._saving.step = interrupted
+
+    def _holds(self, step: int, state: Any) -> bool:
+        self.wait()
+        with contextlib.suppress(FileNotFoundError):
+            found = self._read(step, None, lambda part: _core.checkpoint.holds_state(part, state))
+            return found is not None and found[1]
+        return False
+
+    def rewind(self, step: SupportsIndex) -> None:
+        """Goes back: deletes every step after this one, which itself need not exist."""
+        with handlers_postponed(), _turn(self._native):
+            self._native.rewind(_count("step", step, 0))
+
+    def delete(self, step: SupportsIndex) -> None:
+        """Deletes one step, damaged or not. Raises `FileNotFoundError` if there is no such step."""
+        with handlers_postponed(), _turn(self._native):
+            self._native.delete(_count("step", step, 0))
+
+    def is_saving(self) -> bool:
+        """Whether a background save is in flight."""
+        return self._native.is_saving()
+
+    def wait(self) -> None:
+        """Waits for the background save, and raises its error, once."""
+        with _turn(self._native):
+            self._native.wait()
+
+    def close(self) -> None:
+        """Waits likewise, and frees the lock and the copy of the state. A later `save` reopens."""
+        with _turn(self._native):
+            self._native.close()
+
+    def __enter__(self) -> CheckpointManager:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def steps(self) -> list[int]:
+        """The committed steps, rising."""
+        with _turn(self._native):
+            return self._native.steps()
+
+    def best_step(self) -> int | None:
+        """The step with the best metric, if any has one."""
+        with _turn(self._native):
+            return self._native.best_step()
+
+    def step_folder(self, step: SupportsIndex) -> pathlib.Path:
+        """Where a step is or would be. `load`, `open` and `restore` take this path.
+
+        For a run at a URL it is a string, since a `Path` would drop a slash.
+        """
+        import pathlib
+
+        name = os.fsdecode(self._native.step_folder(_count("step", step, 0)))
+        return pathlib.Path(name) if self._is_local else name  # type: ignore[return-value]
+
+    def restore(
+        self,
+        like: Any = None,
+        *,
+        step: SupportsIndex | None = None,
+        subtree: KeyPath = (),
+        framework: str | None = None,
+        device: Any = None,
+        types: Iterable[type] = (),
+        progress: Progress = None,
+    ) -> tuple[int | None, Any]:
+        """The newest intact step and its state, or `(None, like)` if there are no steps.
+
+        It warns of each damaged step that it passes, and raises `CorruptError` if all are damaged.
+        With `step` it reads that one and no other; to go on from there, `rewind`. It first raises
+        the error of a failed background save. The other options are those of `nestbuf.load`.
+        """
+        types = tuple(types)
+
+        def use(part: _core.checkpoint.Part) -> Any:
+            if subtree not in ((), ""):
+                part.verify()  # So that every part of a state comes from the same step.
+            return load_part(part, like, subtree, framework, device, types)
+
+        number = None if step is None else _count("step", step, 0)
+        return self._read(number, progress, use) or (None, like)
+
+    def open_latest(
+        self,
+        *,
+        framework: str | None = None,
+        device: Any = None,
+        types: Iterable[type] = (),
+        progress: Progress = None,
+    ) -> tuple[int, Reader] | None:
+        """Finds the step as `restore` does, but leaves the reading to you or `nestbuf.restore`."""
+
+        def use(part: _core.checkpoint.Part) -> Reader:
+            part.verify()
+            return Reader(part, framework, device, types)
+
+        return self._read(None, progress, use)
+
+    def _read(
+        self, step: int | None, progress: Progress, use: Callable[[_core.checkpoint.Part], T]
+    ) -> tuple[int, T] | None:
+        found: list[tuple[int, T]] = []
+        options = load_options(True, self._threads, self._limits, progress)
+        with _turn(self._native, stacklevel=5):
+            self._native.read(
+                os.fsencode(self._label),
+                step,
+                lambda number, part: found.append((number, use(part))),
+                CorruptError,
+                options,
+            )
+        return found[0] if found else None

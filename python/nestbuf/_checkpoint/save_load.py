@@ -1,0 +1,266 @@
+"""Saving and loading `.nestbuf` files. docs/checkpoints.md has the whole story.
+
+All of these are thread-safe, release the GIL while they move tensors, and stop at Ctrl-C.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sized
+from typing import Any, TypeAlias
+
+from .. import _core
+from .._errors import UsageError
+from .._limits import Limits
+from .._storage import files, urls
+from .._storage.files import File
+from .._storage.urls import StorageOptions
+from .loader import Loader
+from .reader import KeyPath, Reader
+from .restoring import Restored, restore_part
+
+Progress: TypeAlias = "Callable[[int, int], object] | None"
+
+
+def _check(threads: int, limits: Limits | None, progress: Progress) -> None:
+    if type(threads) is not int or not 0 <= threads < 2**32:
+        raise UsageError(f"threads is a count, or 0 for one per core, not {threads!r}")
+    if limits is not None and not isinstance(limits, Limits):
+        raise TypeError(f"limits must be a nestbuf.Limits, not a {type(limits).__name__}")
+    if progress is not None and not callable(progress):
+        raise TypeError("progress must be callable")
+
+
+def save_options(
+    metadata: Mapping[str, str] | None,
+    durable: bool,
+    threads: int,
+    limits: Limits | None,
+    progress: Progress,
+) -> _core.checkpoint.SaveOptions:
+    _check(threads, limits, progress)
+    if isinstance(durable, Sized):
+        raise TypeError("durable is true or false: pass metadata by its keyword")
+    entries = dict(metadata or {})
+    return _core.checkpoint.SaveOptions(entries, bool(durable), threads, limits, progress)
+
+
+def load_options(
+    verify: bool, threads: int, limits: Limits | None, progress: Progress
+) -> _core.checkpoint.LoadOptions:
+    _check(threads, limits, progress)
+    return _core.checkpoint.LoadOptions(bool(verify), threads, limits, progress)
+
+
+def _threads_for(place: object, threads: int) -> int:
+    """By default a file object or a URL is used on the calling thread alone."""
+    return 1 if threads == 0 and not isinstance(place, bytes) else threads
+
+
+def _open(
+    file: File,
+    storage_options: StorageOptions,
+    verify: bool,
+    threads: int,
+    limits: Limits | None,
+    progress: Progress,
+) -> _core.checkpoint.Part:
+    place = files.resolve(file, storage_options)
+    _check(threads, limits, progress)
+    if isinstance(place, str):
+        # In most stores, only the checksums can tell that an open object has been replaced.
+        # Requests go one at a time, so more threads would only read out of order.
+        return files.open_url(place, storage_options, load_options(True, 1, limits, progress))
+    options = load_options(verify, _threads_for(place, threads), limits, progress)
+    if isinstance(place, bytes):
+        return _core.checkpoint.open_file(place, options)
+    return files.open_object(place, options)
+
+
+def load_part(
+    part: _core.checkpoint.Part,
+    like: Any,
+    subtree: KeyPath,
+    framework: str | None,
+    device: Any,
+    types: Iterable[type],
+) -> Any:
+    loader = Loader(framework, device, types, part.file, like)
+    part = part.at(subtree)
+    return part.load(loader, False) if like is None else restore_part(part, like, loader).state
+
+
+def save(
+    file: File,
+    state: Any,
+    durable: bool = True,
+    *,
+    metadata: Mapping[str, str] | None = None,
+    threads: int = 0,
+    limits: Limits | None = None,
+    progress: Progress = None,
+    storage_options: StorageOptions = None,
+) -> None:
+    """Writes `state` to a path, a URL or a binary file object. The same state gives the same bytes.
+
+    A path is replaced atomically: after any failure it is wholly old or wholly new. With `durable`
+    it also survives a power cut. A file object is only written to, from its position on.
+    `progress(done, total)` is told of bytes now and then, and may raise to cancel.
+    `storage_options` go to fsspec if `file` is a URL: see docs/object-stores.md.
+
+    Raises one `UnsupportedError` for all that cannot be stored, before anything is written.
+    """
+    if isinstance(file, Mapping | list | tuple) and isinstance(state, str | os.PathLike):
+        raise TypeError("nestbuf.save takes the file first, and then the state")
+    place = files.resolve(file, storage_options)
+    options = save_options(metadata, durable, _threads_for(place, threads), limits, progress)
+    if isinstance(place, bytes):
+        if urls.is_url(file):  # As in any store, the folders come with the object.
+            os.makedirs(os.path.dirname(place), exist_ok=True)
+        _core.checkpoint.save_file(place, state, options)
+    elif isinstance(place, str):
+        _core.checkpoint.check_ending(os.fsencode(urls.label(place)))
+        with urls.replacing(place, storage_options) as write:
+            _core.checkpoint.save_stream(write, state, options)
+    else:
+        _core.checkpoint.save_stream(files.writer(place), state, options)
+
+
+def dumps(
+    state: Any,
+    *,
+    metadata: Mapping[str, str] | None = None,
+    threads: int = 0,
+    limits: Limits | None = None,
+    progress: Progress = None,
+) -> bytes:
+    """The bytes that `save` would write."""
+    options = save_options(metadata, False, threads, limits, progress)
+    return _core.checkpoint.save_bytes(state, options)
+
+
+def load(
+    file: File,
+    like: Any = None,
+    *,
+    subtree: KeyPath = (),
+    framework: str | None = None,
+    device: Any = None,
+    types: Iterable[type] = (),
+    verify: bool = True,
+    threads: int = 0,
+    limits: Limits | None = None,
+    progress: Progress = None,
+    storage_options: StorageOptions = None,
+) -> Any:
+    """Reads a path, a URL or a binary file object into writable memory that the result owns.
+
+    like: a template that the saved state must fit, and whose types the result has. It is not
+        changed. `restore` has the options for a template that does not quite fit.
+    subtree: the only part to read.
+    framework: "numpy", "torch" or "jax". By default an array is what it was, or NumPy's if that
+        library is not installed.
+    device: for PyTorch and JAX arrays. By default the template's, or else the one that they were
+        saved from if this machine has it.
+    types: your enums, namedtuples, dataclasses and other containers, to be matched by name.
+    verify: check the tensors against their checksums. All else is always checked, and so is
+        what comes from a URL.
+    storage_options: for fsspec, if `file` is a URL.
+
+    It runs no code from the file. Raises `CorruptError`, `LimitError`, `RestoreError` or `OSError`.
+    """
+    part = _open(file, storage_options, verify, threads, limits, progress)
+    return load_part(part, like, subtree, framework, device, types)
+
+
+def loads(
+    data: bytes | bytearray | memoryview,
+    like: Any = None,
+    *,
+    subtree: KeyPath = (),
+    framework: str | None = None,
+    device: Any = None,
+    types: Iterable[type] = (),
+    verify: bool = True,
+    threads: int = 0,
+    limits: Limits | None = None,
+    progress: Progress = None,
+) -> Any:
+    """`load`, from bytes. The result shares no memory with them."""
+    part = _core.checkpoint.open_buffer(data, load_options(verify, threads, limits, progress))
+    return load_part(part, like, subtree, framework, device, types)
+
+
+def open(
+    file: File,
+    *,
+    framework: str | None = None,
+    device: Any = None,
+    types: Iterable[type] = (),
+    verify: bool = True,
+    threads: int = 0,
+    limits: Limits | None = None,
+    progress: Progress = None,
+    storage_options: StorageOptions = None,
+) -> Reader:
+    """Reads and validates the manifest, but no tensor. The options are those of `load`.
+
+    A file object must stay open for as long as the reader is used, and is not closed with it.
+    """
+    part = _open(file, storage_options, verify, threads, limits, progress)
+    return Reader(part, framework, device, types)
+
+
+def restore(
+    source: File | Reader,
+    like: Any,
+    *,
+    in_place: bool = False,
+    subtree: KeyPath = (),
+    renames: Mapping[Any, KeyPath] | Iterable[tuple[KeyPath, KeyPath]] = (),
+    allow_missing: bool = False,
+    allow_unexpected: bool = False,
+    allow_mismatched: bool = False,
+    cast: bool = False,
+    dry_run: bool = False,
+    verify_first: bool = True,
+    limits: Limits | None = None,
+    storage_options: StorageOptions = None,
+) -> Restored:
+    """Fits saved state to a template, path by path, and returns `(state, report)`.
+
+    source: a file or a URL, or a reader, whose options then apply.
+    in_place: read into the template's arrays and update its mutable containers. What is
+        immutable, such as a JAX array or a tuple, is replaced in its parent and in the result.
+    subtree: the part of the source that is matched with the template's root.
+    renames: moves all that is saved under one path to another. The longest prefix wins.
+    allow_missing, allow_mismatched: keep the template's value where none is saved, or none fits.
+    allow_unexpected: pass over what the template has no place for.
+    cast: convert numbers to the template's dtype. One out of range is still an error.
+    dry_run: do all the checks, change nothing, and report instead of raising `RestoreError`.
+    verify_first: check all tensors before the first is overwritten, which reads them twice.
+    limits: for the source and the template. A reader has its own.
+    storage_options: for fsspec, if `source` is a URL.
+
+    Raises `RestoreError`, which lists every path that does not fit, or what `load` raises.
+    """
+    if not isinstance(source, Reader):
+        reader = open(source, limits=limits, storage_options=storage_options)
+    elif limits is None:
+        reader = source
+    else:
+        raise UsageError("a reader has limits of its own: pass them to nestbuf.open")
+    part = reader._part.at(subtree)
+    return restore_part(
+        part,
+        like,
+        Loader(*reader._options, part.file, like),
+        in_place=in_place,
+        renames=renames,
+        allow_missing=allow_missing,
+        allow_unexpected=allow_unexpected,
+        allow_mismatched=allow_mismatched,
+        cast=cast,
+        dry_run=dry_run,
+        verify_first=verify_first,
+    )

@@ -1,0 +1,1 @@
+"""What `nest`, `data_nest`, `tree` and `module_leaves` are made of."""

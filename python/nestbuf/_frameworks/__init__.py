@@ -1,0 +1,1 @@
+"""What nestbuf knows about the arrays of each framework."""

@@ -1,0 +1,113 @@
+"""Paths, URLs and binary file objects, as the extension takes them."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import re
+import threading
+from collections.abc import Callable
+from typing import IO, Any, TypeAlias
+
+from .. import _core
+from .._errors import UsageError
+from . import urls
+from .urls import StorageOptions
+
+FilePath: TypeAlias = "str | os.PathLike[str] | os.PathLike[bytes] | bytes"
+File: TypeAlias = "FilePath | IO[bytes]"
+
+
+def local_name(path: FilePath, user: str) -> bytes:
+    """Refuses a URL, which the system would take for a path below a folder such as "s3:"."""
+    text = os.fsdecode(path)
+    if urls.is_url(text):
+        raise UsageError(f"{user} takes a local path, not the URL {urls.label(text)}")
+    start = re.match(r"[A-Za-z][A-Za-z0-9+.-]+:(?=/)", text)
+    if start and not os.path.isdir(start[0]):
+        raise UsageError(
+            f"{urls.label(text)!r} looks like a URL that has lost a slash, as one does in a "
+            "pathlib.Path. If it is a local path, put './' before it"
+        )
+    return os.fsencode(text)
+
+
+def resolve(file: File, storage_options: StorageOptions) -> bytes | str | IO[bytes]:
+    """A local file's name as bytes, a URL as a string, or the file object."""
+    if not isinstance(file, str | bytes | os.PathLike):
+        return file
+    if isinstance(file, bytes) and b"\0" in file:
+        raise UsageError("expected a file name: bytes in memory are read by nestbuf.loads")
+    if not urls.is_url(file):
+        return local_name(file, "this")
+    url = os.fsdecode(file)
+    path = urls.local_path(url, storage_options)
+    return url if path is None else os.fsencode(path)
+
+
+def location(folder: FilePath, storage_options: StorageOptions) -> _core.checkpoint.Location:
+    place = resolve(os.fspath(folder), storage_options)
+    if isinstance(place, str):
+        return urls.UrlStorage(storage_options), place
+    assert isinstance(place, bytes)
+    return place
+
+
+def _check_binary(file: Any, method: str) -> None:
+    if isinstance(file, io.TextIOBase):
+        raise UsageError("the file is open in text mode: open it with 'rb' or 'wb'")
+    if not callable(getattr(file, method, None)):
+        raise TypeError(f"expected a path or a binary file object, not a {type(file).__name__}")
+
+
+def writer(file: Any) -> Callable[[bytes], None]:
+    _check_binary(file, "write")
+
+    def write(data: bytes) -> None:
+        # Only a raw file may take less than all.
+        if not isinstance(file, io.RawIOBase):
+            file.write(data)
+            return
+        rest = memoryview(data)
+        while rest:
+            count = file.write(rest)
+            if not count:
+                raise BlockingIOError(errno.EAGAIN, "the file object takes no more bytes")
+            rest = rest[count:]
+
+    return write
+
+
+def open_url(
+    url: str, storage_options: StorageOptions, options: _core.checkpoint.LoadOptions
+) -> _core.checkpoint.Part:
+    """An object, or the folder of a step or a run."""
+    label = os.fsencode(urls.label(url))
+    try:
+        read, size = urls.ranges(url, storage_options)
+    except IsADirectoryError:
+        return _core.checkpoint.open_folder((urls.UrlStorage(storage_options), url), options)
+    return _core.checkpoint.open_ranges(read, label, size, options)
+
+
+def open_object(file: Any, options: _core.checkpoint.LoadOptions) -> _core.checkpoint.Part:
+    """A file object is read from its position to its end: in ranges if it can seek."""
+    _check_binary(file, "read")
+    if not (hasattr(file, "seekable") and file.seekable()):
+        return _core.checkpoint.open_buffer(file.read(), options)
+    start = file.tell()
+    file.seek(0, os.SEEK_END)
+    size = max(file.tell() - start, 0)
+    if start > 0 and size == 0:
+        raise UsageError("the file object is at its end: call seek(0) to read it from its start")
+    lock = threading.Lock()
+
+    def read(offset: int, count: int) -> Any:
+        with lock:
+            file.seek(start + offset)
+            return file.read(count)
+
+    label = getattr(file, "name", "")
+    label = os.fsencode(label) if isinstance(label, str | bytes) else b""
+    return _core.checkpoint.open_ranges(read, label, size, options)

@@ -1,0 +1,1 @@
+"""The tree functions, and the registry of what they count as a node."""

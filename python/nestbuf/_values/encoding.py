@@ -1,0 +1,305 @@
+"""How a state becomes a nest of scalars and tensors, for hashing and for saving alike."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+from .. import _core
+from .._core import Rule
+from .._errors import UnsupportedError, UsageError
+from .._frameworks import arrays
+from .._frameworks.arrays import Stored
+from .._specs import UNKNOWN, TensorSpec
+from .._trees import registry
+from . import known_types
+from .known_types import LEAVES, NODES, Leaf, Node, locate
+from .substitute_keys import StandIns
+
+T = TypeVar("T")
+
+Encoded: TypeAlias = tuple[Any, str, str, object]
+"""The stored value, its type name, its attributes, and what stands for the type in this process."""
+
+Encoder: TypeAlias = Callable[[Any, bool], Encoded | None]
+"""Given a leaf, and whether it is in static data."""
+
+_SCALARS = (type(None), bool, int, float, complex, str, bytes)
+# A dataclass derived from one of these has a value that its fields do not tell.
+_HOLD_MORE = (int, float, complex, str, bytes, bytearray, list, set, frozenset, deque)
+_ARRAY_ENCODERS = arrays.encode_ndarray, arrays.encode_torch, arrays.encode_jax
+_registered: dict[type, Leaf] = {}
+_rows: weakref.WeakKeyDictionary[type, Leaf | None] = weakref.WeakKeyDictionary()
+
+
+def split_name(type_name: str) -> tuple[str, str]:
+    """A name and its parameter: "enum[Color]" gives "enum" and "Color"."""
+    name, _, parameter = type_name.partition("[")
+    return name, parameter.removesuffix("]")
+
+
+def _takes(place: str | type, cls: type, subclasses: bool = False) -> bool:
+    base = locate(place, False) if isinstance(place, str) else place
+    return base is cls or (subclasses and base is not None and issubclass(cls, base))
+
+
+def _find_row(cls: type) -> Leaf | None:
+    if cls in _registered:
+        return _registered[cls]
+    if _takes("numpy:generic", cls, True) and cls.__module__ in ("numpy", "ml_dtypes"):
+        return known_types.numpy_scalar_row("generic")
+    return next((row for row in LEAVES if _takes(row.place, cls, row.subclasses)), None)
+
+
+def leaf_named(name: str) -> Leaf | None:
+    """The row for a type name without its parameter."""
+    for row in (*_registered.values(), *LEAVES):
+        if row.name == name:
+            return row
+    module, _, dtype = name.partition(".")
+    return known_types.numpy_scalar_row(dtype) if module == "numpy" else None
+
+
+def node_named(type_name: str) -> Node | None:
+    """The row for a container's type name, unless it has the rule that the tree functions use."""
+    name, parameter = split_name(type_name)
+    if name == "flax.nnx.Variable":
+        return Node("flax.nnx:Variable", known_types.variable_rule(parameter))
+    sparse = Node("torch:Tensor", known_types.SPARSE)
+    return next((row for row in (*NODES, sparse) if row.rule.name == type_name), None)
+
+
+def is_opaque(cls: type) -> bool:
+    """Whether its objects are neither containers nor leaves that have an encoding."""
+    return cls not in _SCALARS and _row_of(cls) is None and not POLICY.is_node(cls)
+
+
+def _row_of(cls: type) -> Leaf | None:
+    try:
+        return _rows[cls]
+    except KeyError:
+        return _rows.setdefault(cls, _find_row(cls))
+
+
+def encode(leaf: Any, in_static: bool = False) -> Encoded | None:
+    """Raises `UnsupportedError` for a leaf with no faithful encoding. None for a container."""
+    cls = type(leaf)
+    row = _row_of(cls)
+    if row is None:
+        if cls in _SCALARS:
+            return leaf, "", "", None
+        hint = "pass its state_dict(), or " if hasattr(cls, "state_dict") else ""
+        hint = "use nestbuf.distributed, or " if hasattr(cls, "full_tensor") else hint
+        hint = "pass str() of it, or " if isinstance(leaf, str) else hint
+        raise UnsupportedError(
+            f"no rule for {cls.__module__}.{cls.__qualname__}: {hint}"
+            "use nestbuf.register_leaf or nestbuf.register_node"
+        )
+    stored = row.encode(leaf)
+    # The names of arrays say all, and the same array may take either path here.
+    is_array = row.encode in _ARRAY_ENCODERS
+    token = None if is_array else cls
+    if type(stored) is not Stored:
+        return None if is_array else (stored, row.name, "", token)
+    name = row.name if stored.name is None else stored.name
+    full_name = f"{name}[{stored.parameter}]" if stored.parameter else name
+    return stored.value, full_name, stored.attributes, token
+
+
+def encode_for_file(leaf: Any, in_static: bool) -> Encoded | None:
+    """A function in static data is left out, for a template to supply."""
+    try:
+        return encode(leaf)
+    except UnsupportedError:
+        if in_static and callable(leaf):
+            return UNKNOWN, "callable", "", None
+        raise
+
+
+def register_leaf(
+    cls: type[T],
+    encode: Callable[[T], Any],
+    decode: Callable[[Any], T] | None = None,
+    *,
+    name: str | None = None,
+) -> None:
+    """Lets objects of exactly this class be hashed and saved, as leaves.
+
+    `encode(leaf)` returns a scalar or an array that says all there is to the leaf; for several
+    parts use `register_node`. `decode` undoes it on loading, and gets an array as NumPy's.
+    `name` stands for the class in files and digests, and defaults to its own.
+    """
+    if not isinstance(cls, type):
+        raise TypeError(f"expected a class, not a {type(cls).__name__}")
+    if not callable(encode) or not (decode is None or callable(decode)):
+        raise TypeError("encode and decode must be callable")
+    name = name or cls.__name__
+    if cls in (*_SCALARS, list, tuple, dict) or any(_takes(row.place, cls) for row in LEAVES):
+        raise UsageError(f"{cls.__name__} is built in and cannot be registered")
+    if cls in _registered:
+        raise UsageError(f"{cls.__name__} is already registered: call unregister_leaf first")
+    if "[" in name or leaf_named(name) is not None:
+        raise UsageError(f"the name {name!r} is taken or has a bracket: pass another as name=")
+    _registered[cls] = Leaf(
+        name,
+        cls,
+        functools.partial(_encode_registered, encode),
+        None if decode is None else functools.partial(_decode_registered, decode),
+    )
+    _forget_classes()
+
+
+def unregister_leaf(cls: type) -> None:
+    """Undoes `register_leaf`."""
+    if _registered.pop(cls, None) is None:
+        raise UsageError(f"{cls.__name__} is not registered")
+    _forget_classes()
+
+
+def _forget_classes() -> None:
+    _rows.clear()
+    _core.forget_classes()
+
+
+def _encode_registered(user_encode: Callable[[Any], Any], leaf: Any) -> Stored:
+    value = user_encode(leaf)
+    cls = type(value)
+    inner = encode(value) if cls in _SCALARS or (_row_of(cls) and cls is not type(leaf)) else None
+    if inner is None:
+        raise UnsupportedError(
+            f"the encode function of {type(leaf).__name__} returned a {cls.__name__}, "
+            "not a scalar or an array"
+        )
+    return Stored(inner[0], inner[1], inner[2])
+
+
+def _decode_registered(decode: Callable[[Any], Any], cls: type, value: Any, inner: str) -> Any:
+    name, parameter = split_name(inner)
+    row = leaf_named(name)
+    if row is not None and row.decode is not None and row.find() is not None:
+        value = row.decode(row.find(), value, parameter)
+    return decode(value)
+
+
+def _declared(cls: type) -> set[str] | None:
+    """For a record whose objects can hold other attributes too, the names that are not such."""
+    rule = None if cls in registry.registry or not cls.__dictoffset__ else classify(cls)
+    if rule is None or rule.kind != "record" or hasattr(cls, "__nestbuf_rule__"):
+        return None
+    lazy = functools.cached_property
+    return {
+        "__orig_class__",
+        *rule.fields,
+        *(
+            field.name
+            for field in (dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ())
+        ),
+        *(field.name for field in getattr(cls, "__attrs_attrs__", ())),
+        *(name for c in cls.__mro__ for name, part in vars(c).items() if isinstance(part, lazy)),
+    }
+
+
+def _with_attributes(rule: Rule, names: tuple[str, ...]) -> Rule:
+    """Undeclared attributes follow a record's fields, or they would be lost unnoticed."""
+    if not names:
+        return rule
+    fields, join_fields = rule.fields, rule.join
+    assert join_fields is not None
+
+    def split(record: Any) -> tuple[Any, Any]:
+        static = None if rule.split is None else rule.split(record)[1]
+        values = record if isinstance(record, tuple) else [getattr(record, f) for f in fields]
+        return (*values, *(vars(record)[name] for name in names)), static
+
+    def join(cls: type, static: Any, children: tuple[Any, ...]) -> Any:
+        record = join_fields(cls, static, children[: len(fields)])
+        vars(record).update(zip(names, children[len(fields) :], strict=True))
+        return record
+
+    return Rule("record", rule.name, fields=(*fields, *names), split=split, join=join)
+
+
+def rule_for_fields(cls: type, fields: tuple[str, ...] | None) -> Rule | None:
+    """As `classify`, but the saved fields that a record does not declare are its attributes."""
+    rule, declared = classify(cls), _declared(cls)
+    if rule is None or declared is None:
+        return rule
+    return _with_attributes(rule, tuple(sorted(set(fields or ()) - declared)))
+
+
+def classify(cls: type) -> Rule | None:
+    """The rule of a class, or None if its objects are leaves."""
+    if cls in _registered or cls is TensorSpec or _takes("enum:Enum", cls, True):
+        return None
+    if cls in registry.registry:
+        return registry.registry[cls]
+    if _takes("flax.nnx:Variable", cls, True):
+        return known_types.variable_rule(cls.__name__)
+    rule = next((row.rule for row in NODES if _takes(row.place, cls)), None)
+    if rule is not None:
+        return rule
+    rule = registry.classify(cls, dataclass_is_leaf=False)
+    has_more = rule is not None and rule.kind == "record" and issubclass(cls, _HOLD_MORE)
+    return None if has_more else rule
+
+
+def _classify_whole(cls: type) -> Rule | None:
+    rule, declared = classify(cls), _declared(cls)
+    if rule is None or declared is None:
+        return rule
+    extended = functools.lru_cache(16)(functools.partial(_with_attributes, rule))
+    return Rule("record", choose=lambda x: extended(tuple(sorted(vars(x).keys() - declared))))
+
+
+def _is_set(node: Any) -> bool:
+    cls = type(node)
+    return cls in (set, frozenset) and cls not in _registered and cls not in registry.registry
+
+
+def keyed_rule(rule: Rule) -> Rule:
+    """The rule for such dicts as have a key that the format lacks."""
+
+    def split(node: Any) -> tuple[Any, Any]:
+        source, static = (node, None) if rule.split is None else rule.split(node)
+        items = {stand_in_for(key): source[key] for key in source}
+        if len(items) != len(source):
+            raise UnsupportedError("two of the dict's keys would be stored alike")
+        return items, (tuple(in_key_order(source)), static)
+
+    def join(cls: type, static: Any, children: dict[Any, Any]) -> Any:
+        keys = {stand_in_for(key): key for key in static[0]}
+        items = {keys[stand_in]: child for stand_in, child in children.items()}
+        return items if rule.join is None else rule.join(cls, static[1], items)
+
+    return Rule("dict", f"keyed[{rule.name}]", ordered=rule.ordered, split=split, join=join)
+
+
+def _classify_expanding(cls: type) -> Rule | None:
+    rule = _classify_whole(cls)
+    if rule is None and (_takes("torch:Tensor", cls) or _takes("torch:nn.Parameter", cls)):
+        sparse = known_types.SPARSE
+        return Rule("composite", choose=lambda t: sparse if arrays.sparse_layout(t) else None)
+    if rule is None or rule.kind != "dict":
+        return rule
+    keyed = keyed_rule(rule)
+
+    def choose(node: Any) -> Rule:
+        source = node if rule.split is None else rule.split(node)[0]
+        return rule if all(map(_core.values.is_key, source)) else keyed
+
+    return Rule("dict", choose=choose)
+
+
+# Its order for other keys is never used: a state that has one is flattened again, by `EXPANDING`.
+POLICY = _core.make_policy(
+    f"{__name__}:POLICY", _classify_whole, lambda keys: list(range(len(keys)))
+)
+EXPANDING = _core.make_policy(f"{__name__}:EXPANDING", _classify_expanding, registry.sort_keys)
+
+_STAND_INS = StandIns(POLICY, encode, _is_set)
+stand_in_for = _STAND_INS.key_for
+in_key_order = _STAND_INS.in_order

@@ -1,0 +1,197 @@
+"""Which class a saved type name stands for. No name from a file is ever imported or evaluated."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .. import _core
+from .._core import Rule
+from .._errors import CorruptError, Error, StructureError, UsageError
+from .._frameworks.placement import host_dtype
+from .._specs import UNKNOWN
+from .._trees import registry, rules
+from . import encoding, stand_ins
+
+_STANDARD = (OrderedDict, defaultdict, Counter, deque)
+_OTHER_NUMPY_SCALARS = ("str", "bytes", "datetime64", "timedelta64")
+
+
+def _name_of(cls: type) -> str | None:
+    if issubclass(cls, enum.Enum):
+        return f"enum[{cls.__name__}]"
+    rule = encoding.classify(cls)
+    return None if rule is None else rule.name
+
+
+def _by_name(classes: Iterable[type]) -> dict[str | None, list[type]]:
+    named: dict[str | None, list[type]] = {}
+    for cls in classes:
+        named.setdefault(_name_of(cls), []).append(cls)
+    return named
+
+
+def classes_in(tree: Any) -> list[type]:
+    """It goes one level at a time, so that only the caller's own limits bound the tree."""
+    found: dict[type, None] = {}
+    entered: dict[int, Any] = {}
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        found[type(node)] = None
+        if id(node) not in entered and encoding.POLICY.is_node(type(node)):
+            entered[id(node)] = node
+            pending += reversed(
+                encoding.POLICY.leaves(node, functools.partial(operator.is_not, node))
+            )
+    return list(found)
+
+
+def _checked(name: str, decode: Callable[..., Any]) -> Callable[..., Any]:
+    """For the built-in types, which fail only on what no writer wrote."""
+
+    def checked(*stored: Any) -> Any:
+        try:
+            return decode(*stored)
+        except (Error, MemoryError):
+            raise
+        except Exception as error:
+            raise CorruptError(f"malformed: this is no {name!r}: {error!r:.200}") from error
+
+    return checked
+
+
+def _find(row: Any) -> Any:
+    """The class of a row of the built-in table, or None if its library is not installed."""
+    try:
+        return row.find()
+    except ImportError:
+        return None
+
+
+def _has_form(rule: Rule | None, kind: str, fields: tuple[str, ...] | None) -> bool:
+    return rule is not None and rule.kind == kind and set(rule.fields) == set(fields or ())
+
+
+def member_decoder(cls: type) -> Callable[[Any], Any]:
+    row: Any = encoding.leaf_named("enum")
+
+    def decode(text: Any) -> Any:
+        try:
+            return row.decode(cls, text, cls.__name__)
+        except (AttributeError, KeyError, ValueError):
+            raise StructureError(f"{text!r:.100} is no member of {cls.__name__}") from None
+
+    return decode
+
+
+class Classes:
+    """Looks among the caller's `types`, the template's classes, the registered and the built-in."""
+
+    def __init__(self, types: Iterable[type], template: Any) -> None:
+        types = list(types)
+        for cls in types:
+            if not isinstance(cls, type) or _name_of(cls) is None:
+                raise UsageError(f"types= takes enums and classes of containers, not {cls!r}")
+        self._types = types
+        self._template = template
+
+    @functools.cached_property
+    def _tiers(self) -> list[dict[str | None, list[type]]]:
+        return [
+            _by_name(tier) for tier in (self._types, classes_in(self._template), registry.registry)
+        ]
+
+    def read_template(self) -> None:
+        """Now rather than when first needed, by when it may have changed."""
+        _ = self._tiers
+
+    def _given(self, name: str, fits: Callable[[type], bool]) -> type | None:
+        for tier in self._tiers:
+            classes = [cls for cls in tier.get(name, ()) if fits(cls)]
+            if len({(cls.__module__, cls.__qualname__) for cls in classes}) > 1:
+                raise UsageError(
+                    f"several classes are named {name!r}: pass the right one in types="
+                )
+            if classes:
+                return classes[-1]  # The newest, if a notebook defined it again.
+        return None
+
+    def decoder(self, type_name: str) -> Callable[[Any], Any] | None:
+        """From a stored value to the leaf. None to leave it as it is."""
+        name, parameter = encoding.split_name(type_name)
+        row = encoding.leaf_named(name) if name else None
+        if name == "enum":
+            cls = self._given(type_name, lambda cls: issubclass(cls, enum.Enum))
+            if cls is not None:
+                return member_decoder(cls)
+        elif row is not None and row.decode is not None and self._is_decodable(row):
+            cls, decode = _find(row), row.decode
+            if cls is not None:
+                return _checked(type_name, lambda stored: decode(cls, stored, parameter))
+        return lambda stored: stand_ins.text(type_name, stored) if type(stored) is str else stored
+
+    @staticmethod
+    def _is_decodable(row: Any) -> bool:
+        if row.place != "numpy:generic":
+            return True
+        # NumPy would take any dtype here, such as one of a gigabyte.
+        dtype = row.name.removeprefix("numpy.")
+        if dtype in _OTHER_NUMPY_SCALARS:
+            return True
+        is_number = _core.values.dtype_bits(dtype) or dtype in ("int2", "int4", "uint2", "uint4")
+        return bool(is_number) and host_dtype(dtype).names is None
+
+    def _built_in(self, name: str) -> tuple[Any, Rule | None]:
+        if not name:
+            return dict, rules.DICT
+        cls: Any
+        row = encoding.node_named(name)
+        if row is None:
+            cls = next((cls for cls in _STANDARD if cls.__name__ == name), None)
+            return cls, None if cls is None else encoding.classify(cls)
+        cls = _find(row)
+        base, subclass = encoding.split_name(name)
+        if cls is not None and base == "flax.nnx.Variable":
+            from flax import nnx
+
+            named = vars(nnx).get(subclass)
+            cls = named if isinstance(named, type) and issubclass(named, cls) else None
+        return cls, None if cls is None else row.rule
+
+    def joiner(
+        self, kind: str, name: str, ordered: bool, fields: tuple[str, ...] | None, plain: bool
+    ) -> Callable[[Any, Any], Any]:
+        """`(static data, children) -> container`, where a record's children are a dict."""
+        base, inner = encoding.split_name(name)
+        is_keyed = kind == "dict" and base == "keyed"
+        name = inner if is_keyed else name
+        cls: Any = None
+        if name and not plain:
+            cls = self._given(name, lambda cls: _has_form(encoding.classify(cls), kind, fields))
+            cls = cls or self._given(
+                name, lambda cls: _has_form(encoding.rule_for_fields(cls, fields), kind, fields)
+            )
+        is_users = cls is not None
+        rule: Any = encoding.rule_for_fields(cls, fields) if is_users else None
+        if not is_users and not plain and (name or is_keyed):
+            cls, rule = self._built_in(name)
+        if not _has_form(rule, kind, fields):
+            cls = stand_ins.container_class(kind, name, ordered, fields)
+            rule = cls.__nestbuf_rule__
+        rule = encoding.keyed_rule(rule) if is_keyed else rule
+        join, order = rule.join, rule.fields
+
+        def make(static: Any, children: Any) -> Any:
+            if kind == "record":
+                children = tuple(children[field] for field in order)
+            node = join(cls, static, children)
+            if isinstance(node, defaultdict) and node.default_factory is UNKNOWN:  # type: ignore[comparison-overlap]
+                node.default_factory = None
+            return node
+
+        return make if is_users else _checked(name, make)

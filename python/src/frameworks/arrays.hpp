@@ -1,0 +1,25 @@
+#pragma once
+
+// The common arrays, read without running Python code of ours. _frameworks/arrays.py does all others, and
+// gives the same type names and attributes.
+
+#include "nestbuf/arena.hpp"
+#include "nestbuf/value.hpp"
+#include "support.hpp"
+
+namespace nestbuf::python::values {
+
+/// Sets `out` if `object` is exactly an ndarray, `torch.Tensor` or `Parameter` whose memory holds
+/// its values. The result borrows from the object, `arena` and `kept`. With a `stand_in`, that is
+/// the tensor's address, there are no strides, and a JAX array on one device will do too.
+[[nodiscard]] bool view_array(PyObject* object, const void* stand_in, Arena& arena, Refs& kept,
+                              Value& out);
+
+/// A tensor that must never be read, at the address of a Python object.
+[[nodiscard]] const Tensor& stand_in_tensor(const void* object, DType dtype, Dims dims,
+                                            Arena& arena);
+
+/// Throws `UsageError` for a name that is no dtype's.
+[[nodiscard]] DType dtype_named(nb::handle name);
+
+}  // namespace nestbuf::python::values

@@ -1,0 +1,48 @@
+#pragma once
+
+// The parts of `view_array` for each framework, and what they share.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "nestbuf/limits.hpp"
+#include "frameworks/arrays.hpp"
+
+namespace nestbuf::python::values {
+
+void meet_torch(nb::object strided);
+[[nodiscard]] bool view_torch(PyObject* object, bool is_parameter, const void* stand_in,
+                              Arena& arena, Refs& kept, Value& out);
+[[nodiscard]] bool describe_jax(PyObject* object, const void* stand_in, Arena& arena, Value& out);
+
+/// `key` is a `torch.dtype`, or the scalar class of a NumPy dtype.
+[[nodiscard]] std::optional<DType> native_dtype(PyObject* key, PyObject* dtype);
+
+using Numbers = std::array<std::int64_t, kMaxRank>;
+
+/// The integers of a tuple, each times `scale`, in `room`.
+[[nodiscard]] std::span<const std::int64_t> read_numbers(const nb::object& tuple,
+                                                         std::int64_t scale, Numbers& room);
+
+/// A string that lives as long as the process.
+[[nodiscard]] inline nb::handle interned(const char* name) {
+  return own(PyUnicode_InternFromString(name)).release();
+}
+
+/// For tensors that own nothing: the arena need not destroy one whose numbers fit inside it.
+template <class F>
+const Tensor& place_tensor(std::size_t numbers, Arena& arena, F make) {
+  constexpr std::size_t kInlineNumbers = 8;
+  if (numbers > kInlineNumbers) return arena.generate<Tensor>(1, make)[0];
+  return *::new (arena.reserve<Tensor>(1)) Tensor(make(0));
+}
+
+template <class Pointer>
+const Tensor& make_tensor(Pointer data, DType dtype, Dims dims, Dims strides, Arena& arena) {
+  return place_tensor(dims.size() + strides.size(), arena,
+                      [&](std::size_t) { return Tensor(data, dtype, dims, strides); });
+}
+
+}  // namespace nestbuf::python::values
