@@ -76,7 +76,7 @@ void mutate_array(test::DraftTexts& texts, test::Random& random) {
 test::Bytes mutate_draft(Draft d, test::Random& random, std::string_view magic) {
   const bool descriptor_only = magic == detail::kDescriptorMagic;
   auto arrays = std::tie(d.nodes, d.edges, d.entries, d.node_texts, d.leaves, d.types, d.shapes,
-                         d.dims, d.payloads, d.chunks, d.metadata, d.leaf_texts, d.body);
+                         d.dims, d.payloads, d.chunks, d.metadata, d.notes, d.leaf_texts, d.body);
   for (std::size_t left = 1 + random.below(3); left > 0; --left) {
     std::size_t choice = random.below(descriptor_only ? 4 : std::tuple_size_v<decltype(arrays)>);
     std::apply([&](auto&... each) { ((choice-- == 0 ? mutate_array(each, random) : void()), ...); },

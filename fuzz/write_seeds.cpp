@@ -34,13 +34,24 @@ void write_exported_seeds(const std::filesystem::path& folder, unsigned seed,
        random.metadata});
 }
 
+Nest<Value> with_notes(const Nest<Value>& state) {
+  LeafType type;
+  return detail::generate_nest<Value>(state, [&](std::size_t i) {
+    const Value& leaf = state.leaves()[i];
+    type = leaf.type();
+    if (i % 3 != 2) type.note = leaf.is_tensor() ? "order=1,0;view=0,0" : "value=s:gelu";
+    return leaf.with_type(type);
+  });
+}
+
 void write_seeds(const std::filesystem::path& folder, unsigned seed) {
   const auto add = [&](const char* target, const auto& bytes) {
     std::filesystem::create_directories(folder / target);
     test::write_file(folder / target / std::to_string(seed), detail::as_text(std::span(bytes)));
   };
   test::Random random(seed);
-  const Nest<Value> state = to_nest(test::TreeGenerator(random).tree(3));
+  const Nest<Value> plain = to_nest(test::TreeGenerator(random).tree(3));
+  const Nest<Value> state = seed % 3 == 0 ? with_notes(plain) : plain;
   const Metadata metadata = seed % 4 == 0 ? Metadata{{"a", "1"}, {"run", "\u00e9"}} : Metadata{};
   add("descriptor", dump_descriptor(state));
   add("file", dumps(state, {.metadata = metadata}));

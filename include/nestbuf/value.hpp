@@ -32,12 +32,18 @@ enum class ValueKind : std::uint8_t {
   unknown = 10,  ///< In a signature, an argument that is neither scalar nor tensor.
 };
 
-/// What a leaf was in the program that made it. Both parts are UTF-8 and borrowed.
+/// What a leaf was in the program that made it. Each part is UTF-8 of at most 1,024 bytes,
+/// and borrowed.
 struct LeafType {
   std::string_view name = {};        ///< Such as "torch.Tensor". Counts with `check_types`.
   std::string_view attributes = {};  ///< Such as a device. Counts in cache keys only.
+  /// What is known beyond the value, such as a tensor's layout: see docs/format.md. It is saved and
+  /// loaded, except in static data, and is no part of any digest, key or equality.
+  std::string_view note = {};
 
-  friend bool operator==(const LeafType&, const LeafType&) = default;
+  friend bool operator==(const LeafType& a, const LeafType& b) noexcept {
+    return a.name == b.name && a.attributes == b.attributes;
+  }
 };
 
 namespace detail {
@@ -107,7 +113,7 @@ class NESTBUF_API Value {
   /// This value, marked with the type that it came from.
   [[nodiscard]] Value with_type(const LeafType& type) const noexcept {
     Value value = *this;
-    value.type_ = type == LeafType{} ? nullptr : &type;
+    value.type_ = type == LeafType{} && type.note.empty() ? nullptr : &type;
     return value;
   }
   Value with_type(const LeafType&&) const = delete;

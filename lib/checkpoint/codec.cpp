@@ -70,7 +70,8 @@ class Encoder {
                             chunks,
                             add<schema::TextPair>(manifest.metadata),
                             add<std::uint32_t>(manifest.texts.ends),
-                            add<std::uint8_t>(std::span(manifest.texts.pool))};
+                            add<std::uint8_t>(std::span(manifest.texts.pool)),
+                            add<schema::Note>(manifest.notes)};
     return std::apply(
         [&](auto... each) { return schema::CreateManifest(builder_, 0, descriptor, each...); },
         arrays);
@@ -163,7 +164,7 @@ std::size_t encoded_size(const Table& table, const Manifest* manifest) noexcept 
   if (manifest == nullptr) return descriptor;
   return descriptor + size(manifest->leaves, manifest->types, manifest->shapes, manifest->dims,
                            manifest->payloads, manifest->chunks, manifest->metadata,
-                           manifest->texts.ends, manifest->texts.pool);
+                           manifest->texts.ends, manifest->texts.pool, manifest->notes);
 }
 
 Encoded encode(const Table& table, const Manifest* manifest, std::uint64_t padding, Arena& arena) {
@@ -193,6 +194,7 @@ void decode(const Checker& check, Table& table, Manifest* manifest) {
   view(root.payloads(), manifest->payloads, check);
   view(root.chunks(), manifest->chunks, check);
   view(root.metadata(), manifest->metadata, check);
+  view(root.notes(), manifest->notes, check);
   manifest->texts = view_texts(root, check);
 }
 

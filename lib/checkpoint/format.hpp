@@ -81,6 +81,11 @@ struct Payload {
   std::uint32_t first_chunk;
 };
 
+struct StoredNote {
+  std::uint32_t leaf;
+  std::uint32_t text;
+};
+
 /// The arrays of a manifest, less its descriptor. Borrowed.
 struct Manifest {
   std::span<const StoredLeaf> leaves;
@@ -91,6 +96,7 @@ struct Manifest {
   std::span<const Digest> chunks;
   std::span<const TextPair> metadata;
   Texts texts;
+  std::span<const StoredNote> notes = {};
 
   [[nodiscard]] std::span<const std::int64_t> dims_of(const Shape& shape) const noexcept {
     return dims.subspan(shape.first_dim, shape.dim_count());

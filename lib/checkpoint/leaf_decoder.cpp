@@ -1,5 +1,7 @@
 #include "checkpoint/leaf_decoder.hpp"
 
+#include <algorithm>
+
 #include "core/scalar_codec.hpp"
 
 namespace nestbuf::detail {
@@ -12,6 +14,21 @@ LeafDecoder::LeafDecoder(const Archive& archive, PayloadIds payloads,
       arena_(&arena),
       manifest_owner_(Access::table(archive.structure()).arena->shared_from_this()) {
   arena.make<std::shared_ptr<const Arena>>(manifest_owner_);  // Texts stay in the manifest.
+}
+
+void LeafDecoder::add_notes(std::span<Value> values, std::size_t first_leaf) {
+  const std::span<const StoredNote> notes = manifest_->notes;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, const LeafType*> noted_types;
+  for (auto note = std::ranges::lower_bound(notes, first_leaf, {}, &StoredNote::leaf);
+       note != notes.end() && note->leaf - first_leaf < values.size(); ++note) {
+    Value& value = values[note->leaf - first_leaf];
+    const LeafType*& known = noted_types[{manifest_->leaves[note->leaf].type, note->text}];
+    if (known == nullptr) {
+      known = &arena_->make<LeafType>(
+          LeafType{value.type().name, value.type().attributes, manifest_->texts[note->text]});
+    }
+    value = value.with_type(*known);
+  }
 }
 
 Value LeafDecoder::decode_data(const StoredLeaf& leaf) {

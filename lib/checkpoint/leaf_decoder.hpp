@@ -23,6 +23,9 @@ class LeafDecoder {
     return leaf.type == 0 ? value : value.with_type(type(leaf.type));
   }
 
+  /// Gives their notes to decoded `values`, which are the file's leaves from `first_leaf` on.
+  void add_notes(std::span<Value> values, std::size_t first_leaf);
+
  private:
   [[nodiscard]] Value decode_data(const StoredLeaf& leaf);
   [[nodiscard]] Value decode_text(const StoredLeaf& leaf);

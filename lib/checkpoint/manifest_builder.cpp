@@ -34,6 +34,7 @@ ManifestBuilder::ManifestBuilder(View<const Value> state, const Metadata& metada
         last_type = ValueAccess::type(value);
         type = add_type(value.type());
       }
+      if (last_type != nullptr && !last_type->note.empty()) add_note(last_type->note, leaf = i);
       leaves_[i] = {value.kind(), 0, 0, type,
                     is_word ? ValueAccess::word(value) : add_data(value, leaf = i)};
     }
@@ -44,7 +45,7 @@ ManifestBuilder::ManifestBuilder(View<const Value> state, const Metadata& metada
 }
 
 Manifest ManifestBuilder::manifest() const noexcept {
-  return {leaves_, types_, shapes_, dims_, payloads_, digests_, metadata_, texts_.texts()};
+  return {leaves_, types_, shapes_, dims_, payloads_, digests_, metadata_, texts_.texts(), notes_};
 }
 
 void ManifestBuilder::add_metadata(const Metadata& metadata) {
@@ -74,6 +75,14 @@ std::uint32_t ManifestBuilder::add_type(const LeafType& type) {
     return static_cast<std::uint32_t>(types_.size() - 1);
   };
   return 1 + type_index_.find_or_add(hash_bytes(bytes_of(pair)), matches, append);
+}
+
+void ManifestBuilder::add_note(std::string_view note, std::size_t leaf) {
+  if (note.size() > kMaxNameBytes) {
+    throw LimitError("a note is past the format's limit of 1024 bytes");
+  }
+  if (!is_utf8(note)) throw UsageError(ErrorCode::unsupported, "a note is not valid UTF-8");
+  notes_.push_back({static_cast<std::uint32_t>(leaf), texts_.add(note)});
 }
 
 std::uint32_t ManifestBuilder::add_text(const Value& value, std::size_t leaf) {

@@ -32,6 +32,7 @@ class ManifestBuilder {
   void add_metadata(const Metadata& metadata);
   std::uint64_t add_data(const Value& value, std::size_t leaf);
   std::uint32_t add_type(const LeafType& type);
+  void add_note(std::string_view note, std::size_t leaf);
   std::uint32_t add_text(const Value& value, std::size_t leaf);
   std::uint32_t add_tensor(const Tensor& tensor, std::size_t leaf);
   std::uint64_t add_spec(const TensorSpec& spec);
@@ -51,6 +52,7 @@ class ManifestBuilder {
   std::vector<Payload> payloads_;
   ChunkList chunks_;
   std::vector<Digest> digests_;
+  std::vector<StoredNote> notes_;
   std::pmr::vector<TextPair> metadata_;
   std::uint64_t next_offset_ = sizeof(Header);
 };

@@ -19,6 +19,7 @@ class Selection {
   Selection(const Archive& archive, const Structure& structure, std::size_t first_leaf)
       : archive_(&archive),
         structure_(structure),
+        first_leaf_(first_leaf),
         leaves_(archive.manifest().leaves.subspan(first_leaf, structure.leaf_count())) {
     for (const detail::StoredLeaf& leaf : leaves_) {
       if (leaf.kind == ValueKind::tensor)
@@ -37,12 +38,14 @@ class Selection {
     detail::LeafDecoder decoder(*archive_, payloads_, get_tensors(from, payloads_, *arena), *arena);
     const std::span<Value> values = arena->generate<Value>(
         leaves_.size(), [&](std::size_t i) { return decoder.decode(leaves_[i]); });
+    decoder.add_notes(values, first_leaf_);
     return detail::Access::make<Nest<Value>>(structure_, std::move(arena), values.data());
   }
 
  private:
   const Archive* archive_;
   Structure structure_;
+  std::size_t first_leaf_;
   std::span<const detail::StoredLeaf> leaves_;
   std::vector<std::uint32_t> payloads_;
 };

@@ -23,10 +23,22 @@ class ManifestValidator {
     for (const StoredLeaf& leaf : manifest_.leaves) check_leaf(leaf);
     check_(payloads_used_ == manifest_.payloads.size(), check_.manifest(),
            "the payloads do not match the leaves in number");
+    check_notes();
     return sizes;
   }
 
  private:
+  void check_notes() {
+    std::uint64_t next_leaf = 0;
+    for (const StoredNote& note : manifest_.notes) {
+      check_(note.leaf < manifest_.leaves.size(), &note, "a note's leaf is out of range");
+      check_(note.leaf >= next_leaf, &note, "notes are repeated or out of order");
+      check_(!texts_.get(note.text, &note).empty(), &note, "a note is empty");
+      texts_.check_name(note.text, &note);
+      next_leaf = std::uint64_t{note.leaf} + 1;
+    }
+  }
+
   void check_metadata() {
     const std::span<const TextPair> pairs = manifest_.metadata;
     for (const TextPair& pair : pairs) {

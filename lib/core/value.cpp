@@ -112,9 +112,9 @@ Value ValueKeeper::copy(Value value) {
   if (ValueAccess::is_borrowed_copy(value)) ValueAccess::mark_borrowed_copy(kept);
   const LeafType* const type = ValueAccess::type(value);
   if (type == nullptr) return kept;
-  if (last_type_ == nullptr || *last_type_ != *type) {
-    last_type_ =
-        &arena_->make<LeafType>(LeafType{arena_->copy(type->name), arena_->copy(type->attributes)});
+  if (last_type_ == nullptr || *last_type_ != *type || last_type_->note != type->note) {
+    last_type_ = &arena_->make<LeafType>(LeafType{
+        arena_->copy(type->name), arena_->copy(type->attributes), arena_->copy(type->note)});
   }
   return kept.with_type(*last_type_);
 }

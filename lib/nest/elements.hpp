@@ -25,7 +25,7 @@ void leaf_tensor(const Value&&) = delete;
 [[nodiscard]] Tensor tensor_view(const Tensor& base, std::int64_t offset, Dims dims, Dims strides);
 
 /// A nest like `model` with `make(i)` as leaf `i`, or null where that is none. A tensor of the
-/// model passes on its `LeafType`. An `Error` from `make` gets the leaf's path.
+/// model passes on its `LeafType`, less the note. An `Error` from `make` gets the leaf's path.
 template <class F>
 Nest<Value> generate_tensors(View<const Value> model, F make) {
   std::optional<Tensor> tensor;  // These two outlive the value that borrows them.
@@ -35,6 +35,7 @@ Nest<Value> generate_tensors(View<const Value> model, F make) {
     tensor = with_path([&] { return make(i); }, [&] { return model.leaf_path(i); });
     if (!tensor) return leaf;
     type = leaf.is_tensor() ? leaf.type() : LeafType{};
+    type.note = {};
     return Value(*tensor).with_type(type);
   });
 }

@@ -1,2 +1,3 @@
 golden_folder = '-DNESTBUF_GOLDEN_FOLDER="@0@"'.format(meson.current_source_dir())
-suites += {'format': [files('golden_test.cpp'), declare_dependency(compile_args: golden_folder)]}
+sources = files('golden_test.cpp', 'notes_test.cpp')
+suites += {'format': [sources, declare_dependency(compile_args: golden_folder)]}

@@ -124,6 +124,7 @@ class File:
         self.payloads = manifest.structs(6, "QII")
         self.chunks = manifest.raw(7, 16)
         self.metadata = {self.texts[k]: self.texts[v] for k, v in manifest.structs(8, "II")}
+        self.notes = {leaf: self.texts[text] for leaf, text in manifest.structs(11, "II")}
 
     def shape_bytes(self, shape):
         dtype, rank, dims = self.shapes[shape]

@@ -17,3 +17,8 @@ def test_second_reader_gives_the_pinned_digest(name, strictness, mode, digest):
 def test_second_reader_finds_the_metadata():
     file = File((GOLDEN / "structures.nestbuf").read_bytes())
     assert file.metadata == {b"": b"", b"run": "\u00e9".encode()}
+
+
+def test_second_reader_finds_the_notes():
+    file = File((GOLDEN.parent / "notes" / "notes.nestbuf").read_bytes())
+    assert file.notes == {0: b"view=0,0", 2: b"order=1,0;view=0,0", 3: b"value=s:a%3Bb"}

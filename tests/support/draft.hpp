@@ -49,6 +49,7 @@ struct Draft {
     payloads = copy(manifest.payloads);
     chunks = copy(manifest.chunks);
     metadata = copy(manifest.metadata);
+    notes = copy(manifest.notes);
     leaf_texts = {copy(manifest.texts.ends), std::string(manifest.texts.pool)};
     body = copy(file.first(check.manifest_offset()).subspan(sizeof(detail::Header)));
   }
@@ -60,8 +61,8 @@ struct Draft {
     table.edges = edges;
     table.entries = entries;
     table.texts = node_texts.view();
-    const detail::Manifest manifest = {leaves,   types,  shapes,   dims,
-                                       payloads, chunks, metadata, leaf_texts.view()};
+    const detail::Manifest manifest = {
+        leaves, types, shapes, dims, payloads, chunks, metadata, leaf_texts.view(), notes};
     Arena arena;
     const auto bytes = detail::encode(table, descriptor_only ? nullptr : &manifest, 0, arena).bytes;
     return {bytes.begin(), bytes.end()};
@@ -91,6 +92,7 @@ struct Draft {
   Array<detail::Payload> payloads;
   Array<Digest> chunks;
   Array<detail::TextPair> metadata;
+  Array<detail::StoredNote> notes;
   DraftTexts leaf_texts;
   Bytes body;  // Between the header and the manifest.
 
