@@ -106,6 +106,12 @@ LeafMatch match_scalar(const Value& saved, const Value& like, bool may_cast, Are
 
 }  // namespace
 
+bool is_number(const Value& value) noexcept {
+  const bool is_element = value.is_tensor() && value.as_tensor().dims().empty();
+  const ValueKind kind = is_element ? element_kind(value.as_tensor().dtype()) : broad_kind(value);
+  return kind == ValueKind::integer || kind == ValueKind::floating || kind == ValueKind::complex;
+}
+
 LeafMatch match_leaf(const Value& saved, const Value& like, bool may_cast, Arena& arena) {
   if (is_open(like)) return {saved};
   const std::optional<SpecView> wanted = SpecView::of(like);

@@ -12,6 +12,9 @@ namespace nestbuf::detail {
   return like.is_null() || like.kind() == ValueKind::unknown;
 }
 
+/// An integer, a float or a complex number, or a tensor of rank 0 that holds one.
+[[nodiscard]] bool is_number(const Value& value) noexcept;
+
 struct LeafMatch {
   Value value = {};  // The saved leaf as the template wants it. No tensor has been read.
   bool cast = false;

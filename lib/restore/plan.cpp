@@ -1,15 +1,18 @@
 #include "restore/plan.hpp"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "core/describe.hpp"
+#include "core/pair_walk.hpp"
 #include "core/walker.hpp"
 #include "nest/mismatch.hpp"
 #include "nestbuf/builder.hpp"
 #include "restore/leaf_rule.hpp"
 #include "restore/rename.hpp"
+#include "restore/static_rule.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -19,6 +22,16 @@ bool can_take_a_container(const Walker& walker, View<const Value> like) {
   const Structure node = walker.node();
   if (node.is_leaf()) return is_open(like.leaves()[walker.first_leaf()]);
   return node.size() == 0 && (node.kind() == Kind::list || node.kind() == Kind::dict);
+}
+
+bool has_static(const Structure& node) { return Access::node(node).has(kHasStatic); }
+
+bool in_other_order(const Structure& saved, const Structure& like) {
+  if (!saved.is_ordered() || !like.is_ordered()) return false;
+  for (std::size_t nth = 0; nth < std::min(saved.size(), like.size()); ++nth) {
+    if (saved.key(saved.inserted(nth)) != like.key(like.inserted(nth))) return true;
+  }
+  return false;
 }
 
 class Matcher {
@@ -34,7 +47,7 @@ class Matcher {
   void run() {
     while (walker_.next()) {
       if (walker_.event() == Walker::Event::leave) continue;
-      above_.resize(walker_.depth(), like_);
+      above_.resize(walker_.depth(), {like_});
       const std::optional<View<const Value>> saved = find_saved();
       if (!saved) report_.missing.push_back(walker_.path());
       if (!saved || !visit(*saved)) walker_.skip();
@@ -42,9 +55,15 @@ class Matcher {
   }
 
  private:
+  // A container that the walk is in.
+  struct Level {
+    View<const Value> saved;
+    bool has_other_static = false;
+  };
+
   [[nodiscard]] std::optional<View<const Value>> find_saved() const {
     if (above_.empty()) return std::as_const(plan_.saved).view();
-    const View<const Value>& parent = above_.back();
+    const View<const Value>& parent = above_.back().saved;
     if (walker_.parent().kind() == Kind::composite) return parent;
     const std::optional<std::size_t> position = parent.find(walker_.key());
     if (!position) return std::nullopt;
@@ -55,6 +74,10 @@ class Matcher {
   bool visit(View<const Value> saved) {
     const Structure node = walker_.node();
     if (node.kind() == Kind::composite) return visit_composite(saved);
+    if (lacks_on_purpose(saved)) {
+      refuse("the template has none, and its static data differs from the saved");
+      return false;
+    }
     const bool has_more = node.is_leaf() ? !saved.is_leaf() : inside_composites(saved).size() > 0;
     if (has_more && can_take_a_container(walker_, like_) && abilities_.can_fill(walker_.path())) {
       plan_.fills.push_back({walker_.path(), Nest<Value>(saved)});
@@ -72,15 +95,27 @@ class Matcher {
     return true;
   }
 
+  // A layer that was made with `use_bias=False` must not grow a bias.
+  [[nodiscard]] bool lacks_on_purpose(View<const Value> saved) const {
+    return !above_.empty() && above_.back().has_other_static && walker_.node().is_leaf() &&
+           like_.leaves()[walker_.first_leaf()].is_null() &&
+           !(saved.is_leaf() && saved.value().is_null());
+  }
+
   bool visit_composite(View<const Value> saved) {
     if (saved.kind() == Kind::composite) {
-      if (const auto difference = composite_difference(saved, walker_.node())) {
-        refuse("saved " + *difference + " in the template");
+      const Structure node = walker_.node();
+      const bool same_type = saved.type_name() == node.type_name();
+      if (same_type && abilities_.adopts(node)) {
+        adopt(saved);
+      } else if (!same_type || !match_static(saved, node).empty()) {
+        const auto difference = composite_difference(saved, node);
+        refuse("saved " + difference.value_or("") + " in the template");
         return false;
       }
       saved = saved.child(0);
     }
-    above_.push_back(saved);
+    above_.push_back({saved});
     return true;
   }
 
@@ -90,13 +125,40 @@ class Matcher {
       if (!walker_.node().find(key))
         report_.unexpected.emplace_back(walker_.path()).emplace_back(key);
     }
-    above_.push_back(saved);
+    above_.push_back({saved});
+    const Structure node = walker_.node();
+    if (!has_static(saved) && !has_static(node) && !node.is_ordered()) return;
+    abilities_.adopts(node) ? adopt(saved) : compare_static(saved);
+  }
+
+  void adopt(const Structure& saved) {
+    const Structure node = walker_.node();
+    if (same_static_data(saved, node) && !in_other_order(saved, node)) return;
+    plan_.adopted.emplace(ContainerPlace(walker_.path(), walker_.depth()), saved);
+  }
+
+  void compare_static(const Structure& saved) {
+    for (StaticFault& fault : match_static(saved, walker_.node())) {
+      Path path = walker_.path();
+      if (fault.field) path.push_back(std::move(*fault.field));
+      if (fault.sort == StaticFault::Sort::mismatched) {
+        report_.mismatched.push_back({std::move(path), std::move(fault.reason)});
+        above_.back().has_other_static = true;
+      } else {
+        const bool is_missing = fault.sort == StaticFault::Sort::missing;
+        (is_missing ? report_.missing : report_.unexpected).push_back(std::move(path));
+      }
+    }
   }
 
   void visit_leaf(const Value& saved) {
     const std::size_t leaf = walker_.first_leaf();
     const Value& like = like_.leaves()[leaf];
     LeafMatch match = match_leaf(saved, like, may_cast_, *plan_.arena);
+    if (!match.fault.empty() && is_number(saved) && is_number(like) &&
+        abilities_.is_placeholder(leaf)) {
+      match = {saved};
+    }
     if (!match.fault.empty()) {
       refuse(std::move(match.fault));
       return;
@@ -134,7 +196,7 @@ class Matcher {
   bool may_cast_;
   const Abilities& abilities_;
   Walker walker_;
-  std::vector<View<const Value>> above_;  // What is saved for each container that the walk is in.
+  std::vector<Level> above_;
 };
 
 }  // namespace

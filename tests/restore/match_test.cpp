@@ -122,6 +122,33 @@ TEST(Match, CompositesNeedTheSameNameAndStaticData) {
   EXPECT_EQ(outcome(sparse("S", 5, 9), list({list({0})})), "[[5]]");
 }
 
+Nest<> quantized(int codes, const Nest<>& constants, Value bias = nullptr) {
+  Builder<> builder;
+  builder.begin_record("Q").static_data(constants).key("codes").add(codes).key("bias").add(bias);
+  return builder.end().finish();
+}
+
+TEST(Match, StaticFieldsMustAgree) {
+  const Nest<> saved = quantized(7, dict({{"scale", 0.5}, {"old", 1}}), 2);
+  const Nest<> like = quantized(0, dict({{"scale", 1.0}, {"new", 1}}));
+  EXPECT_EQ(
+      trial(saved, like),
+      "1 leaf matched\n  missing: new\n  unexpected: old\n"
+      "  mismatched: scale: saved the static field as 0.5, the template has 1.0\n"
+      "  mismatched: bias: the template has none, and its static data differs from the saved");
+  EXPECT_THAT(trial(quantized(7, leaf("a")), quantized(0, leaf("b"))),
+              HasSubstr(R"(saved the static data "a", the template has "b")"));
+  EXPECT_EQ(trial(dict({{"codes", 7}, {"bias", 2}}), like), "2 leaves matched\n  filled: bias");
+}
+
+TEST(Match, StaticFieldsAgreeByValueAndFunctionsWithAnything) {
+  const Value function = Value::unknown();
+  const Nest<> saved = quantized(
+      7, dict({{"dims", list({1, 2.0})}, {"tx", tuple({function, function})}, {"f", function}}));
+  const Nest<> like = quantized(0, dict({{"dims", tuple({1.0, 2})}, {"tx", nullptr}}));
+  EXPECT_EQ(trial(saved, like), "2 leaves matched");
+}
+
 TEST(Match, TheTemplatesTypeNamesHold) {
   const LeafType numpy = {"numpy.ndarray"};
   const LeafType torch = {"torch.Tensor", "cuda:0"};

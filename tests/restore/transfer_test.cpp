@@ -97,6 +97,20 @@ TEST_F(Transfers, ReportProgressAndCanBeCancelled) {
   EXPECT_EQ(left.at(left.size() - 1), 0);
 }
 
+TEST_F(Transfers, LeaveTheStateWhollyOldOrWhollyNewWheneverTheyAreCancelled) {
+  int calls = 0;
+  restore(file, state, {.threads = 1, .progress = [&](auto, auto) { ++calls; }});
+  for (int last = 1; last <= calls; ++last) {
+    state = make(3);
+    const Progress cancel = [left = last](std::uint64_t, std::uint64_t) mutable {
+      if (--left == 0) throw std::runtime_error("stop");
+    };
+    EXPECT_THROW(restore(file, state, {.threads = 1, .progress = cancel}), std::runtime_error);
+    EXPECT_TRUE(state == make(3) || state == saved) << last;
+  }
+  EXPECT_EQ(state, saved);
+}
+
 TEST_F(Transfers, FillAnyLayoutAcrossChunks) {
   std::vector<double> memory(3 * kChunk / 4);
   const Tensor columns(memory.data(), DType::float64, {3, kChunk / 4}, {8, 24});

@@ -1,11 +1,12 @@
-// Restoring into a Python template. The core matches the paths and reads into host memory; here
-// the results become objects, and tensors that go to a device are left for Python to read.
+// Restoring into a Python template. The core matches, checks and writes; here the template's arrays
+// become its sinks, and the results become objects.
 
 #include "nestbuf/restore.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <map>
-#include <memory_resource>
+#include <optional>
 #include <vector>
 
 #include "calls.hpp"
@@ -15,7 +16,6 @@
 #include "leaves.hpp"
 #include "part.hpp"
 #include "restore/plan.hpp"
-#include "restore/transfer.hpp"
 #include "state.hpp"
 #include "values/converted.hpp"
 
@@ -66,16 +66,25 @@ class Restoration {
         in_place_(in_place),
         context_{loader, options_.threads, {}},
         like_(like, {.elements = in_place, .limits = WalkLimits(part.options.limits)}),
+        sources_(like_.objects().size()),
         recipes_(like_.objects().size()),
         results_(like_.objects().size()) {
     // Without the template's types the plan keeps the saved ones, and the loader sees both.
     static constexpr LeafType kNoType;
     const View<const Value> typed = like_.view();
     for (const Value& leaf : typed.leaves()) untyped_.push_back(leaf.with_type(kNoType));
-    const detail::Abilities abilities = {.overwrites = [&](std::size_t leaf) {
+    detail::Abilities abilities = {.overwrites = [&](std::size_t leaf) {
       return in_place_ && untyped_[leaf].as_tensor().source() == nullptr &&
              nb::cast<bool>(loader.attr("is_direct")(object(leaf)));
     }};
+    abilities.is_placeholder = [&](std::size_t leaf) {
+      PyObject* const number = object(leaf).ptr();
+      return PyLong_CheckExact(number) || PyFloat_CheckExact(number) ||
+             PyComplex_CheckExact(number);
+    };
+    abilities.adopts = [](const Structure& node) {
+      return node.kind() == Kind::dict || node.kind() == Kind::list;
+    };
     plan_ = detail::plan_restore(detail::select_saved(part.reader, options_), view(), options_,
                                  abilities);
   }
@@ -85,9 +94,9 @@ class Restoration {
   /// Throws `RestoreError`. None after a dry run.
   nb::object run() {
     choose_recipes();
-    if (plan_.report.ok) check_streams();
     const bool builds = plan_.report.ok && !options_.dry_run;
     if (builds) build_fills();
+    streams_.emplace(sources_, context_.loader, options_.threads);
     unlocked([&] { detail::carry_out(plan_, view(), options_); });
     if (!builds) return nb::none();
     for (const detail::Fill& fill : plan_.fills) build_fill(fill);
@@ -96,6 +105,26 @@ class Restoration {
   }
 
  private:
+  // An array that a framework's adapter fills, by the leaf's recipe.
+  class ArraySink final : public detail::TensorSink {
+   public:
+    ArraySink(Restoration& owner, std::size_t leaf) noexcept : owner_(&owner), leaf_(leaf) {}
+
+    [[nodiscard]] const void* identity() const noexcept override {
+      const Tensor& array = owner_->untyped_[leaf_].as_tensor();
+      return array.source() != nullptr ? array.source() : array.data();
+    }
+    void write(const Tensor& source, const Piece& /*piece*/) const override {
+      const nb::gil_scoped_acquire gil;
+      owner_->sources_[leaf_] = source;
+      owner_->make(*owner_->streams_, leaf_);
+    }
+
+   private:
+    Restoration* owner_;
+    std::size_t leaf_;
+  };
+
   [[nodiscard]] View<const Value> view() const {
     return detail::Access::make<View<const Value>>(like_.view(), untyped_.data());
   }
@@ -139,41 +168,14 @@ class Restoration {
         if (!step.value.is_tensor()) {
           results_[leaf] = maker.make(leaf, recipes_[leaf]);
         } else if (step.action == Action::replace && !recipes_[leaf].dtype.is_valid()) {
-          streamed_.push_back(leaf);
-          step.action = Action::keep;
+          step.sink = &sinks_.emplace_back(*this, leaf);
+          if (copies) step.action = Action::overwrite;
         }
       } catch (const nb::python_error& error) {
         if (!error.matches(error_class)) throw;
         refuse(leaf, to_utf8(error.value().attr("reason")), options_.allow_mismatched);
       }
     }
-  }
-
-  // The checks that `carry_out` makes on the tensors that it reads.
-  void check_streams() {
-    std::vector<detail::Transfer> checks;
-    detail::Faults faults;
-    detail::AliasSet ties(untyped_, std::pmr::new_delete_resource());
-    for (const std::size_t leaf : streamed_) {
-      const detail::Step& step = plan_.steps[leaf];
-      const Tensor& source = step.value.as_tensor();
-      if (source.dtype() != step.origin->dtype() ||
-          (options_.verify_first && (in_place_ || options_.dry_run))) {
-        checks.push_back({&source, nullptr, leaf});
-      }
-      if (!in_place_ || !untyped_[leaf].is_tensor()) continue;
-      const Value& twin = plan_.steps[ties.first_leaf(ties.add(leaf))].value;
-      if (!twin.as_tensor().is_same(source) && unlocked([&] { return twin != step.value; })) {
-        faults.emplace(leaf, "the template's elements are tied, but the saved values differ");
-      }
-    }
-    if (!checks.empty()) {
-      detail::TransferRunner runner(options_, detail::total_bytes(checks));
-      faults.merge(unlocked([&] { return runner.run(checks); }));
-    }
-    for (auto& [leaf, reason] : faults) refuse(leaf, std::move(reason), false);
-    if (faults.empty() || options_.dry_run) return;
-    throw detail::restore_error(plan_.report, {.allow_missing = true, .allow_unexpected = true});
   }
 
   void build_fill(const detail::Fill& fill) {
@@ -198,12 +200,20 @@ class Restoration {
     LeafMaker maker(values, context_.loader, options_.threads);
     for (std::size_t leaf = 0; leaf < values.size(); ++leaf) {
       if (results_[leaf].is_valid()) continue;
-      try {
-        results_[leaf] = maker.make(leaf, recipes_[leaf]);
-      } catch (const nb::python_error& error) {
-        add_place(error, context_, view().leaf_path(leaf));
-        throw;
+      if (plan_.steps[leaf].action == Action::overwrite) {
+        results_[leaf] = nb::borrow(object(leaf));
+      } else {
+        make(maker, leaf);
       }
+    }
+  }
+
+  void make(LeafMaker& maker, std::size_t leaf) {
+    try {
+      results_[leaf] = maker.make(leaf, recipes_[leaf]);
+    } catch (const nb::python_error& error) {
+      add_place(error, context_, view().leaf_path(leaf));
+      throw;
     }
   }
 
@@ -242,9 +252,11 @@ class Restoration {
   values::Converted like_;
   std::vector<Value> untyped_;
   detail::RestorePlan plan_;
-  std::vector<Recipe> recipes_;        // For each leaf of the template,
-  std::vector<nb::object> results_;    // and its object once that is known.
-  std::vector<std::size_t> streamed_;  // Leaves that the plan calls kept, but Python will read.
+  std::vector<Value> sources_;       // What each sink was given.
+  std::vector<Recipe> recipes_;      // For each leaf of the template,
+  std::vector<nb::object> results_;  // and its object once that is known.
+  std::deque<ArraySink> sinks_;
+  std::optional<LeafMaker> streams_;  // Over `sources_`.
   std::map<Path, nb::object> fills_;
 };
 

@@ -1,4 +1,4 @@
-#include "restore/destination.hpp"
+#include "restore/sink.hpp"
 
 #include <algorithm>
 #include <array>
@@ -63,15 +63,15 @@ bool may_overlap_itself(const Tensor& tensor) {
   return false;
 }
 
-void copy_range(const Tensor& source, const Tensor& destination, std::uint64_t offset,
-                std::size_t size, std::byte* staging) {
-  if (destination.is_contiguous()) {
-    source.read(offset, destination.values<std::byte>().subspan(offset, size));
+void MemorySink::write(const Tensor& source, const Piece& piece) const {
+  const auto [offset, size, staging] = piece;
+  if (tensor_->is_contiguous()) {
+    source.read(offset, tensor_->values<std::byte>().subspan(offset, size));
     return;
   }
   source.read(offset, {staging, size});
-  const unsigned item = dtype_bits(destination.dtype()) / 8;
-  scatter(destination, static_cast<std::int64_t>(offset / item),
+  const unsigned item = dtype_bits(tensor_->dtype()) / 8;
+  scatter(*tensor_, static_cast<std::int64_t>(offset / item),
           static_cast<std::int64_t>(size / item), staging);
 }
 

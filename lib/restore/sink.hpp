@@ -1,0 +1,60 @@
+#pragma once
+
+// Where restored bytes go, as a `TensorSource` says where saved ones come from.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "nestbuf/tensor.hpp"
+
+namespace nestbuf::detail {
+
+/// Takes the elements of one tensor.
+class TensorSink {
+ public:
+  /// A range of row-major bytes that holds whole elements.
+  struct Piece {
+    std::uint64_t offset;
+    std::uint64_t size;
+    std::byte* staging;  // Has room for the piece, if the sink's memory is not contiguous.
+  };
+
+  virtual ~TensorSink() = default;
+
+  /// The host memory that the sink writes to. Such a sink gets a chunk at a time, from several
+  /// threads at once. Any other, such as a device's, gets the whole tensor as one piece on the
+  /// thread that called the restore, and reads it in portions of its own choosing.
+  [[nodiscard]] virtual const Tensor* memory() const noexcept { return nullptr; }
+
+  /// For sinks without `memory`: equal if they write to the same elements.
+  [[nodiscard]] virtual const void* identity() const noexcept { return this; }
+
+  /// Reads the piece of `source`, which has the sink's dtype and dims, into its place.
+  virtual void write(const Tensor& source, const Piece& piece) const = 0;
+};
+
+/// Writes to a writable tensor of any layout, which it borrows.
+class MemorySink final : public TensorSink {
+ public:
+  explicit MemorySink(const Tensor& tensor) noexcept : tensor_(&tensor) {}
+
+  [[nodiscard]] const Tensor* memory() const noexcept override { return tensor_; }
+  void write(const Tensor& source, const Piece& piece) const override;
+
+ private:
+  const Tensor* tensor_;
+};
+
+/// The addresses from a tensor's lowest byte to just past its highest.
+struct Footprint {
+  std::uintptr_t begin;
+  std::uintptr_t end;
+};
+
+/// For a tensor in memory that has elements.
+[[nodiscard]] Footprint footprint_of(const Tensor& tensor) noexcept;
+
+/// False only if no two elements share a byte. True for a broadcast, for one.
+[[nodiscard]] bool may_overlap_itself(const Tensor& tensor);
+
+}  // namespace nestbuf::detail
