@@ -27,7 +27,7 @@ class TensorSpec:
     def __init__(
         self, dtype: Any, dims: Iterable[int | None] | None = None, name: str = ""
     ) -> None:
-        text = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+        text = getattr(dtype, "__name__", None) or str(dtype).rpartition(".")[2]
         if not _core.values.dtype_bits(text):
             raise UsageError(f"there is no dtype {text!r}")
         sizes = None if dims is None else tuple(d if d is None else operator.index(d) for d in dims)

@@ -12,7 +12,7 @@ from flax.core import FrozenDict
 from flax.training.train_state import TrainState
 
 import nestbuf
-from nestbuf._frameworks import placement
+from nestbuf._frameworks.jax_adapter import JAX
 
 ARRAYS = {
     "float32": lambda: jnp.arange(6.0).reshape(2, 3),
@@ -119,7 +119,7 @@ def test_arrays_are_replaced_in_place_not_overwritten(tmp_path):
 
 
 def test_arrays_go_to_a_stand_in_device_one_by_one(monkeypatch):
-    monkeypatch.setattr(placement, "is_jax_host", lambda device: False)
+    monkeypatch.setattr(JAX, "is_host", lambda device: False)
     state = {name: make() for name, make in ARRAYS.items()}
     assert_identical(round_trip(state, device="cpu"), state)
 

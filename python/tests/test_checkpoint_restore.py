@@ -13,7 +13,7 @@ import torch
 from checkpoint_support import CountingFile, assert_identical
 
 import nestbuf
-from nestbuf._frameworks import placement
+from nestbuf._frameworks import torch_adapter
 
 Point = namedtuple("Point", "x y")
 Mode = enum.Enum("Mode", "TRAIN EVAL")
@@ -39,8 +39,8 @@ def damaged(state, leaf):
 def place(request, monkeypatch):
     """With "device", CPU tensors take the path that those of a GPU do, in pieces of 1,000 bytes."""
     if request.param == "device":
-        monkeypatch.setattr(placement, "is_host", lambda device: False)
-        monkeypatch.setattr(placement, "PIECE_BYTES", 1000)
+        monkeypatch.setattr(torch_adapter.TORCH, "is_host", lambda device: False)
+        monkeypatch.setattr(torch_adapter, "PIECE_BYTES", 1000)
     return request.param
 
 
@@ -227,8 +227,8 @@ def test_the_caller_names_the_device():
 
 
 def test_a_device_that_is_not_there_gives_way_to_the_cpu():
-    assert placement.torch_device("cuda:1000") == placement.torch_device("os:0")
-    assert placement.torch_device("cuda:1000").type == "cpu"
+    assert torch_adapter.saved_device("cuda:1000") == torch_adapter.saved_device("os:0")
+    assert torch_adapter.saved_device("cuda:1000").type == "cpu"
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -30,7 +30,8 @@ from nestbuf import (
     structural_hash,
     to_signature,
 )
-from nestbuf._frameworks import arrays as _arrays
+from nestbuf._frameworks import host
+from nestbuf._frameworks.interface import Deferred
 
 MODES = ("content", "signature", "identity")
 GOLDEN = pathlib.Path(__file__).parents[2] / "tests/format/v1/digests.txt"
@@ -88,10 +89,10 @@ def test_digests_of_tensors_are_those_of_cpp(mode):
     def counting(dtype, dims):
         size = np.prod(dims, dtype=int) * nestbuf._core.values.dtype_bits(dtype) // 8
         data = (np.arange(size) % (2 if dtype == "bool" else 251)).astype(np.uint8)
-        if _arrays.native_dtype(dtype):
-            return data.view(_arrays.numpy_dtype(dtype)).reshape(dims)
+        if host.native_dtype(dtype):
+            return data.view(host.numpy_dtype(dtype)).reshape(dims)
         packed = Packed()
-        packed.stored = _arrays.Deferred(dtype, dims, lambda *_: data, dtype)
+        packed.stored = Deferred(dtype, dims, lambda *_: data, dtype)
         return packed
 
     dtypes = ["bool", "bfloat16", "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"]

@@ -21,7 +21,8 @@ from hypothesis import strategies as st
 
 import nestbuf
 from nestbuf import cache_key, structural_equal, structural_hash
-from nestbuf._frameworks import arrays as _arrays
+from nestbuf._frameworks import FRAMEWORKS, host
+from nestbuf._frameworks.interface import Deferred
 from nestbuf._values import encoding
 
 
@@ -55,7 +56,7 @@ def test_signatures_of_arrays_count_all_but_the_elements():
 
 def decoded(leaf):
     stored, type_name, _, _ = encoding.encode(leaf)
-    if isinstance(stored, _arrays.Deferred):
+    if isinstance(stored, Deferred):
         stored = stored.whole()
     name, parameter = encoding.split_name(type_name)
     row = encoding.leaf_named(name)
@@ -88,7 +89,7 @@ def test_a_named_time_zone_counts():
 )
 def test_frameworks_agree_on_content(dtype):
     values = np.arange(6).reshape(2, 3)
-    array = values.astype(_arrays.numpy_dtype(dtype))
+    array = values.astype(host.numpy_dtype(dtype))
     tensor = torch.tensor(values).to(getattr(torch, dtype))
     assert structural_hash(array) == structural_hash(tensor) == structural_hash(jnp.asarray(array))
     assert structural_hash(array, True) != structural_hash(tensor, True)
@@ -126,7 +127,7 @@ def test_a_deferred_array_gives_any_range_of_its_bytes(dims, data):
     size = data.draw(st.integers(1, array.nbytes - offset))
     tensor = torch.from_numpy(array)
     swapped = encoding.encode(array.astype(">i4"))[0].read
-    for read in (swapped, _arrays._reader(tensor, _arrays._torch_fetcher(tensor.device))):
+    for read in (swapped, FRAMEWORKS["torch"].reader(tensor)):
         assert bytes(read(offset, size)) == array.tobytes()[offset : offset + size]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import inspect
-import sys
 import warnings
 from collections.abc import Callable, Container
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from .. import _core
 from .._core import CacheKey
 from .._errors import Error, UnsupportedError
+from .._frameworks import framework_of
 from .._values.encoding import POLICY, Encoder
 from .digests import LeafMode
 
@@ -76,14 +76,13 @@ class Arguments:
 
     def may_keep(self, result: Any) -> bool:
         """Not one whose gradients would flow to this call's arguments, and not to a hit's."""
-        torch = sys.modules.get("torch")
-        if torch is None or self._leaves == "identity":
+        if self._leaves == "identity":
             return True
         try:
             leaves = POLICY.leaves(result)
         except Error:  # It has a cycle, say.
             return True
-        if not any(isinstance(x, torch.Tensor) and x.grad_fn is not None for x in leaves):
+        if not any((owner := framework_of(x)) and owner.has_history(x) for x in leaves):
             return True
         reason = "the result was not cached: it is in an autograd graph, so detach it"
         warnings.warn(reason, RuntimeWarning, stacklevel=4)

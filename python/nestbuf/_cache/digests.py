@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeAlias
 
 from .. import _core
 from .._errors import UnsupportedError
+from .._frameworks.type_rows import locate
 from .._specs import UNKNOWN
 from .._values import encoding
 from .._values.encoding import Encoded
-from .._values.known_types import locate
 
 LeafMode: TypeAlias = Literal["content", "signature", "identity"]
 

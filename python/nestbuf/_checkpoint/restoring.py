@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import sys
 import warnings
 from collections import deque
 from collections.abc import Generator, Hashable, Iterable, Mapping, MutableMapping
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._errors import StructureError
+from .._frameworks import framework_of
 from .._values import encoding
 from .loader import Loader
 from .reader import KeyPath
@@ -112,9 +112,8 @@ def _write_back(old: Any, new: Any) -> Any:
 def _write_node(old: Any, new: Any) -> Generator[tuple[Any, Any], Any, Any]:
     """Yields each pair of children and is sent its result, so that depth needs no recursion."""
     if old is new:
-        torch = sys.modules.get("torch")
-        if torch is not None and isinstance(old, torch.Tensor) and not old.is_inference():
-            torch.autograd.graph.increment_version(old)  # So that autograd knows of the change.
+        if (framework := framework_of(old)) is not None:
+            framework.mark_changed(old)
         return old
     rule = encoding.classify(type(old))
     if rule is None or type(old) is not type(new):

@@ -7,31 +7,27 @@ counts as a NumPy array of rank 0, and None stays None. Nothing is converted to 
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._core import Descriptor, tree_flatten
 from .._errors import Error, LimitError, UnsupportedError, UsageError
+from .._frameworks import framework_of
 from .._limits import Limits
 from .functions import IsLeaf, split_each
 
 
 def _as_array(leaf: Any) -> tuple[Any, Any]:
     """The module that has `stack` and `concatenate` for a leaf, and the leaf as its array."""
+    if (framework := framework_of(leaf)) is not None:
+        return framework.namespace(leaf), leaf
     import numpy
 
-    if isinstance(leaf, numpy.ndarray):
-        return (numpy.ma if hasattr(leaf, "mask") else numpy), leaf
     if isinstance(leaf, int | float | complex | numpy.generic):
         array = numpy.asarray(leaf)
         if array.dtype.hasobject:
             raise UnsupportedError("the integer does not fit in 64 bits")
         return numpy, array
-    if isinstance(leaf, getattr(sys.modules.get("torch"), "Tensor", ())):
-        return sys.modules["torch"], leaf
-    if isinstance(leaf, getattr(sys.modules.get("jax"), "Array", ())):
-        return sys.modules["jax.numpy"], leaf
     raise UnsupportedError(f"expected an array or a number, found a {type(leaf).__name__}")
 
 
@@ -39,7 +35,7 @@ def _describe(leaf: Any) -> str:
     if leaf is None:
         return "None"
     module, array = _as_array(leaf)
-    dtype = str(array.dtype).removeprefix("torch.")
+    dtype = str(array.dtype).rpartition(".")[2]
     return f"{module.__name__} {dtype}{list(array.shape)}"
 
 

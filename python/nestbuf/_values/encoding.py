@@ -6,18 +6,17 @@ import dataclasses
 import functools
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 from .. import _core
 from .._core import Rule
 from .._errors import UnsupportedError, UsageError
-from .._frameworks import arrays
-from .._frameworks.arrays import Stored
+from .._frameworks import FRAMEWORKS
+from .._frameworks.type_rows import Leaf, Node, Stored, locate
 from .._specs import UNKNOWN, TensorSpec
 from .._trees import registry
-from . import known_types
-from .known_types import LEAVES, NODES, Leaf, Node, locate
+from . import known_types, numpy_types, stand_ins
 from .substitute_keys import StandIns
 
 T = TypeVar("T")
@@ -31,7 +30,6 @@ Encoder: TypeAlias = Callable[[Any, bool], Encoded | None]
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
 # A dataclass derived from one of these has a value that its fields do not tell.
 _HOLD_MORE = (int, float, complex, str, bytes, bytearray, list, set, frozenset, deque)
-_ARRAY_ENCODERS = arrays.encode_ndarray, arrays.encode_torch, arrays.encode_jax
 _registered: dict[type, Leaf] = {}
 _rows: weakref.WeakKeyDictionary[type, Leaf | None] = weakref.WeakKeyDictionary()
 
@@ -47,21 +45,33 @@ def _takes(place: str | type, cls: type, subclasses: bool = False) -> bool:
     return base is cls or (subclasses and base is not None and issubclass(cls, base))
 
 
+def _leaves() -> Iterator[Leaf]:
+    yield from known_types.LEAVES
+    for framework in FRAMEWORKS.values():
+        yield from framework.leaves
+
+
+def _nodes() -> Iterator[Node]:
+    yield from known_types.NODES
+    for framework in FRAMEWORKS.values():
+        yield from framework.nodes
+
+
 def _find_row(cls: type) -> Leaf | None:
     if cls in _registered:
         return _registered[cls]
     if _takes("numpy:generic", cls, True) and cls.__module__ in ("numpy", "ml_dtypes"):
-        return known_types.numpy_scalar_row("generic")
-    return next((row for row in LEAVES if _takes(row.place, cls, row.subclasses)), None)
+        return numpy_types.scalar_row("generic")
+    return next((row for row in _leaves() if _takes(row.place, cls, row.subclasses)), None)
 
 
 def leaf_named(name: str) -> Leaf | None:
     """The row for a type name without its parameter."""
-    for row in (*_registered.values(), *LEAVES):
+    for row in (*_registered.values(), *_leaves()):
         if row.name == name:
             return row
     module, _, dtype = name.partition(".")
-    return known_types.numpy_scalar_row(dtype) if module == "numpy" else None
+    return numpy_types.scalar_row(dtype) if module == "numpy" else None
 
 
 def node_named(type_name: str) -> Node | None:
@@ -69,8 +79,10 @@ def node_named(type_name: str) -> Node | None:
     name, parameter = split_name(type_name)
     if name == "flax.nnx.Variable":
         return Node("flax.nnx:Variable", known_types.variable_rule(parameter))
-    sparse = Node("torch:Tensor", known_types.SPARSE)
-    return next((row for row in (*NODES, sparse) if row.rule.name == type_name), None)
+    for framework in FRAMEWORKS.values():
+        if (row := framework.composite) is not None and row.rule.name == type_name:
+            return Node(row.place, _or_stand_in(row.rule))
+    return next((row for row in _nodes() if row.rule.name == type_name), None)
 
 
 def is_opaque(cls: type) -> bool:
@@ -100,11 +112,10 @@ def encode(leaf: Any, in_static: bool = False) -> Encoded | None:
             "use nestbuf.register_leaf or nestbuf.register_node"
         )
     stored = row.encode(leaf)
-    # The names of arrays say all, and the same array may take either path here.
-    is_array = row.encode in _ARRAY_ENCODERS
-    token = None if is_array else cls
+    # The extension encodes most arrays by itself, and gives them no token.
+    token = None if row.is_array else cls
     if type(stored) is not Stored:
-        return None if is_array else (stored, row.name, "", token)
+        return None if row.is_array else (stored, row.name, "", token)
     name = row.name if stored.name is None else stored.name
     full_name = f"{name}[{stored.parameter}]" if stored.parameter else name
     return stored.value, full_name, stored.attributes, token
@@ -138,7 +149,7 @@ def register_leaf(
     if not callable(encode) or not (decode is None or callable(decode)):
         raise TypeError("encode and decode must be callable")
     name = name or cls.__name__
-    if cls in (*_SCALARS, list, tuple, dict) or any(_takes(row.place, cls) for row in LEAVES):
+    if cls in (*_SCALARS, list, tuple, dict) or any(_takes(row.place, cls) for row in _leaves()):
         raise UsageError(f"{cls.__name__} is built in and cannot be registered")
     if cls in _registered:
         raise UsageError(f"{cls.__name__} is already registered: call unregister_leaf first")
@@ -239,7 +250,7 @@ def classify(cls: type) -> Rule | None:
         return registry.registry[cls]
     if _takes("flax.nnx:Variable", cls, True):
         return known_types.variable_rule(cls.__name__)
-    rule = next((row.rule for row in NODES if _takes(row.place, cls)), None)
+    rule = next((row.rule for row in _nodes() if _takes(row.place, cls)), None)
     if rule is not None:
         return rule
     rule = registry.classify(cls, dataclass_is_leaf=False)
@@ -278,11 +289,32 @@ def keyed_rule(rule: Rule) -> Rule:
     return Rule("dict", f"keyed[{rule.name}]", ordered=rule.ordered, split=split, join=join)
 
 
+@functools.cache
+def _or_stand_in(rule: Rule) -> Rule:
+    """No composite array can hold the specs of a signature, so a stand-in holds those."""
+
+    def join(cls: type, static: Any, parts: dict[str, Any]) -> Any:
+        maker: Any = rule
+        if any(isinstance(part, TensorSpec) for part in parts.values()):
+            holder = stand_ins.container_class("composite", rule.name, False, None)
+            cls, maker = holder, holder.__nestbuf_rule__
+        return maker.join(cls, static, parts)
+
+    return Rule("composite", rule.name, split=rule.split, join=join)
+
+
+def _classify_array(cls: type) -> Rule | None:
+    """For a class some of whose arrays are composites, a rule that chooses for each array."""
+    for framework in FRAMEWORKS.values():
+        rows = (row for row in framework.leaves if row.is_array)
+        if framework.composite is not None and any(_takes(row.place, cls) for row in rows):
+            rule, is_composite = _or_stand_in(framework.composite.rule), framework.is_composite
+            return Rule("composite", choose=lambda x: rule if is_composite(x) else None)  # noqa: B023
+    return None
+
+
 def _classify_expanding(cls: type) -> Rule | None:
-    rule = _classify_whole(cls)
-    if rule is None and (_takes("torch:Tensor", cls) or _takes("torch:nn.Parameter", cls)):
-        sparse = known_types.SPARSE
-        return Rule("composite", choose=lambda t: sparse if arrays.sparse_layout(t) else None)
+    rule = _classify_whole(cls) or _classify_array(cls)
     if rule is None or rule.kind != "dict":
         return rule
     keyed = keyed_rule(rule)

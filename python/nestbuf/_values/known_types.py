@@ -7,58 +7,15 @@ from __future__ import annotations
 
 import datetime
 import enum
-import functools
-import importlib
 import operator
-import sys
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._core import Rule
 from .._errors import UnsupportedError
-from .._frameworks import arrays
-from .._frameworks.arrays import Stored
+from .._frameworks import FRAMEWORKS
+from .._frameworks.type_rows import Leaf, Node, Stored, construct, locate, rebuild
 from .._specs import UNKNOWN, TensorSpec
-from . import stand_ins
-
-
-def locate(place: str, load: bool) -> Any:
-    """The object at "module:name". Unless `load`, None if the module is not imported."""
-    module, _, name = place.partition(":")
-    found = importlib.import_module(module) if load else sys.modules.get(module)
-    return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), found)
-
-
-class Leaf(NamedTuple):
-    name: str
-    place: str | type
-    """The class, or where to find it."""
-    encode: Callable[[Any], Any]
-    """To a built-in scalar, an array or a `Stored`."""
-    decode: Callable[[Any, Any, str], Any] | None
-    """`(class, stored value, parameter)`. A tensor comes as an ndarray."""
-    subclasses: bool = False
-
-    def find(self) -> Any:
-        """None where the row stands for many classes."""
-        if self.place is enum.Enum:
-            return None
-        return locate(self.place, True) if isinstance(self.place, str) else self.place
-
-
-class Node(NamedTuple):
-    place: str | type
-    rule: Rule
-
-    def find(self) -> Any:
-        return locate(self.place, True) if isinstance(self.place, str) else self.place
-
-
-def _construct(cls: Any, value: Any, parameter: str) -> Any:
-    # Given a number, `bytearray` would allocate as many bytes.
-    if type(value) is not (bytes if cls is bytearray else str):
-        raise TypeError(f"a {type(value).__name__} is stored")
-    return cls(value)
+from . import numpy_types, stand_ins
 
 
 def _encode_clock(value: Any) -> str:
@@ -108,35 +65,17 @@ def _encode_class(cls: Any) -> str:
     name: str = cls.__name__
     if _CLASSES.get(name) is cls:
         return name
-    if cls is locate(f"jax.numpy:{name}", False) and hasattr(cls, "dtype"):
-        return f"jax.numpy.{cls.dtype.name}"
-    if cls.__module__ in ("numpy", "ml_dtypes"):
-        name = name.rstrip("_")
-        if arrays.native_dtype(name) and arrays.numpy_dtype(name).type is cls:
-            return f"numpy.{name}"
+    for framework in FRAMEWORKS.values():
+        if (full_name := framework.name_of_class(cls)) is not None:
+            return full_name
     raise UnsupportedError(f"the class {cls.__qualname__} is not a value: pass its name instead")
 
 
 def _decode_class(cls: type, text: str, parameter: str) -> Any:
-    module, _, name = text.rpartition(".")
-    if not module:
-        return _CLASSES[name]
-    dtype = arrays.numpy_dtype(name)
-    return dtype.type if module == "numpy" else locate(f"jax.numpy:{dtype.name}", True)
-
-
-def _encode_dtype(dtype: Any) -> str:
-    text = dtype.name if dtype.isnative and dtype.kind not in "SU" else dtype.str
-    if dtype.kind == "T" or dtype.type.__name__ in ("void", "record") or dtype.metadata:
-        raise UnsupportedError(f"the dtype {dtype} has no name that says all of it")
-    return str(text)
-
-
-def _decode_torch_dtype(cls: type, name: str, parameter: str) -> Any:
-    dtype = vars(sys.modules["torch"]).get(name)
-    if not isinstance(dtype, cls):
-        raise UnsupportedError(f"this PyTorch has no dtype {name!r}")
-    return dtype
+    for framework in FRAMEWORKS.values():
+        if (found := framework.class_named(text)) is not None:
+            return found
+    return _CLASSES[text]
 
 
 def _same(cls: type, value: Any, parameter: str) -> Any:
@@ -151,10 +90,10 @@ LEAVES = (
     Leaf("enum", enum.Enum, _encode_enum, _decode_enum, subclasses=True),
     Leaf("type", type, _encode_class, _decode_class, subclasses=True),
     Leaf("ellipsis", type(...), lambda _: None, lambda *_: ...),
-    Leaf("bytearray", bytearray, bytes, _construct),
-    Leaf("pathlib.Path", "pathlib:PosixPath", str, _construct),
-    Leaf("pathlib.PurePosixPath", "pathlib:PurePosixPath", str, _construct),
-    Leaf("pathlib.PureWindowsPath", "pathlib:PureWindowsPath", str, _construct),
+    Leaf("bytearray", bytearray, bytes, construct),
+    Leaf("pathlib.Path", "pathlib:PosixPath", str, construct),
+    Leaf("pathlib.PurePosixPath", "pathlib:PurePosixPath", str, construct),
+    Leaf("pathlib.PureWindowsPath", "pathlib:PureWindowsPath", str, construct),
     Leaf("datetime.datetime", datetime.datetime, _encode_clock, _decode_clock),
     Leaf("datetime.time", datetime.time, _encode_clock, _decode_clock),
     Leaf(
@@ -169,56 +108,16 @@ LEAVES = (
         lambda span: span // _MICROSECOND,
         lambda cls, count, _: operator.index(count) * _MICROSECOND,
     ),
-    Leaf("decimal.Decimal", "decimal:Decimal", lambda n: str(n).replace("e", "E"), _construct),
+    Leaf("decimal.Decimal", "decimal:Decimal", lambda n: str(n).replace("e", "E"), construct),
     Leaf(
         "fractions.Fraction",
         "fractions:Fraction",
         lambda ratio: f"{ratio.numerator}/{ratio.denominator}",
         lambda cls, text, _: cls(*map(int, text.split("/"))),
     ),
-    Leaf("uuid.UUID", "uuid:UUID", str, _construct),
-    Leaf("numpy.ndarray", "numpy:ndarray", arrays.encode_ndarray, arrays.decode_ndarray),
-    Leaf("numpy.ndarray", "numpy:memmap", arrays.encode_ndarray, arrays.decode_ndarray),
-    Leaf(
-        "numpy.dtype",
-        "numpy:dtype",
-        _encode_dtype,
-        lambda cls, text, _: arrays.numpy_dtype(text),
-        subclasses=True,
-    ),
-    Leaf("torch.Tensor", "torch:Tensor", arrays.encode_torch, None),
-    Leaf("torch.nn.Parameter", "torch:nn.Parameter", arrays.encode_torch, None),
-    Leaf(
-        "torch.dtype",
-        "torch:dtype",
-        lambda dtype: str(dtype).removeprefix("torch."),
-        _decode_torch_dtype,
-    ),
-    Leaf("torch.device", "torch:device", str, _construct),
-    Leaf("jax.core.Tracer", "jax:core.Tracer", arrays.refuse_tracer, None, subclasses=True),
-    Leaf("jax.Array", "jax:Array", arrays.encode_jax, None, subclasses=True),
-    Leaf("jax.random.key", "jax:Array", arrays.encode_jax, arrays.decode_jax_key),
-    Leaf(
-        "jax.ShapeDtypeStruct",
-        "jax:ShapeDtypeStruct",
-        arrays.encode_jax_struct,
-        arrays.decode_jax_struct,
-    ),
+    Leaf("uuid.UUID", "uuid:UUID", str, construct),
+    numpy_types.DTYPE,
 )
-
-
-def numpy_scalar_row(dtype: str) -> Leaf:
-    """Each of NumPy's scalar classes is named after its dtype."""
-    return Leaf(
-        f"numpy.{dtype}",
-        "numpy:generic",
-        arrays.encode_numpy_scalar,
-        lambda cls, value, unit: arrays.decode_numpy_scalar(dtype, value, unit),
-    )
-
-
-def _rebuild(cls: Any, static: None, children: Any) -> Any:
-    return cls(children)
 
 
 def _bounds(name: str) -> Rule:
@@ -236,7 +135,7 @@ def _namespace(name: str) -> Rule:
 
 
 def _mapping(name: str) -> Rule:
-    return Rule("dict", name, join=_rebuild)
+    return Rule("dict", name, join=rebuild)
 
 
 def _set(name: str) -> Rule:
@@ -245,7 +144,7 @@ def _set(name: str) -> Rule:
 
         return in_key_order(items), None
 
-    return Rule("list", name, split=split, join=_rebuild)
+    return Rule("list", name, split=split, join=rebuild)
 
 
 def variable_rule(subclass: str) -> Rule:
@@ -261,8 +160,6 @@ def variable_rule(subclass: str) -> Rule:
     )
 
 
-SPARSE = Rule("composite", "torch.sparse", split=arrays.split_sparse, join=arrays.join_sparse)
-
 NODES = (
     Node(set, _set("set")),
     Node(frozenset, _set("frozenset")),
@@ -271,10 +168,9 @@ NODES = (
     Node("argparse:Namespace", _namespace("argparse.Namespace")),
     Node("types:SimpleNamespace", _namespace("types.SimpleNamespace")),
     Node("types:MappingProxyType", _mapping("types.MappingProxyType")),
-    Node("torch:Size", Rule("tuple", "torch.Size", join=_rebuild)),
     Node("flax.core:FrozenDict", _mapping("flax.FrozenDict")),
     Node(
         "flax.nnx:State",
-        Rule("dict", "flax.nnx.State", split=lambda s: (s.raw_mapping, None), join=_rebuild),
+        Rule("dict", "flax.nnx.State", split=lambda s: (s.raw_mapping, None), join=rebuild),
     ),
 )

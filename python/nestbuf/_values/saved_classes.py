@@ -12,7 +12,7 @@ from typing import Any
 from .. import _core
 from .._core import Rule
 from .._errors import CorruptError, Error, StructureError, UsageError
-from .._frameworks.placement import host_dtype
+from .._frameworks.host import host_dtype
 from .._specs import UNKNOWN
 from .._trees import registry, rules
 from . import encoding, stand_ins

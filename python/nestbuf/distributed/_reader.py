@@ -23,7 +23,7 @@ from .. import _core
 from .._checkpoint import save_load
 from .._checkpoint.loader import Loader
 from .._errors import LimitError, UsageError
-from .._frameworks import placement
+from .._frameworks import torch_adapter
 from .._limits import Limits
 from .._storage import files, urls
 from .._values import stand_ins
@@ -42,9 +42,11 @@ def _describe(part: _core.checkpoint.Part) -> TensorStorageMetadata | BytesStora
     spec = part.spec() if part.type_name in _nesting.TENSOR_TYPES else None
     if spec is None:
         return BytesStorageMetadata()
-    size = torch.Size(placement.torch_dims(*spec))
+    size = torch.Size(torch_adapter.torch_dims(*spec))
     whole = ChunkStorageMetadata(torch.Size([0] * len(size)), size)
-    return TensorStorageMetadata(TensorProperties(placement.torch_dtype(spec[0])), size, [whole])
+    return TensorStorageMetadata(
+        TensorProperties(torch_adapter.torch_dtype(spec[0])), size, [whole]
+    )
 
 
 def _is_plain_memory(tensor: torch.Tensor) -> bool:
@@ -208,7 +210,7 @@ class Reader(StorageReader):
                     self._read_value(item, entry.part, planner, places)
                 else:
                     spec: Any = entry.part.spec()
-                    batch.add(item, entry.path, placement.torch_dtype(spec[0]))
+                    batch.add(item, entry.path, torch_adapter.torch_dtype(spec[0]))
             batch.flush()
         finally:
             self.reset()  # Closes the files.

@@ -37,7 +37,7 @@ struct NumpyArray {
 };
 static_assert(sizeof(Py_ssize_t) == sizeof(std::int64_t));
 
-// Null until `_frameworks/arrays.py` has met the framework.
+// Null until the adapter of the framework has imported it.
 PyObject* ndarray_class = nullptr;
 PyObject* tensor_class = nullptr;
 PyObject* parameter_class = nullptr;

@@ -1,7 +1,7 @@
 #pragma once
 
-// The common arrays, read without running Python code of ours. _frameworks/arrays.py does all others, and
-// gives the same type names and attributes.
+// Fast paths that read the common arrays without running Python code of ours. The adapters in
+// nestbuf/_frameworks do all others, and give the same type names and attributes.
 
 #include "nestbuf/arena.hpp"
 #include "nestbuf/value.hpp"

@@ -28,14 +28,13 @@ const Package& Package::get() {
   static const Package* package = nullptr;
   if (package != nullptr) return *package;
   const nb::module_ values = nb::module_::import_("nestbuf._values.encoding");
-  const nb::module_ arrays = nb::module_::import_("nestbuf._frameworks.arrays");
   const nb::module_ specs = nb::module_::import_("nestbuf._specs");
   package = new Package{nb::cast<Policy*>(values.attr("POLICY")),
                         nb::cast<Policy*>(values.attr("EXPANDING")),
                         values.attr("encode_for_file"),
-                        arrays.attr("native_dtype"),
-                        arrays.attr("jax_place"),
-                        arrays.attr("Deferred"),
+                        nb::module_::import_("nestbuf._frameworks.host").attr("native_dtype"),
+                        nb::module_::import_("nestbuf._frameworks.jax_adapter").attr("place_of"),
+                        nb::module_::import_("nestbuf._frameworks.interface").attr("Deferred"),
                         specs.attr("TensorSpec"),
                         specs.attr("UNKNOWN"),
                         nb::module_::import_("nestbuf._errors").attr("UnsupportedError")};

@@ -11,7 +11,7 @@ import numpy
 from numpy.lib import format as npy
 
 from ..._errors import CorruptError, Error, UnsupportedError, WrongFormatError
-from ..._frameworks import arrays
+from ..._frameworks import host
 from .archive import Archive, trailing_data
 from .source import Elements, Extent, StandIns
 
@@ -59,7 +59,7 @@ def read_npy(extent: Extent, stand_ins: StandIns) -> Any:
         raise CorruptError(f"it is cut off: it has {extent.size} of {start + size} bytes")
     if start + size < extent.size:
         raise trailing_data("the array", start + size, extent.size)
-    if size == 0 or dtype.byteorder == ">" or arrays.native_dtype(dtype) is None:
+    if size == 0 or dtype.byteorder == ">" or host.native_dtype(dtype) is None:
         return numpy.ndarray(
             dims, dtype, extent.read(start, size), order="F" if is_fortran else "C"
         )

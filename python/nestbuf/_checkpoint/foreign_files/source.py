@@ -16,7 +16,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._errors import CorruptError, Error, UnsupportedError
-from ..._frameworks import arrays
+from ..._frameworks import host
+from ..._frameworks.interface import Deferred
 
 
 class Source:
@@ -124,7 +125,7 @@ class Elements:
             whole, item = recent.get(self._extent), f"V{self._item_size}"
             dims = self._dims if self._strides else (math.prod(self._dims),)
             array = numpy.ndarray(dims, item, whole, self._start, self._strides)
-            return arrays._reader(array, numpy.ascontiguousarray)(offset, size)
+            return host.piece_reader(array, numpy.ascontiguousarray)(offset, size)
 
 
 class StandIns:
@@ -138,9 +139,9 @@ class StandIns:
     def add(self, array: Any, elements: Elements) -> None:
         self._places[id(array)] = array, elements
 
-    def deferred(self, array: Any, dtype: str, dims: tuple[int, ...]) -> arrays.Deferred:
+    def deferred(self, array: Any, dtype: str, dims: tuple[int, ...]) -> Deferred:
         elements = self._places[id(array)][1]
-        return arrays.Deferred(
+        return Deferred(
             dtype,
             dims,
             lambda offset, size: elements.read(self._recent, offset, size),

@@ -4,46 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import io
-import pickle
 import re
 import sys
 import zipfile
-from typing import IO, Any
+from typing import Any
 
 from ..._errors import CorruptError, UnsupportedError
-from ..._frameworks import placement
+from ..._frameworks import torch_pickles
+from ..._frameworks.torch_adapter import TORCH
 from ..._values import encoding
 from .archive import Archive, trailing_data
 from .source import Elements, Extent, Source, StandIns
 
 # The number that a file from before PyTorch 1.6 starts with, as pickle writes it.
 _LEGACY_MARK = b"\x8a\x0a" + 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
-
-
-def _torch() -> Any:
-    if not placement.is_installed("torch"):
-        raise UnsupportedError("reading a PyTorch file needs torch: install it")
-    import torch
-
-    if torch.__version__ < "2.6":
-        raise UnsupportedError("before PyTorch 2.6, weights_only can run a file's code")
-    return torch
-
-
-def _load(file: IO[bytes], device: str) -> Any:
-    torch = _torch()
-    file.seek(0)
-    try:
-        return torch.load(file, map_location=device, weights_only=True, mmap=False)
-    except pickle.UnpicklingError as error:
-        # Only the first sentence of the cause is kept. The rest advises to drop the protection.
-        cause = re.split(r"\.\s|\n", str(error.__context__ or error))[0]
-        reason = f"PyTorch's weights_only loader refuses it: {cause:.300}"
-        raise UnsupportedError(reason) from None
-    finally:
-        # A load that fails leaves its device behind, for whatever this thread unpickles next.
-        with contextlib.suppress(AttributeError):
-            torch.serialization._serialization_tls.map_location = None
 
 
 def read_pickle(source: Source) -> Any:
@@ -56,7 +30,7 @@ def read_pickle(source: Source) -> Any:
             "torch.save did not write it, and no other pickle is read, since that could run code"
         )
     try:
-        state = _load(source.file, "cpu")
+        state = torch_pickles.load(source.file, "cpu")
     except UnsupportedError as error:
         if source.file.tell() < source.size or "refuses" not in error.reason:
             raise
@@ -86,7 +60,7 @@ def read_archive(archive: Archive, folder: str, stand_ins: StandIns) -> Any:
         raise UnsupportedError(
             "it is a TorchScript archive, which holds code: save the module's state_dict() instead"
         )
-    _torch()
+    torch_pickles.require_torch()
     members = {
         name.removeprefix(folder): archive.member(name)
         for name in archive.entries
@@ -95,7 +69,7 @@ def read_archive(archive: Archive, folder: str, stand_ins: StandIns) -> Any:
     with contextlib.suppress(_NeedsElements):
         return _load_without_elements(members, stand_ins)
     try:
-        return _load(archive.source.file, "cpu")
+        return torch_pickles.load(archive.source.file, "cpu")
     except (RuntimeError, TypeError, AttributeError, ImportError) as error:
         if not archive.has_checksums or isinstance(error, UnsupportedError):
             raise
@@ -126,30 +100,26 @@ def _load_without_elements(members: dict[str, Extent], stand_ins: StandIns) -> A
             elif name in ("data.pkl", "version", ".data/version"):
                 copy.writestr(f"archive/{name}", member.read(0, member.size))
     try:
-        state = _load(outline, "meta")
+        state = torch_pickles.load(outline, "meta")
     except UnsupportedError:
         raise
     except Exception:
         raise _NeedsElements from None
-    torch = _torch()
     for leaf in encoding.POLICY.leaves(state):
-        if type(leaf) in (torch.Tensor, torch.nn.Parameter):
+        if TORCH.owns(leaf):
             stand_ins.add(leaf, _elements_of(leaf, storages))
-        elif type(leaf).__module__ not in ("builtins", "torch"):
+        elif type(leaf).__module__ not in ("builtins", TORCH.name):
             raise _NeedsElements  # A class that the user has allowed may hide a tensor.
     return state
 
 
 def _elements_of(tensor: Any, storages: dict[int, Extent]) -> Elements:
-    is_dense = tensor.layout == _torch().strided and not (tensor.is_nested or tensor.is_quantized)
-    if not is_dense or tensor.is_conj() or tensor.is_neg():
+    view = torch_pickles.stored_view(tensor)
+    if view is None or view.storage not in storages:
         raise _NeedsElements
-    member = storages.get(getattr(tensor.untyped_storage(), "_checkpoint_offset", -1))
-    if member is None:
-        raise _NeedsElements
-    item, dims = tensor.element_size(), tuple(tensor.shape)
-    start, strides = tensor.storage_offset() * item, tuple(s * item for s in tensor.stride())
+    storage, start, item, dims, strides, is_row_major = view
+    member = storages[storage]
     end = start + item + sum((dim - 1) * s for dim, s in zip(dims, strides, strict=True))
-    if tensor.numel() and end > member.size:
+    if 0 not in dims and end > member.size:
         raise CorruptError(f"a tensor needs {end} bytes of a storage that has {member.size}")
-    return Elements(member, start, item, dims, None if tensor.is_contiguous() else strides)
+    return Elements(member, start, item, dims, None if is_row_major else strides)

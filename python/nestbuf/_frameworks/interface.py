@@ -1,0 +1,220 @@
+"""What the rest of the package may ask about an array, and the records in which it is told."""
+
+from __future__ import annotations
+
+import abc
+import importlib.util
+import sys
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
+
+from .._errors import UnsupportedError, UsageError
+from .._specs import TensorSpec
+from .type_rows import Leaf, Node, Stored
+
+T = TypeVar("T")
+
+
+class ArrayInfo(NamedTuple):
+    """What a dense array is, apart from the values of its elements."""
+
+    dtype: str
+    """The format's name for it, such as "float32"."""
+    dims: tuple[int, ...]
+    identity: Hashable
+    """Equal for arrays that are tied, which means that they are the very same elements."""
+    device: str = ""
+    """As files name it, such as "cuda:0". It has no space in it."""
+    strides: tuple[int, ...] | None = None
+    """In bytes. None if the framework does not show its layout."""
+    sharding: Any = None
+    """The framework's own account of how the array is spread over devices, if it has one."""
+    has_storage: bool = True
+    """False for an array that has only a dtype and dims."""
+
+
+class Deferred(NamedTuple):
+    """An array whose bytes are fetched only when needed."""
+
+    dtype: str
+    dims: tuple[int, ...]
+    read: Callable[[int, int], Any]
+    """`(offset, size)` to a buffer of these row-major bytes."""
+    identity: Hashable
+    """Equal for tied arrays."""
+    whole: Callable[[], Any] | None = None
+    """All of it as an ndarray, if that takes no copy."""
+
+
+class SavedArray(NamedTuple):
+    """What a file or a template says about the kind of array to make. Any framework may get it."""
+
+    name: str
+    """The type name without its parameter, such as "torch.nn.Parameter"."""
+    parameter: str
+    element_type: str
+    """What the elements stand for if the format has no dtype for it, such as "datetime64[s]"."""
+    attributes: str
+    """Words that `encode` chose: first the device, then flags such as "requires_grad"."""
+    dtype: str
+
+    @property
+    def device(self) -> str:
+        return self.attributes.partition(" ")[0]
+
+    def has_flag(self, flag: str) -> bool:
+        return flag in self.attributes.split()
+
+
+class Recipe(NamedTuple):
+    """How the extension turns a stored value into an object."""
+
+    dtype: Any
+    """The dtype of the ndarray that a tensor is read into. With None, `make` gets a `Source`."""
+    make: Callable[[Any], Any] | None
+    """Takes the ndarray, the `Source` or a scalar. With None, that value is the result."""
+
+
+class Memo:
+    """What one load has made so far. Tied leaves stay tied only if they get the same recipe."""
+
+    def __init__(self) -> None:
+        self._made: dict[Hashable, Any] = {}
+
+    def once(self, make: Callable[..., T], *arguments: Hashable) -> T:
+        key = make, arguments
+        if key not in self._made:
+            self._made[key] = make(*arguments)
+        return self._made[key]  # type: ignore[no-any-return]
+
+
+class Framework(abc.ABC):
+    """An adapter. It keeps no state, and any thread may call it.
+
+    Only the abstract methods are needed to save, load and hash. A `Source` is a saved tensor that
+    has `dims`, `nbytes` and `read(offset, out)`, which fills a buffer with its row-major bytes.
+    """
+
+    name: str
+    """The framework's module, and the value of `framework=` that asks for its arrays."""
+    array_class: str
+    """The name in that module of the class of all its arrays."""
+    type_names: tuple[str, ...]
+    """What files call its arrays. These are in users' digests, so none may ever change."""
+    nodes: tuple[Node, ...] = ()
+    """Its containers."""
+    composite: Node | None = None
+    """For arrays that are stored as several dense ones, such as sparse tensors."""
+    is_mutable = False
+    """Whether `write` works. A restore in place replaces the arrays of other frameworks."""
+    has_element_types = False
+    """Whether it can make its own arrays that have a `SavedArray.element_type`."""
+
+    @property
+    def leaves(self) -> tuple[Leaf, ...]:
+        """The rows of its arrays and of its other leaves, such as dtypes."""
+        place = f"{self.name}:{self.array_class}"
+        return (Leaf(self.type_names[0], place, self.encode, None, is_array=True),)
+
+    def is_installed(self) -> bool:
+        if self.name in sys.modules:
+            return sys.modules[self.name] is not None
+        try:
+            return importlib.util.find_spec(self.name) is not None
+        except ImportError:
+            return False
+
+    # What an array is.
+
+    def owns(self, value: object) -> bool:
+        return isinstance(value, getattr(sys.modules.get(self.name), self.array_class, ()))
+
+    @abc.abstractmethod
+    def describe(self, array: Any) -> ArrayInfo:
+        """Reads no element. Raises `UnsupportedError` if the format cannot hold the array."""
+
+    def is_composite(self, array: Any) -> bool:
+        """Whether the rule of `composite` takes this array apart, in place of `encode`."""
+        return False
+
+    def element_type(self, name: str, parameter: str) -> str:
+        """The `SavedArray.element_type` of one of its `type_names` that has this parameter."""
+        return parameter
+
+    def described_type(self, type_name: str) -> str:
+        """The type of the array that a template's leaf asks for. Mostly that is its own."""
+        return type_name
+
+    # Reading one.
+
+    @abc.abstractmethod
+    def reader(self, array: Any) -> Callable[[int, int], Any]:
+        """A `Deferred.read` for the array, which other threads may call."""
+
+    def encode(self, array: Any) -> Stored | None:
+        """The array as it is hashed and saved. None if it `is_composite`."""
+        info = self.describe(array)
+        if not info.has_storage:
+            return Stored(TensorSpec(info.dtype, info.dims), attributes=info.device)
+        elements = Deferred(info.dtype, info.dims, self.reader(array), info.identity)
+        return Stored(elements, attributes=info.device)
+
+    # Making one.
+
+    def check_device(self, device: Any) -> None:
+        """Raises `UsageError` if the caller's `device=` cannot go with this `framework=`."""
+        if str(device) not in ("None", "cpu"):
+            raise UsageError(f"{self.name} has no device {device!r}")
+
+    def device_for(self, requested: Any, saved: str, like: Any) -> Any:
+        """Where a new array goes: as the caller asks, or with the template's, or where it was."""
+        return None
+
+    def is_host(self, device: Any) -> bool:
+        """If not, tensors are read one at a time, so that the host never holds them all."""
+        return True
+
+    @abc.abstractmethod
+    def recipe(self, saved: SavedArray, device: Any, like: Any, memo: Memo) -> Recipe:
+        """How to make such arrays. `like` is the template's leaf, or None."""
+
+    def placeholder(self, saved: SavedArray) -> Callable[[Any], Any] | None:
+        """From a `TensorSpec` to an array without storage, if the framework has those."""
+        return None
+
+    # Writing into one.
+
+    def is_direct(self, array: Any) -> bool:
+        """Whether the extension may itself write to the memory that `encode` shows it."""
+        return False
+
+    def write(self, array: Any, saved: SavedArray, source: Any) -> Any:
+        """Overwrites the array from a `Source` of its dtype and dims, and returns the array."""
+        raise UnsupportedError(f"an array of {self.name} cannot be overwritten")
+
+    def mark_changed(self, array: Any) -> None:  # noqa: B027
+        """Tells the framework that the array's memory was overwritten behind its back."""
+
+    # Computing with one.
+
+    def namespace(self, array: Any) -> Any:
+        """The module that has `stack`, `concatenate` and `ravel` for the array, like NumPy's."""
+        return sys.modules[self.name]
+
+    def has_history(self, array: Any) -> bool:
+        """Whether gradients would flow from the array to what it was computed from."""
+        return False
+
+    def ambient_modes(self) -> Hashable:
+        """The calling thread's settings that change results, as a tuple of built-in scalars."""
+        return ()
+
+    # Classes that stand for a dtype, such as `numpy.float32`.
+
+    def name_of_class(self, cls: Any) -> str | None:
+        """What files call such a class, or None if it is not one of this framework's."""
+        return None
+
+    def class_named(self, name: str) -> Any:
+        """Undoes `name_of_class`. None if the name is another framework's."""
+        return None
