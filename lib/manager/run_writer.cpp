@@ -52,11 +52,13 @@ void RunWriter::make_way(std::uint64_t step, const Progress& progress) {
   // Under the lock, the step that was saved last is known to be the newest.
   has_listed_ = listing_.is_due() || !lock_ || !last_step_ || step <= *last_step_;
   if (last_step_ && step <= *last_step_) start_afresh();
+  // This step is looked at first: if a rival has just deleted it, that one's later step shows.
+  const StepState found = folder.location().list().empty() ? StepState::absent : folder.state();
+  if (found == StepState::foreign) throw_already_saved(folder);
   if (has_listed_) check_later_steps(step, progress);
-  if (!folder.location().list().empty()) {
-    const StepState state = folder.state();
-    if (state == StepState::foreign) throw_already_saved(folder);
-    if (state == StepState::committed || state == StepState::orphaned) set_aside(folder, progress);
+  if (found == StepState::committed || found == StepState::orphaned) {
+    set_aside(folder, progress);
+    check_later_steps(step, progress);
   }
   run_->forget(step);
   folder.unmark(Marker::Kind::passed, 0);

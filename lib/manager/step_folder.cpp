@@ -98,6 +98,8 @@ void StepFolder::clear(Token token, bool drafts) const {
       (folder_ / name).remove();
     }
   }
+  // Its writer has missed its marker by now, and has failed.
+  if (!is_committed && committed_token() == token) (folder_ / kIndexName).remove();
   if (durable_) folder_.storage->sync(folder_.path);
   if (step_ && !folder_.storage->is_link(folder_.path)) folder_.remove();
   unmark(Marker::Kind::deleting, token);

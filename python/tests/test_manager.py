@@ -73,6 +73,36 @@ def test_a_template_that_does_not_fit_rolls_nothing_back(tmp_path):
     )
 
 
+def test_going_back_is_asked_for(tmp_path):
+    with CheckpointManager(tmp_path, durable=False) as manager:
+        for step in (1, 2, 1000):
+            manager.save(step, state_at(step))
+        with pytest.raises(nestbuf.UsageError, match="rewind"):
+            manager.save(3, state_at(3))
+        assert_identical(manager.restore(state_at(0), step=2), (2, state_at(2)))
+        for call in (lambda: manager.restore(step=3), lambda: manager.delete(3)):
+            with pytest.raises(FileNotFoundError, match="step-00000003"):
+                call()
+        damage(manager, 2)
+        with pytest.raises(nestbuf.CorruptError, match="at w"):
+            manager.restore(step=2)
+        manager.rewind(2)
+        manager.delete(2)
+        manager.save(2, state_at(2))
+        assert manager.steps() == [1, 2]
+
+
+def test_raised_limits_are_honoured(tmp_path):
+    state = 1
+    for _ in range(1500):
+        state = [state]
+    with pytest.raises(nestbuf.LimitError, match="max_depth"):
+        CheckpointManager(tmp_path).save(1, state)
+    with CheckpointManager(tmp_path, limits=nestbuf.Limits(max_depth=1500)) as manager:
+        manager.save(1, state)
+        assert manager.restore()[0] == 1
+
+
 def test_weights_may_change_as_soon_as_a_background_save_returns(tmp_path):
     state = {"w": torch.ones(4 << 20), "lazy": torch.tensor([1j]).conj(), "log": ["a" * 1000]}
     with CheckpointManager(tmp_path) as manager:
