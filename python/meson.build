@@ -19,6 +19,9 @@ nanobind = static_library(
   pic: true,
 )
 
+numpy_dir = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true)
+numpy_headers = declare_dependency(compile_args: '-isystem' + numpy_dir.stdout().strip())
+
 py.extension_module(
   '_core',
   'src/cache/key_object.cpp',
@@ -36,9 +39,11 @@ py.extension_module(
   'src/dropins/pairing.cpp',
   'src/frameworks/arrays.cpp',
   'src/frameworks/jax_arrays.cpp',
+  'src/frameworks/numpy_arrays.cpp',
   'src/frameworks/torch_tensors.cpp',
   'src/key_convert.cpp',
   'src/module.cpp',
+  'src/package.cpp',
   'src/run_command.cpp',
   'src/shutdown.cpp',
   'src/storage/python_storage.cpp',
@@ -57,7 +62,7 @@ py.extension_module(
   'src/values/leaves.cpp',
   cpp_args: '-DNESTBUF_VERSION="@0@"'.format(meson.project_version()),
   include_directories: 'src',
-  dependencies: [command_dep, nanobind_headers],
+  dependencies: [command_dep, nanobind_headers, numpy_headers],
   link_with: nanobind,
   link_args: [
     cpp.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),

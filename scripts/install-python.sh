@@ -11,5 +11,6 @@ export CXX='ccache g++'
 install=(pip install --quiet --disable-pip-version-check --no-compile)
 
 "${install[@]}" --upgrade 'pip>=23.1' meson-python nanobind
+"${install[@]}" 'numpy>=2'
 "${install[@]}" --no-build-isolation -Cbuild-dir=build-dev/python \
   -Csetup-args=-Dwerror=true ".[${1:-test}]"

@@ -10,6 +10,7 @@ PATH=$venv/bin:$PATH
 export CXX='ccache g++'
 install=(pip install --quiet --disable-pip-version-check --no-compile)
 
-"${install[@]}" 'pip>=23.1' meson-python nanobind attrs dm-tree hypothesis pytest tensorflow-cpu
+"${install[@]}" 'pip>=23.1' meson-python nanobind 'numpy>=2' \
+  attrs dm-tree hypothesis pytest tensorflow-cpu
 "${install[@]}" --no-build-isolation -Cbuild-dir=build-dev/tensorflow/build \
   -Csetup-args=-Dwerror=true .

@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import _pickles, data_nest, nest, tree
+from . import _extension, _pickles, data_nest, nest, tree
 from ._cache.decorator import CachedFunction, CacheInfo, cached
 from ._cache.digests import is_callable_with, structural_equal, structural_hash, to_signature
 from ._checkpoint.conversion import convert
@@ -122,6 +122,7 @@ __all__ = [
     "unstack",
 ]
 
+_extension.connect()
 _pickles.publish(globals(), __all__)
 
 if _typing.TYPE_CHECKING:

@@ -10,6 +10,7 @@ void bind_checkpoint(nb::module_& module);
 void bind_command(nb::module_& module);
 void bind_errors(nb::module_& module);
 void bind_keys();
+void bind_package(nb::module_& module);
 void bind_policy(nb::module_& module);
 void bind_descriptor(nb::module_& module);
 void bind_dropins(nb::module_& module);

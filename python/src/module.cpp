@@ -9,6 +9,7 @@ NB_MODULE(_core, module) {
   bind_command(module);
   bind_errors(module);
   bind_keys();
+  bind_package(module);
   bind_policy(module);
   bind_descriptor(module);
   bind_dropins(module);

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "key_convert.hpp"
 #include "nestbuf/error.hpp"
+#include "package.hpp"
 
 namespace nestbuf::python {
 namespace {
@@ -39,15 +40,13 @@ void raise_error(const Error& error) noexcept {
     const auto offset = error.offset();
     const auto* const io = dynamic_cast<const IoError*>(&error);
     const bool too_deep = dynamic_cast<const DepthError*>(&error) != nullptr;
-    const nb::object exception =
-        nb::module_::import_("nestbuf._errors")
-            .attr("from_native")(
-                too_deep ? "DepthError" : class_name(error.code()), lenient_text(error.what()),
-                lenient_text(error.reason()),
-                file.empty() ? nb::none()
-                             : own(PyUnicode_DecodeFSDefaultAndSize(file.data(), std::ssize(file))),
-                path ? from_path(*path) : nb::none(), offset ? nb::cast(*offset) : nb::none(),
-                io != nullptr ? io->cause().value() : 0);
+    const nb::object exception = Package::get().error_from_native(
+        too_deep ? "DepthError" : class_name(error.code()), lenient_text(error.what()),
+        lenient_text(error.reason()),
+        file.empty() ? nb::none()
+                     : own(PyUnicode_DecodeFSDefaultAndSize(file.data(), std::ssize(file))),
+        path ? from_path(*path) : nb::none(), offset ? nb::cast(*offset) : nb::none(),
+        io != nullptr ? io->cause().value() : 0);
     PyErr_SetObject(exception.type().ptr(), exception.ptr());
   } catch (...) {
     raise_current_exception();

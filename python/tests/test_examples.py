@@ -90,6 +90,9 @@ def test_a_run_that_is_stopped_at_random_ends_bit_identical_and_tidy(tmp_path):
     assert {"143", "-9"} <= set(statuses) <= {"143", "-9", "-15"}
     assert last_step(stopped, 200) == last_step(whole, 200)
     lock, *steps = sorted(stopped.iterdir())
-    assert lock.name == ".lock" and len(steps) in (2, 3)  # A kill may come before the last deletion.
+    assert lock.name == ".lock" and len(steps) in (
+        2,
+        3,
+    )  # A kill may come before the last deletion.
     for step in steps:
         assert sorted(file.name[:10] for file in step.iterdir()) == ["index.nest", "part-00000"]

@@ -7,6 +7,7 @@
 #include "core/describe.hpp"
 #include "core/text.hpp"
 #include "key_convert.hpp"
+#include "package.hpp"
 
 namespace nestbuf::python::checkpoint {
 namespace {
@@ -28,7 +29,7 @@ auto with_core_errors(const std::string& file, const Call& call) {
     try {
       return call();
     } catch (const nb::python_error& error) {
-      const nb::module_ errors = nb::module_::import_("nestbuf._errors");
+      const Package& package = Package::get();
       if (error.matches(PyExc_OSError) && !error.value().attr("errno").is_none()) {
         const nb::object name = error.value().attr("filename");
         const nb::object path = nb::module_::import_("os").attr("fsencode")(
@@ -37,13 +38,13 @@ auto with_core_errors(const std::string& file, const Call& call) {
             nb::cast<nb::bytes>(path).c_str(), "read",
             std::error_code(nb::cast<int>(error.value().attr("errno")), std::generic_category()));
       }
-      if (!error.matches(errors.attr("Error"))) throw;
+      if (!error.matches(package.error)) throw;
       const std::string reason = detail::printable(to_utf8(error.value().attr("reason")));
-      if (error.matches(errors.attr("WrongFormatError"))) {
+      if (error.matches(package.wrong_format_error)) {
         throw CorruptError(ErrorCode::wrong_format, reason);
       }
-      if (error.matches(errors.attr("CorruptError"))) throw CorruptError(reason);
-      if (error.matches(errors.attr("UnsupportedError"))) {
+      if (error.matches(package.corrupt_error)) throw CorruptError(reason);
+      if (error.matches(package.unsupported_error)) {
         throw UsageError(ErrorCode::unsupported, reason);
       }
       throw UsageError(reason);
@@ -112,8 +113,7 @@ std::optional<Document> ForeignFiles::read(const std::filesystem::path& file, co
   const nb::gil_scoped_acquire gil;
   return with_core_errors(file.native(), [&]() -> std::optional<Document> {
     const nb::object contents =
-        nb::module_::import_("nestbuf._checkpoint.foreign_files")
-            .attr("read")(nb::bytes(file.c_str()), kind, from_path(subtree));
+        Package::get().read_foreign_file(nb::bytes(file.c_str()), kind, from_path(subtree));
     if (contents.is_none()) return std::nullopt;
     const nb::object encode = contents.attr("encode");
     const values::Converted& converted =

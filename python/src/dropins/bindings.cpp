@@ -2,15 +2,14 @@
 
 #include "bindings.hpp"
 #include "core/text.hpp"
-#include "trees/descriptor_object.hpp"
 #include "dropins/pairing.hpp"
+#include "package.hpp"
+#include "trees/descriptor_object.hpp"
 #include "trees/leaf_calls.hpp"
 
 namespace nestbuf::python {
 namespace dropins {
 namespace {
-
-constexpr const char* kErrors = "nestbuf._dropins.errors";
 
 const char* name_of(detail::Mismatch::Reason reason) noexcept {
   switch (reason) {
@@ -24,14 +23,14 @@ const char* name_of(detail::Mismatch::Reason reason) noexcept {
 }
 
 nb::object to_python(const Fault& fault) {
-  return nb::module_::import_(kErrors).attr("Fault")(
-      name_of(fault.reason), fault.path, fault.positions, fault.found, or_none(fault.missing_key));
+  return Package::get().fault_class(name_of(fault.reason), fault.path, fault.positions, fault.found,
+                                    or_none(fault.missing_key));
 }
 
 // Raises the exception that this Python function words.
 template <class... Args>
-[[noreturn]] void raise_worded(const char* function, Args... arguments) {
-  const nb::object error = nb::module_::import_(kErrors).attr(function)(arguments...);
+[[noreturn]] void raise_worded(nb::handle function, Args... arguments) {
+  const nb::object error = function(arguments...);
   PyErr_SetObject(error.type().ptr(), error.ptr());
   throw nb::python_error();
 }
@@ -49,7 +48,7 @@ nb::object pack(nb::handle policy, nb::handle structure, nb::handle flat) {
   Refs leaves;
   leaves.add_borrowed(items_of(own(PySequence_Fast(flat.ptr(), "expected a sequence"))));
   if (leaves.size() != old_leaves.size()) {
-    raise_worded("wrong_count", policy, structure, old_leaves.size(), flat);
+    raise_worded(Package::get().wrong_count_error, policy, structure, old_leaves.size(), flat);
   }
   return unflatten(tape, leaves);
 }
@@ -63,7 +62,8 @@ nb::object map(nb::handle policy, nb::handle function, const nb::tuple& structur
   for (const nb::handle other : trees.subspan(1)) {
     const bool types_count = check(PyObject_IsTrue(check_types.ptr())) != 0;
     if (const auto fault = pair_up(tape, other, Check::same, types_count, table)) {
-      raise_worded("not_same", policy, nb::handle(trees[0]), other, to_python(*fault));
+      raise_worded(Package::get().not_same_error, policy, nb::handle(trees[0]), other,
+                   to_python(*fault));
     }
   }
   call_on_leaves(function.ptr(), table, tape.leaf_count(), trees.size());

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "package.hpp"
 #include "trees/table.hpp"
 
 namespace nestbuf::python::dropins {
@@ -101,8 +102,7 @@ class Pairing {
                                                  bool keys_agree) const {
     if (a.rule->match_static != b.rule->match_static) return Reason::type;
     if (a.rule->match_static) {
-      const nb::object verdict = nb::module_::import_("nestbuf._dropins.policies")
-                                     .attr("composites_match")(a.static_data, b.static_data);
+      const nb::object verdict = Package::get().composites_match(a.static_data, b.static_data);
       return verdict.is(Py_True) ? std::nullopt : std::optional(Reason::composite);
     }
     if (check_ == Check::tree_paths) return std::nullopt;

@@ -6,59 +6,18 @@
 
 #include "bindings.hpp"
 #include "core/shape.hpp"
+#include "frameworks/frameworks.hpp"
 #include "key_convert.hpp"
 #include "values/converted.hpp"
-#include "frameworks/frameworks.hpp"
 
 namespace nestbuf::python::values {
 namespace {
-
-// The leading members of NumPy's structs. Its macros compile them into every extension, and they
-// are the same in NumPy 1 and 2.
-struct NumpyDtype {
-  PyObject header;
-  PyObject* scalar_class;
-  char kind;
-  char code;
-  char byte_order;
-};
-struct NumpyArray {
-  static constexpr int kContiguous = 0x1;
-  static constexpr int kWritable = 0x400;
-
-  PyObject header;
-  void* data;
-  int rank;
-  const std::int64_t* dims;
-  const std::int64_t* strides;
-  PyObject* base;
-  NumpyDtype* dtype;
-  int flags;
-};
-static_assert(sizeof(Py_ssize_t) == sizeof(std::int64_t));
 
 // Null until the adapter of the framework has imported it.
 PyObject* ndarray_class = nullptr;
 PyObject* tensor_class = nullptr;
 PyObject* parameter_class = nullptr;
 PyObject* jax_class = nullptr;
-
-bool view_ndarray(PyObject* object, const void* stand_in, Arena& arena, Value& out) {
-  const auto& array = *reinterpret_cast<const NumpyArray*>(object);
-  const auto dtype = native_dtype(array.dtype->scalar_class, &array.dtype->header);
-  if (!dtype || array.dtype->byte_order == '>') return false;
-  const auto rank = static_cast<std::size_t>(array.rank);
-  const std::span dims(array.dims, rank);
-  if (stand_in != nullptr) {
-    out = stand_in_tensor(stand_in, *dtype, dims, arena);
-  } else {
-    const std::span strides(array.strides, (array.flags & NumpyArray::kContiguous) != 0 ? 0 : rank);
-    out = (array.flags & NumpyArray::kWritable) != 0
-              ? make_tensor(array.data, *dtype, dims, strides, arena)
-              : make_tensor<const void*>(array.data, *dtype, dims, strides, arena);
-  }
-  return true;
-}
 
 }  // namespace
 

@@ -19,6 +19,10 @@ namespace nestbuf::python::values {
 [[nodiscard]] const Tensor& stand_in_tensor(const void* object, DType dtype, Dims dims,
                                             Arena& arena);
 
+/// A writable, row-major ndarray of this dtype over the tensor's memory, which `owner` keeps alive.
+/// The first call imports NumPy.
+[[nodiscard]] nb::object make_ndarray(const Tensor& tensor, nb::handle dtype, nb::handle owner);
+
 /// Throws `UsageError` for a name that is no dtype's.
 [[nodiscard]] DType dtype_named(nb::handle name);
 

@@ -7,11 +7,13 @@
 #include <optional>
 #include <span>
 
-#include "nestbuf/limits.hpp"
 #include "frameworks/arrays.hpp"
+#include "nestbuf/limits.hpp"
+#include "package.hpp"
 
 namespace nestbuf::python::values {
 
+[[nodiscard]] bool view_ndarray(PyObject* object, const void* stand_in, Arena& arena, Value& out);
 void meet_torch(nb::object strided);
 [[nodiscard]] bool view_torch(PyObject* object, bool is_parameter, const void* stand_in,
                               Arena& arena, Refs& kept, Value& out);

@@ -2,8 +2,9 @@
 #include <utility>
 
 #include "core/describe.hpp"
-#include "trees/descriptor_object.hpp"
 #include "nestbuf/builder.hpp"
+#include "package.hpp"
+#include "trees/descriptor_object.hpp"
 #include "trees/table.hpp"
 
 namespace nestbuf::python {
@@ -79,7 +80,7 @@ nb::object reduce_descriptor(nb::handle self) {
                                 step->static_data.is_valid() ? step->static_data : nb::none()));
   };
   walk(tape, begin, ignore_step);
-  return nb::make_tuple(nb::module_::import_("nestbuf._trees.registry").attr("restore_descriptor"),
+  return nb::make_tuple(Package::get().restore_descriptor,
                         nb::make_tuple(tape.policy->name(), items));
 }
 

@@ -6,6 +6,7 @@
 #include "core/describe.hpp"
 #include "key_convert.hpp"
 #include "nestbuf/flatten.hpp"
+#include "package.hpp"
 #include "trees/plain_walk.hpp"
 
 namespace nestbuf::python {
@@ -121,8 +122,7 @@ Tape flatten(nb::handle tree, Policy& policy, nb::handle is_leaf, Refs& leaves,
     detail::with_path(run, [&] { return writer.path(writer.depth()); });
   } catch (const nb::python_error& error) {
     if (error.matches(PyExc_ValueError)) {
-      nb::module_::import_("nestbuf._errors")
-          .attr("locate")(error.value(), from_path(writer.path(writer.depth())));
+      Package::get().locate_error(error.value(), from_path(writer.path(writer.depth())));
     }
     throw;
   }

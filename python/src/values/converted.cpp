@@ -5,6 +5,7 @@
 
 #include "core/describe.hpp"
 #include "core/text.hpp"
+#include "package.hpp"
 #include "trees/table.hpp"
 
 namespace nestbuf::python::values {
@@ -24,21 +25,17 @@ void release_all(Refs& refs) {
 }  // namespace
 
 const Package& Package::get() {
-  // Not a guarded static: importing lets other threads run, which would wait holding the GIL.
-  static const Package* package = nullptr;
-  if (package != nullptr) return *package;
-  const nb::module_ values = nb::module_::import_("nestbuf._values.encoding");
-  const nb::module_ specs = nb::module_::import_("nestbuf._specs");
-  package = new Package{nb::cast<Policy*>(values.attr("POLICY")),
-                        nb::cast<Policy*>(values.attr("EXPANDING")),
-                        values.attr("encode_for_file"),
-                        nb::module_::import_("nestbuf._frameworks.host").attr("native_dtype"),
-                        nb::module_::import_("nestbuf._frameworks.jax_adapter").attr("place_of"),
-                        nb::module_::import_("nestbuf._frameworks.interface").attr("Deferred"),
-                        specs.attr("TensorSpec"),
-                        specs.attr("UNKNOWN"),
-                        nb::module_::import_("nestbuf._errors").attr("UnsupportedError")};
-  return *package;
+  const python::Package& given = python::Package::get();
+  static const Package& package = *new Package{given.policy,
+                                               given.expanding_policy,
+                                               nb::borrow(given.encode_for_file),
+                                               nb::borrow(given.native_dtype),
+                                               nb::borrow(given.jax_place),
+                                               nb::borrow(given.deferred_class),
+                                               nb::borrow(given.spec_class),
+                                               nb::borrow(given.unknown),
+                                               nb::borrow(given.unsupported_error)};
+  return package;
 }
 
 Converted::Converted(nb::handle state, const Options& options, unsigned depth)
