@@ -30,7 +30,7 @@ INPUT_IS_LEAF = (
 
 
 class Fault(NamedTuple):
-    """Where `dropins.pair` stopped."""
+    """The first place at which `dropins.pair` found that two structures differ, and why."""
 
     reason: str
     path: tuple[Any, ...]
@@ -39,7 +39,7 @@ class Fault(NamedTuple):
     missing_key: Any
 
     def first(self, policy: Policy, root: Any) -> Any:
-        """What the first structure has there."""
+        """What the first structure has at the place of the fault."""
         for position in self.positions:
             items = dropins.items(policy, root) or []
             if position >= len(items):
@@ -187,7 +187,7 @@ def _missing_keys(policy: Policy, check: dropins.Check, shallow: Any, fault: Fau
     else:
         absent = _absent_keys(policy, shallow, fault.second) or _keys(policy, shallow)
         message = INVALID_KEYS.format(brief(absent))
-    # Where TensorFlow lets a KeyError out, this is one too.
+    # TensorFlow raises KeyError when it fetches a missing key, and `NotFoundError` is a KeyError.
     fetching = check is dropins.Check.SHALLOW_BY_KEY
     return fault.error(NotFoundError if fetching else ValueError, message)
 

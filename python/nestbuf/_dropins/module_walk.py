@@ -59,7 +59,7 @@ class _Search:
     attribute_key: Callable[[str], Any] | None
     expand_composites: bool
     seen: dict[int, Any] | None
-    """None if an object counts under each of its paths. It keeps them, so that no id is reused."""
+    """The objects met so far, by id. None if an object is to be listed under each of its paths."""
     root: Any = None
     visits: int = 0
 
@@ -77,7 +77,7 @@ class _Search:
         return is_new
 
     def _count_visit(self) -> None:
-        """Shared objects can have more paths than any memory holds."""
+        """Raises `LimitError` in time, as shared objects can have more paths than memory holds."""
         self.visits += 1
         if self.visits == _LONG_SEARCH and (fault := size_fault(registry.PLAIN, self._as_lists())):
             raise fault
@@ -85,7 +85,7 @@ class _Search:
             raise LimitError(f"too many paths: the limit max_leaves is {Limits.max_leaves}")
 
     def _as_lists(self) -> list[Any]:
-        """Lists that are shared as the modules and containers are, without their cycles."""
+        """The graph as nested lists, for measuring its size. Sharing is kept, and cycles are cut."""
         whole: list[Any] = []
         lists: dict[int, tuple[Any, list[Any]]] = {}
         above = {id(self.root): (whole, iter(self._named(self.root)))}

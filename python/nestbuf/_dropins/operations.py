@@ -48,7 +48,7 @@ def sorted_items(policy: Policy, iterable: Any) -> Iterator[tuple[Any, Any]]:
 
 
 class Walk:
-    """For a walk in Python, which takes one node apart at a time."""
+    """Takes nodes apart one at a time for a walk written in Python, and applies the limits."""
 
     _LONG = 1 << 14
 

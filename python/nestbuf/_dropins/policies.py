@@ -17,7 +17,7 @@ from .._trees import registry, rules
 
 Classify = Callable[[type], Rule | None]
 
-# With a name, the core lets no other sequence pass for a tuple.
+# The rule has a name because the core lets any sequence match a tuple that has none.
 _TUPLE = Rule("tuple", "tuple")
 _COMPOSITE = "<composite>"
 _BUILT_IN: dict[type, Rule] = {list: rules.LIST, tuple: _TUPLE, dict: rules.DICT}
@@ -48,7 +48,7 @@ def tuple_fields(cls: type) -> tuple[str, ...] | None:
 
 
 def _own_name(cls: type) -> str:
-    """For a class that matches no other, whatever they are called."""
+    """A name that only this class has, so that it matches no other class of the same name."""
     return f"{id(cls):x}"
 
 

@@ -1,4 +1,6 @@
-"""Keys that the format has, in place of those that it lacks. They also put sets in order.
+"""Stand-ins for the dict keys that the format cannot hold, such as enums and frozensets.
+
+A stand-in is a key that the format does hold. Stand-ins also put the items of a set in order.
 
 A container's stand-in is the flat tuple of its leaves' stand-ins. These rules decide digests, so
 none may ever change.
@@ -23,12 +25,12 @@ class _StandIn(NamedTuple):
     key: Any
     rank: tuple[Any, ...]
     fault: Error | None = None
-    """Why there is no stand-in, if so."""
+    """Set if the key can have no stand-in."""
 
 
 class _KnownSet(NamedTuple):
     owner: object
-    """Held, so that no other set takes its identity."""
+    """The set itself. Holding it keeps any other set from getting its `id`."""
     items: list[Any]
     stand_in: _StandIn
 
@@ -43,8 +45,10 @@ def _too_long(key: object) -> _StandIn:
 
 
 class StandIns:
-    """The order of a set needs the leaves, and so the order, of every set within it. Each of those
-    is worked out once for a whole walk, innermost first.
+    """Finds stand-ins, and orders sets by them.
+
+    To order a set, every set within it must be ordered first. That is done once for a whole walk,
+    from the innermost set outwards, so the time stays linear.
     """
 
     def __init__(
@@ -74,7 +78,8 @@ class StandIns:
             found = self._stand_in(item, memo)
             if found.fault is None:
                 return found.rank, type(item).__name__
-            # Too long for a key; any other is reported with its path when it is encoded.
+            # Text that is too long for a key is ordered by its value. Any other item without a
+            # stand-in is refused later, with its path, when it is encoded.
             return (8, registry.rank(item if type(item) in (str, bytes) else None)), ""
 
         return sorted(items, key=rank)
@@ -100,7 +105,7 @@ class StandIns:
         return _none_because(UnsupportedError(f"a {type(key).__name__} holds an array: no key can"))
 
     def _pieces(self, tree: Any) -> list[Any]:
-        """The leaves, but for sets, which stay whole."""
+        """The leaves of a tree, where a set counts as one leaf."""
         return self._policy.leaves(tree, self._is_set)
 
     def _joined(self, container: Any, pieces: list[Any], memo: dict[int, _KnownSet]) -> _StandIn:

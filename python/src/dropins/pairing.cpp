@@ -11,12 +11,12 @@ namespace {
 using detail::Relation;
 using Reason = detail::Mismatch::Reason;
 
-// A proxy gives the class of what it wraps.
+// The class of a container. For a proxy, it is the class of what the proxy wraps.
 nb::object class_of(const Head& head) {
   return head.static_data.is_valid() ? nb::getattr(head.static_data, "__class__") : head.type;
 }
 
-// As a dict compares them: 1 is also 1.0 and True.
+// Compares keys as a dict does, so 1 equals 1.0 and True.
 bool equal_keys(const Head& a, const Head& b) {
   if (a.count != b.count) return false;
   if (a.keys.is(b.keys)) return true;
@@ -34,7 +34,7 @@ std::optional<Reason> core_fault(const Head& a, const Head& b, Relation relation
   const auto mismatch =
       detail::find_mismatch(first, second, relation, {.check_types = check_types});
   if (mismatch) return mismatch->reason;
-  // The core knows a foreign key only by how it prints.
+  // The core sees only the `repr` of a foreign key, so Python's own comparison has the last word.
   const bool keys_count = a.rule->kind == Kind::dict && (check_types || relation != Relation::same);
   return keys_count && !keys_agree ? std::optional(Reason::keys) : std::nullopt;
 }
@@ -97,7 +97,8 @@ class Pairing {
     }
   }
 
-  // Leaves out the faults that the original finds only after the children.
+  // Why two containers do not match. It leaves out the faults that the library being replaced
+  // reports only after it has compared their children.
   [[nodiscard]] std::optional<Reason> node_fault(const Head& a, const Head& b,
                                                  bool keys_agree) const {
     if (a.rule->match_static != b.rule->match_static) return Reason::type;
@@ -162,7 +163,7 @@ class Pairing {
     record(reason, {});
     failed_ = true;
   }
-  // A fault among the step's children takes its place.
+  // Records a fault that is reported when the step ends, unless one of its children has a fault.
   void fail_after(const Step& step, Reason reason, nb::object missing_key = {}) {
     record(reason, std::move(missing_key));
     fails_after_ = &step;

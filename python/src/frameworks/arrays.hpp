@@ -10,8 +10,9 @@
 namespace nestbuf::python::values {
 
 /// Sets `out` if `object` is exactly an ndarray, `torch.Tensor` or `Parameter` whose memory holds
-/// its values. The result borrows from the object, `arena` and `kept`. With a `stand_in`, that is
-/// the tensor's address, there are no strides, and a JAX array on one device will do too.
+/// its values. The result borrows from the object, `arena` and `kept`. A caller that needs only the
+/// dtype and dims passes a `stand_in`, and gets a `stand_in_tensor` at that address. A JAX array on
+/// one device is then accepted too.
 [[nodiscard]] bool view_array(PyObject* object, const void* stand_in, Arena& arena, Refs& kept,
                               Value& out);
 

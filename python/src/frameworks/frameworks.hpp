@@ -19,7 +19,8 @@ void meet_torch(nb::object strided);
                               Arena& arena, Refs& kept, Value& out);
 [[nodiscard]] bool describe_jax(PyObject* object, const void* stand_in, Arena& arena, Value& out);
 
-/// `key` is a `torch.dtype`, or the scalar class of a NumPy dtype.
+/// The format's dtype for a framework's, if it has one. The answer is remembered under `key`, which
+/// is the `torch.dtype` itself, or the scalar class of a NumPy dtype.
 [[nodiscard]] std::optional<DType> native_dtype(PyObject* key, PyObject* dtype);
 
 using Numbers = std::array<std::int64_t, kMaxRank>;
@@ -33,7 +34,8 @@ using Numbers = std::array<std::int64_t, kMaxRank>;
   return own(PyUnicode_InternFromString(name)).release();
 }
 
-/// For tensors that own nothing: the arena need not destroy one whose numbers fit inside it.
+/// Makes a tensor that owns no elements in the arena. If its dims and strides, `numbers` in all,
+/// fit inside the `Tensor`, it has nothing to free, and the arena is not asked to destroy it.
 template <class F>
 const Tensor& place_tensor(std::size_t numbers, Arena& arena, F make) {
   constexpr std::size_t kInlineNumbers = 8;

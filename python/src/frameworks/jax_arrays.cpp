@@ -3,8 +3,8 @@
 #include <utility>
 #include <vector>
 
-#include "values/converted.hpp"
 #include "frameworks/frameworks.hpp"
+#include "values/converted.hpp"
 
 namespace nestbuf::python::values {
 namespace {
@@ -34,7 +34,8 @@ class RecentObjects {
   std::array<Slot, kAddressSlots> slots_;
 };
 
-// Without and with `weak_type`. Null for a sharding over several devices.
+// The two leaf types of an array with this sharding: without `weak_type`, and with it. Returns null
+// for a sharding over several devices.
 const LeafType* jax_types(const nb::object& sharding) {
   // One for each device. It is never destroyed, since a daemon thread may read it during the exit.
   static auto& by_attributes = *new std::map<std::string, std::array<LeafType, 2>>;
@@ -48,7 +49,7 @@ const LeafType* jax_types(const nb::object& sharding) {
   return types.data();
 }
 
-// JAX's abstract value, of which arrays that are alike share one.
+// What we need of an array's abstract value (`aval`), which JAX shares among arrays that are alike.
 struct Abstract {
   std::optional<DType> dtype;
   std::vector<std::int64_t> dims;

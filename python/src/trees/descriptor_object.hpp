@@ -9,16 +9,16 @@ namespace nestbuf::python {
 
 [[nodiscard]] nb::object wrap_tape(Tape&& tape);
 
-/// Borrowed from the descriptor. A TypeError for any other object.
+/// The tape that a descriptor owns. Raises TypeError for any other object.
 [[nodiscard]] const Tape& tape_of(nb::handle descriptor);
 
-/// `(leaves, descriptor)`.
+/// Flattens a tree into the tuple `(leaves, descriptor)`.
 [[nodiscard]] nb::object flatten_to_pair(nb::handle tree, Policy& policy, nb::handle is_leaf);
 
 /// `descriptor.unflatten(leaves)`, for any iterable.
 [[nodiscard]] nb::object unflatten_iterable(nb::handle descriptor, nb::handle leaves);
 
-/// Adds the methods whose speed of call matters less.
+/// Adds, through nanobind, the methods that are not called often enough for its overhead to show.
 void bind_descriptor_methods(nb::module_& module, nb::handle type);
 
 }  // namespace nestbuf::python

@@ -9,7 +9,7 @@
 namespace nestbuf::python {
 namespace {
 
-// By `none_is_leaf + 2 * dataclass_is_leaf`.
+// The policy for each choice of options, at the index `none_is_leaf + 2 * dataclass_is_leaf`.
 std::array<Policy*, 4> tree_policies{};
 
 struct TreeCall {
@@ -46,7 +46,7 @@ TreeCall parse_call(const char* function, PyObject* const* args, Py_ssize_t coun
   return {positional, is_leaf.is_valid() ? is_leaf : nb::handle(Py_None), tree_policies.at(policy)};
 }
 
-// For `(tree, /, is_leaf=None, *, ...)`.
+// Parses the arguments of a function whose signature is `(tree, /, is_leaf=None, *, ...)`.
 TreeCall parse_tree_call(const char* function, PyObject* const* args, Py_ssize_t count,
                          PyObject* names) {
   TreeCall call = parse_call(function, args, count, names);

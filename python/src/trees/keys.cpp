@@ -14,8 +14,8 @@ namespace {
 
 PyTypeObject* keys_type = nullptr;
 
-// Two key sequences for each hash, the last one used first. It holds built-in keys alone, so
-// neither matching nor dropping them runs Python code.
+// Remembers the sorted keys of recent dicts. Each hash has two slots, and the one used last comes
+// first. It holds only built-in keys, so neither matching nor dropping them runs Python code.
 class KeyCache {
  public:
   PyObject* find(Objects keys, std::uint64_t hash) noexcept {
@@ -76,7 +76,7 @@ KeyCache key_cache;
   return hash;
 }
 
-// Of a sample, since a match compares every key anyway.
+// Hashes only a sample of the keys, since a lookup compares all of them anyway.
 inline std::uint64_t hash_keys(Objects keys) noexcept {
   const std::size_t stride = keys.size() / 32 + 1;
   std::uint64_t hash = keys.size();
@@ -141,7 +141,8 @@ void destroy_keys(PyObject* self) {
 }  // namespace
 
 nb::object Keys::make_dict(Objects values) {
-  // A dict of up to five keys never grows, and a blank pays only from its second use.
+  // Copying a blank dict saves growing a new one. A dict of up to five keys never grows, and the
+  // blank is worth making only once the same keys are rebuilt a second time.
   if (blank == nullptr && builtin && size() > 5 && std::exchange(rebuilt, true)) {
     nb::object dict = own(PyDict_New());
     fill_dict(dict, *this, [](std::size_t) { return Py_None; });

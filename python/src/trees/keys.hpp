@@ -9,7 +9,8 @@
 namespace nestbuf::python {
 
 /// The keys of a dict or the fields of a record, and the order in which to visit them.
-/// An immutable Python object, with its arrays right behind it.
+/// It is an immutable Python object, and its three arrays follow it in the same allocation. A key
+/// is built-in if the file format can hold it (see key_convert.hpp), and foreign otherwise.
 struct Keys {
   PyVarObject header;
   PyObject* blank;       // A dict with these keys, or null. Copying it beats filling a new one.
@@ -46,15 +47,16 @@ struct Keys {
   [[nodiscard]] nb::object make_dict(Objects values);
 };
 
-/// The `Keys` of a dict that has these, in this order. They need only be borrowed.
+/// The `Keys` of a dict whose keys are `keys`, in insertion order. The caller may borrow them.
 ///
 /// Built-in keys go in the core's total order, and come from a bounded cache that matches them by
 /// type and value. With a foreign key, `sort` gets a tuple of all and returns their indices in
 /// flatten order.
 [[nodiscard]] nb::object dict_keys(Objects keys, nb::handle sort);
 
-/// The same if the cache has it and it is `comparable`, which suits every policy; else null.
-/// Runs no Python code, and is valid until some runs.
+/// As `dict_keys`, but only from the cache, and only for `comparable` keys, which every policy
+/// sorts alike. Otherwise it returns null. It runs no Python code, and the result is borrowed until
+/// Python code next runs.
 [[nodiscard]] nb::handle cached_keys(Objects keys) noexcept;
 
 /// The `Keys` of a record, which stay in the order given.

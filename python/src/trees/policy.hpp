@@ -1,6 +1,7 @@
 #pragma once
 
-// What is a node. Python code decides it once for each class, and the engine remembers the answer.
+// A policy says which objects are containers. Python code decides that once for each class, and the
+// extension remembers the answer.
 
 #include <array>
 #include <cstdint>
@@ -38,16 +39,17 @@ class Policy {
     const Rule* const* const rule = recent_rule(type);
     return rule != nullptr ? *rule : look_up(type);
   }
-  /// The same if that takes no Python code, else null.
+  /// Points to what `rule_for` would return if the class was met recently, and is null otherwise.
+  /// It runs no Python code.
   [[nodiscard]] const Rule* const* recent_rule(PyTypeObject* type) const noexcept {
     for (const Recent& recent : recent_[slot_of(type)]) {
       if (recent.type == type) return &recent.rule;
     }
     return nullptr;
   }
-  /// The `Keys` of a dict that has these, in this order. They need only be borrowed.
+  /// `dict_keys` (keys.hpp), with this policy's way of sorting foreign keys.
   [[nodiscard]] nb::object keys_for(Objects keys) const;
-  /// The global under which pickle finds this policy, as "module:name".
+  /// What a pickled descriptor calls this policy.
   [[nodiscard]] nb::handle name() const noexcept { return name_; }
 
   /// Makes every policy ask again about every class.
@@ -69,7 +71,8 @@ class Policy {
   nb::object classify_;
   nb::object sort_;
   bool comparable_keys_;
-  // Two for each slot, or two busy classes whose addresses collide would evict each other.
+  // Each slot has two entries, so that two busy classes whose addresses collide do not keep
+  // evicting each other.
   std::array<std::array<Recent, 2>, kAddressSlots> recent_;
   std::unordered_map<PyTypeObject*, Known> known_;
 };

@@ -31,7 +31,7 @@ void for_each_key(const Tape& tape, std::span<const Level> levels, F use) {
   if (writer.depth() >= limits.max_depth()) limits.throw_too_deep();
 }
 
-// Gives `walk_memo` its lifetime.
+// The dict of `walk_memo` lives as long as the outermost of these on its thread.
 class WalkScope {
  public:
   WalkScope() noexcept { ++state_->walks; }

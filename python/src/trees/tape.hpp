@@ -14,6 +14,7 @@
 
 namespace nestbuf::python {
 
+/// One container of a tape.
 struct Step : Head {
   std::uint32_t position = 0;  // In the parent.
   std::uint32_t end = 0;       // The first step after this subtree.

@@ -10,7 +10,7 @@
 namespace nestbuf::python {
 namespace {
 
-// Zero where only taking the container apart would tell.
+// The number of children, or zero if it cannot be known without taking the container apart.
 std::size_t known_length(PyObject* object) noexcept {
   if (PyList_Check(object) || PyTuple_Check(object)) return items_of(object).size();
   if (PyAnySet_Check(object)) return static_cast<std::size_t>(PySet_GET_SIZE(object));
@@ -74,7 +74,8 @@ void WalkLimits::throw_too_many_containers() const {
 
 void WalkLimits::check_census(nb::handle tree, Policy& policy, nb::handle is_leaf,
                               std::size_t walked) const {
-  // `is_leaf` may keep state, so it gets no extra calls for a tree that fits even without it.
+  // The first count ignores `is_leaf`, which may keep state and so should not get extra calls. Only
+  // a tree that seems too large is counted again with it.
   detail::TreeSize size = census_of(tree, policy, Py_None, walked);
   if (size.leaves <= max_leaves_ && size.containers <= max_containers_) return;
   if (!is_leaf.is_none()) size = census_of(tree, policy, is_leaf, walked);

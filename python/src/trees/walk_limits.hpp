@@ -7,17 +7,18 @@
 
 namespace nestbuf::python {
 
-/// The `Limits` as a walk of Python objects applies them, while it goes.
+/// The `Limits` in the form in which a walk of Python objects checks them at each step.
 class WalkLimits {
  public:
   /// The defaults, for a call that takes no limits.
   constexpr WalkLimits() noexcept : WalkLimits({}, false) {}
-  /// Those that the user gave, or could have given.
+  /// For a call that takes limits. Its errors tell the user which one to raise.
   constexpr explicit WalkLimits(const Limits& limits) noexcept : WalkLimits(limits, true) {}
 
   [[nodiscard]] std::size_t max_depth() const noexcept { return max_depth_; }
   [[nodiscard]] std::size_t max_leaves() const noexcept { return max_leaves_; }
-  /// A file is padded to stand for any number of containers, so `max_nodes` alone would be too few.
+  /// At least `max_leaves`. A reader allows more containers than `max_nodes` in a large manifest,
+  /// and the writer pads its manifest to match, so `max_nodes` alone would refuse too much.
   [[nodiscard]] std::size_t max_containers() const noexcept { return max_containers_; }
 
   [[noreturn]] void throw_too_deep() const;
