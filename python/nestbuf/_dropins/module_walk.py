@@ -85,7 +85,7 @@ class _Search:
             raise LimitError(f"too many paths: the limit max_leaves is {Limits.max_leaves}")
 
     def _as_lists(self) -> list[Any]:
-        """The graph as nested lists, for measuring its size. Sharing is kept, and cycles are cut."""
+        """The graph as nested lists, to measure its size. Sharing is kept and cycles are cut."""
         whole: list[Any] = []
         lists: dict[int, tuple[Any, list[Any]]] = {}
         above = {id(self.root): (whole, iter(self._named(self.root)))}
