@@ -16,18 +16,29 @@ from .torch_adapter import TORCH
 
 FRAMEWORKS: dict[str, Framework] = {each.name: each for each in (NUMPY, TORCH, JAX)}
 
+# The classes of the arrays met so far. A restore asks about every leaf, so this shows in its speed.
+_by_class: dict[type, Framework] = {}
+
 
 def framework_of(value: object) -> Framework | None:
     """The adapter of an array, or None for any other object."""
+    cls = type(value)
+    if cls in _by_class:
+        return _by_class[cls]
     for framework in FRAMEWORKS.values():
         if framework.owns(value):
+            if value.__class__ is cls:  # The next proxy of this class may wrap something else.
+                _by_class[cls] = framework
             return framework
     return None
 
 
 def framework_that_saves(name: str) -> Framework | None:
     """The adapter whose arrays have this type name in files. The name has no parameter."""
-    return next((each for each in FRAMEWORKS.values() if name in each.type_names), None)
+    for framework in FRAMEWORKS.values():
+        if name in framework.type_names:
+            return framework
+    return None
 
 
 def ambient_modes() -> tuple[Hashable, ...]:
