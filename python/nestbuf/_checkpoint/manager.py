@@ -19,7 +19,9 @@ from .._limits import Limits
 from .._storage import files, urls
 from .._storage.files import FilePath
 from .._storage.urls import StorageOptions
+from .loader import Loader
 from .reader import KeyPath, Reader
+from .restoring import restore_part
 from .save_load import Progress, load_options, load_part, save_options
 from .signals import handlers_postponed
 
@@ -223,6 +225,7 @@ class CheckpointManager:
         self,
         like: Any = None,
         *,
+        in_place: bool = False,
         step: SupportsIndex | None = None,
         subtree: KeyPath = (),
         framework: str | None = None,
@@ -235,13 +238,21 @@ class CheckpointManager:
         It warns of each damaged step that it passes, and raises `CorruptError` if all are damaged.
         With `step` it reads that one and no other; to go on from there, `rewind`. It first raises
         the error of a failed background save. The other options are those of `nestbuf.load`.
+
+        With `in_place` it restores into `like`, as `nestbuf.restore` does. A step is verified
+        before the first write, so a damaged one changes nothing.
         """
+        if in_place and like is None:
+            raise UsageError("in_place needs a template: pass the state as like")
         types = tuple(types)
 
         def use(part: _core.checkpoint.Part) -> Any:
             if subtree not in ((), ""):
                 part.verify()  # So that every part of a state comes from the same step.
-            return load_part(part, like, subtree, framework, device, types)
+            if not in_place:
+                return load_part(part, like, subtree, framework, device, types)
+            loader = Loader(framework, device, types, part.file, like)
+            return restore_part(part.at(subtree), like, loader, in_place=True).state
 
         number = None if step is None else _count("step", step, 0)
         return self._read(number, progress, use) or (None, like)

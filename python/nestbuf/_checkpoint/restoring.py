@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
 import warnings
-from collections import deque
-from collections.abc import Generator, Hashable, Iterable, Mapping, MutableMapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .. import _core
 from .._errors import StructureError
 from .._frameworks import framework_of
-from .._values import encoding
+from . import containers
+from .in_place import Refusal, WriteBack
 from .loader import Loader
 from .reader import KeyPath
+from .signals import handlers_postponed
 
 _Path = tuple[Hashable, ...]
 
@@ -53,6 +56,58 @@ class Restored(NamedTuple):
     report: RestoreReport
 
 
+class _Hooks:
+    """What the extension asks of Python in one restore, in the order that it asks."""
+
+    adopts = staticmethod(containers.adopts)
+    fill = staticmethod(containers.fill)
+
+    def __init__(
+        self, like: Any, loader: Loader, in_place: bool, dry_run: bool, renamed: bool
+    ) -> None:
+        self.loader = loader
+        self.adopt = functools.partial(containers.adopt, renamed=renamed)
+        self.state = like
+        self.writing = contextlib.ExitStack()
+        """Holds signals back from the first write on. The caller closes it."""
+        self._write_back = WriteBack(like) if in_place else None
+        self._dry_run = dry_run
+        self._new: Any = None
+
+    @staticmethod
+    def is_direct(leaf: Any) -> bool:
+        """Whether the core may write to the memory that it sees of a template's array."""
+        framework = framework_of(leaf)
+        return framework is not None and framework.is_direct(leaf)
+
+    @staticmethod
+    def overwrites(leaf: Any) -> bool | str:
+        """Whether its framework is to overwrite any other leaf, or why it should but cannot."""
+        framework = framework_of(leaf)
+        if framework is None or not framework.is_mutable:
+            return False
+        return framework.why_unwritable(leaf) or True
+
+    def prepare(self, build: Callable[[], Any]) -> bool | Refusal:
+        """The last that may fail. Returns whether there is anything to write."""
+        if self._write_back is None:
+            self.state = build()
+            return False
+        self._new = build()
+        refusal = self._write_back.check(self._new)
+        if refusal is not None or self._dry_run:
+            return refusal or False
+        self.writing.enter_context(handlers_postponed(ctrl_c=True))
+        return True
+
+    def commit(self, build: Callable[[], Any], overwritten: list[Any]) -> None:
+        assert self._write_back is not None
+        for array in overwritten:
+            if (framework := framework_of(array)) is not None:
+                framework.mark_changed(array)
+        self._write_back.apply(build() if self._write_back.runs_users_code else self._new)
+
+
 def restore_part(
     part: _core.checkpoint.Part,
     like: Any,
@@ -66,86 +121,29 @@ def restore_part(
     cast: bool = False,
     dry_run: bool = False,
     verify_first: bool = True,
+    progress: Callable[[int, int], object] | None = None,
 ) -> Restored:
+    moves = [(a, b) for a, b in (renames.items() if isinstance(renames, Mapping) else renames)]
     options = {
         "in_place": bool(in_place),
-        "renames": [
-            (a, b) for a, b in (renames.items() if isinstance(renames, Mapping) else renames)
-        ],
+        "renames": moves,
         "allow_missing": allow_missing,
         "allow_unexpected": allow_unexpected,
         "allow_mismatched": allow_mismatched,
         "cast": cast,
-        "dry_run": dry_run,
+        # In place, `prepare` has checks of its own to make, and it ends the dry run.
+        "dry_run": dry_run and not in_place,
         "verify_first": verify_first,
+        "progress": progress,
     }
-    state, fields, fault = _core.checkpoint.restore(part, like, loader, options)
+    hooks = _Hooks(like, loader, in_place, dry_run, bool(moves))
+    with hooks.writing:
+        fields, fault = _core.checkpoint.restore(part, like, hooks, options)  # type: ignore[misc]
     report = RestoreReport(*fields)
-    if fault is not None:
+    if fault is not None and not dry_run:
         error = RestoreError(f"{part.file}: {fault}" if part.file else fault)
         error.reason, error.file, error.report = fault, part.file or None, report
         raise error
-    if dry_run:
-        return Restored(like, report)
-    if not report.restored and (report.missing or report.mismatched):
+    if not dry_run and not report.restored and (report.missing or report.mismatched):
         warnings.warn(f"nothing was restored: {report!s:.500}", stacklevel=3)
-    return Restored(_write_back(like, state) if in_place else state, report)
-
-
-def _one_level(node: Any) -> tuple[list[Any], _core.Descriptor]:
-    return encoding.EXPANDING.flatten(node, lambda child: child is not node)
-
-
-def _write_back(old: Any, new: Any) -> Any:
-    """Gives the template's mutable containers what `new` holds. Returns what stands for `old`."""
-    open_nodes, result = [_write_node(old, new)], None
-    while open_nodes:
-        try:
-            open_nodes.append(_write_node(*open_nodes[-1].send(result)))
-            result = None
-        except StopIteration as done:
-            open_nodes.pop()
-            result = done.value
-    return result
-
-
-def _write_node(old: Any, new: Any) -> Generator[tuple[Any, Any], Any, Any]:
-    """Yields each pair of children and is sent its result, so that depth needs no recursion."""
-    if old is new:
-        if (framework := framework_of(old)) is not None:
-            framework.mark_changed(old)
-        return old
-    rule = encoding.classify(type(old))
-    if rule is None or type(old) is not type(new):
-        return new
-    (olds, _), (children, structure) = _one_level(old), _one_level(new)
-    if len(olds) == len(children):
-        for index, child in enumerate(olds):
-            children[index] = yield child, children[index]
-        if all(a is b for a, b in zip(olds, children, strict=True)):
-            return old
-        new = structure.unflatten(children)
-    if isinstance(old, MutableMapping):
-        for key, child in new.items():
-            old[key] = child
-    elif isinstance(old, deque) and old.maxlen != new.maxlen:
-        return new
-    elif isinstance(old, list | deque):
-        old.clear()
-        old.extend(new)
-    elif isinstance(old, set):
-        old.clear()
-        old.update(new)
-    elif rule.name in ("argparse.Namespace", "types.SimpleNamespace"):
-        vars(old).update(vars(new))
-    elif rule.name.startswith("flax.nnx.Variable["):
-        old.set_raw_value(new.get_raw_value())
-    elif dataclasses.is_dataclass(old) or hasattr(old, "__attrs_attrs__"):
-        try:
-            for field in (*rule.fields, *getattr(new, "__dict__", ())):
-                setattr(old, field, getattr(new, field))
-        except AttributeError:  # It is frozen.
-            return new
-    else:
-        return new
-    return old
+    return Restored(hooks.state, report)

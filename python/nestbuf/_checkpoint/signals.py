@@ -1,4 +1,4 @@
-"""Holds Python's signal handlers back while a call cannot be entered again."""
+"""Holds Python's signal handlers back while a call cannot be entered again, or left halfway."""
 
 from __future__ import annotations
 
@@ -20,8 +20,11 @@ def _set_handler(number: int, handler: Callable[[int, FrameType | None], Any]) -
 
 
 @contextlib.contextmanager
-def handlers_postponed() -> Iterator[None]:
-    """A signal that arrives in the block is handled when the block ends. Ctrl-C still raises."""
+def handlers_postponed(*, ctrl_c: bool = False) -> Iterator[None]:
+    """A signal that arrives in the block is handled when the block ends.
+
+    Ctrl-C still raises at once, unless `ctrl_c` has it wait as well.
+    """
     if threading.current_thread() is not threading.main_thread():  # Only that one runs handlers.
         yield
         return
@@ -35,7 +38,7 @@ def handlers_postponed() -> Iterator[None]:
     with contextlib.ExitStack() as deliveries, contextlib.ExitStack() as swaps:
         for number in _SIGNALS:
             handler = signal.getsignal(number)
-            if callable(handler) and handler is not signal.default_int_handler:
+            if callable(handler) and (ctrl_c or handler is not signal.default_int_handler):
                 deliveries.callback(deliver, number, handler)
                 swaps.callback(_set_handler, number, handler)
                 _set_handler(number, arrived.__setitem__)

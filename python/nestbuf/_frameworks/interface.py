@@ -188,6 +188,10 @@ class Framework(abc.ABC):
         """Whether the extension may itself write to the memory that `encode` shows it."""
         return False
 
+    def why_unwritable(self, array: Any) -> str | None:
+        """Why `write` would fail or be lost. It is asked before anything is written."""
+        return None
+
     def write(self, array: Any, saved: SavedArray, source: Any) -> Any:
         """Overwrites the array from a `Source` of its dtype and dims, and returns the array."""
         raise UnsupportedError(f"an array of {self.name} cannot be overwritten")

@@ -71,6 +71,9 @@ class NumPy(Framework):
     def is_direct(self, array: Any) -> bool:
         return True
 
+    def why_unwritable(self, array: Any) -> str | None:
+        return None if array.flags.writeable or not array.size else "the template is read-only"
+
     def write(self, array: Any, saved: SavedArray, source: Any) -> Any:
         array[...] = host.reinterpret(host.read_to_host(source, saved.dtype), saved.element_type)
         return array

@@ -241,8 +241,21 @@ class PyTorch(Framework):
     def is_direct(self, array: Any) -> bool:
         return self.is_host(array.device)
 
+    def why_unwritable(self, array: Any) -> str | None:
+        if array.is_meta:
+            return (
+                "the template's tensor is on the meta device, and has no memory to write to: call "
+                "the model's to_empty() first, or leave out in_place and pass the result to "
+                "load_state_dict(assign=True)"
+            )
+        axes = zip(array.shape, array.stride(), strict=True)
+        if array.numel() and any(dim > 1 and stride == 0 for dim, stride in axes):
+            return "the template's tensor is a broadcast, whose elements share memory"
+        return None
+
     def write(self, array: Any, saved: SavedArray, source: Any) -> Any:
-        return _stream_into(array, source)
+        with _torch().inference_mode(array.is_inference()):
+            return _stream_into(array, source)
 
     def mark_changed(self, array: Any) -> None:
         if not array.is_inference():

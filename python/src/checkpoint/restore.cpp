@@ -1,5 +1,5 @@
-// Restoring into a Python template. The core matches, checks and writes; here the template's arrays
-// become its sinks, and the results become objects.
+// Restoring into a Python template. The core matches, checks and writes. Here the template's arrays
+// become its sinks, and its results become objects. `hooks` is a `restoring._Hooks`.
 
 #include "nestbuf/restore.hpp"
 
@@ -7,6 +7,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "calls.hpp"
@@ -14,6 +15,7 @@
 #include "core/walker.hpp"
 #include "key_convert.hpp"
 #include "leaves.hpp"
+#include "package.hpp"
 #include "part.hpp"
 #include "restore/plan.hpp"
 #include "state.hpp"
@@ -28,6 +30,7 @@ RestoreOptions to_restore_options(nb::handle given, const LoadOptions& load) {
   const auto flag = [&](const char* name) {
     return check(PyObject_IsTrue(given[name].ptr())) != 0;
   };
+  const nb::object progress = given["progress"];
   std::vector<Rename> renames;
   for (const nb::handle pair : given["renames"]) {
     renames.push_back({to_path(pair[0]), to_path(pair[1])});
@@ -40,7 +43,7 @@ RestoreOptions to_restore_options(nb::handle given, const LoadOptions& load) {
           .dry_run = flag("dry_run"),
           .verify_first = flag("verify_first"),
           .threads = load.threads,
-          .progress = load.progress};
+          .progress = progress.is_none() ? load.progress : interruptible(progress)};
 }
 
 nb::object from_report(const RestoreReport& report) {
@@ -60,48 +63,48 @@ nb::object from_report(const RestoreReport& report) {
 
 class Restoration {
  public:
-  Restoration(const Part& part, nb::handle like, nb::handle loader, RestoreOptions options,
-              bool in_place)
-      : options_(std::move(options)),
-        in_place_(in_place),
-        context_{loader, options_.threads, {}},
-        like_(like, {.elements = in_place, .limits = WalkLimits(part.options.limits)}),
+  Restoration(const Part& part, nb::handle like, nb::handle hooks, nb::handle options)
+      : options_(to_restore_options(options, part.options)),
+        in_place_(nb::cast<bool>(options["in_place"])),
+        hooks_(hooks),
+        loader_(hooks.attr("loader")),
+        context_{loader_, options_.threads, {}},
+        like_(like, {.elements = in_place_, .limits = WalkLimits(part.options.limits)}),
         sources_(like_.objects().size()),
-        recipes_(like_.objects().size()),
-        results_(like_.objects().size()) {
+        recipes_(sources_.size()),
+        results_(sources_.size()),
+        streams_(sources_, loader_, options_.threads) {
     // Without the template's types the plan keeps the saved ones, and the loader sees both.
     static constexpr LeafType kNoType;
     const View<const Value> typed = like_.view();
     for (const Value& leaf : typed.leaves()) untyped_.push_back(leaf.with_type(kNoType));
-    detail::Abilities abilities = {.overwrites = [&](std::size_t leaf) {
-      return in_place_ && untyped_[leaf].as_tensor().source() == nullptr &&
-             nb::cast<bool>(loader.attr("is_direct")(object(leaf)));
-    }};
-    abilities.is_placeholder = [&](std::size_t leaf) {
-      PyObject* const number = object(leaf).ptr();
-      return PyLong_CheckExact(number) || PyFloat_CheckExact(number) ||
-             PyComplex_CheckExact(number);
-    };
-    abilities.adopts = [](const Structure& node) {
-      return node.kind() == Kind::dict || node.kind() == Kind::list;
-    };
     plan_ = detail::plan_restore(detail::select_saved(part.reader, options_), view(), options_,
-                                 abilities);
+                                 abilities());
   }
 
   [[nodiscard]] const RestoreReport& report() const noexcept { return plan_.report; }
 
-  /// Throws `RestoreError`. None after a dry run.
-  nb::object run() {
+  /// Throws `RestoreError`.
+  void run() {
     choose_recipes();
-    const bool builds = plan_.report.ok && !options_.dry_run;
-    if (builds) build_fills();
-    streams_.emplace(sources_, context_.loader, options_.threads);
-    unlocked([&] { detail::carry_out(plan_, view(), options_); });
-    if (!builds) return nb::none();
-    for (const detail::Fill& fill : plan_.fills) build_fill(fill);
-    make_tensors();
-    return rebuild();
+    defer_fills_for_devices();
+    const auto prepare = [&] {
+      const nb::gil_scoped_acquire gil;
+      make_objects();
+      const nb::object answer =
+          hooks_.attr("prepare")(nb::cpp_function([this] { return build(); }));
+      if (nb::isinstance<nb::bool_>(answer)) return nb::cast<bool>(answer);
+      fail({to_path(answer[0]), std::string(to_utf8(answer[1]))});
+    };
+    const auto commit = [&] {
+      const nb::gil_scoped_acquire gil;
+      nb::list overwritten;
+      for (std::size_t leaf = 0; leaf < results_.size(); ++leaf) {
+        if (plan_.steps[leaf].action == Action::overwrite) overwritten.append(object(leaf));
+      }
+      hooks_.attr("commit")(nb::cpp_function([this] { return build(); }), overwritten);
+    };
+    unlocked([&] { detail::carry_out(plan_, view(), options_, {prepare, commit}); });
   }
 
  private:
@@ -117,7 +120,7 @@ class Restoration {
     void write(const Tensor& source, const Piece& /*piece*/) const override {
       const nb::gil_scoped_acquire gil;
       owner_->sources_[leaf_] = source;
-      owner_->make(*owner_->streams_, leaf_);
+      owner_->make(owner_->streams_, leaf_);
     }
 
    private:
@@ -130,6 +133,29 @@ class Restoration {
   }
   [[nodiscard]] nb::handle object(std::size_t leaf) const { return like_.objects()[leaf]; }
 
+  [[nodiscard]] detail::Abilities abilities() const {
+    const auto overwrites = [this](std::size_t leaf) {
+      return in_place_ && untyped_[leaf].as_tensor().source() == nullptr &&
+             nb::cast<bool>(hooks_.attr("is_direct")(object(leaf)));
+    };
+    const auto is_placeholder = [this](std::size_t leaf) {
+      PyObject* const number = object(leaf).ptr();
+      return PyLong_CheckExact(number) || PyFloat_CheckExact(number) ||
+             PyComplex_CheckExact(number);
+    };
+    // The core knows a class by its name. Where two have one name, both must agree to adopt.
+    std::set<const PyObject*> asked;
+    std::set<std::string_view> strict;
+    for (const Step& step : like_.tape().steps) {
+      if (step.rule->name.empty() || !asked.insert(step.type.ptr()).second) continue;
+      if (!nb::cast<bool>(hooks_.attr("adopts")(step.type))) strict.insert(step.rule->name);
+    }
+    const auto adopts = [strict](const Structure& node) {
+      return !strict.contains(node.type_name());
+    };
+    return {.overwrites = overwrites, .is_placeholder = is_placeholder, .adopts = adopts};
+  }
+
   [[nodiscard]] std::vector<Value> step_values() const {
     std::vector<Value> values;
     values.reserve(plan_.steps.size());
@@ -137,74 +163,84 @@ class Restoration {
     return values;
   }
 
-  void refuse(std::size_t leaf, std::string reason, bool allowed) {
-    plan_.report.mismatched.push_back({view().leaf_path(leaf), std::move(reason)});
-    plan_.report.ok = plan_.report.ok && allowed;
-    --plan_.report.restored;
-    plan_.steps[leaf].action = Action::keep;
-    results_[leaf] = nb::borrow(object(leaf));
+  // For a fault that no option allows.
+  [[noreturn]] void fail(RestoreReport::Mismatch mismatch) {
+    plan_.report.mismatched.push_back(std::move(mismatch));
+    plan_.report.ok = false;
+    options_.allow_mismatched = false;
+    throw detail::restore_error(plan_.report, options_);
   }
 
   // Scalars are made here, so that one that does not fit is listed with the other faults.
   void choose_recipes() {
     const std::vector<Value> values = step_values();
-    LeafMaker maker(values, context_.loader, options_.threads);
-    const nb::object fit = context_.loader.attr("fit");
-    const nb::object error_class = nb::module_::import_("nestbuf._errors").attr("Error");
-    const bool converts = !context_.loader.attr("framework").is_none();
-    const View<const Value> typed = like_.view();
+    LeafMaker maker(values, loader_, options_.threads);
     for (std::size_t leaf = 0; leaf < values.size(); ++leaf) {
-      detail::Step& step = plan_.steps[leaf];
-      const Value& like = typed.leaves()[leaf];
-      if (step.action != Action::replace) results_[leaf] = nb::borrow(object(leaf));
-      if (step.action == Action::keep) continue;
       try {
-        const bool copies = in_place_ && like.is_tensor() && step.action == Action::replace;
-        const bool is_plain = like.type() == LeafType{} && step.value.type() == LeafType{};
-        recipes_[leaf] =
-            is_plain && !copies && !(like.is_tensor() && converts)
-                ? maker.recipe_of(leaf)
-                : Recipe(fit(type_of(step.value), type_of(like), object(leaf), copies));
-        if (!step.value.is_tensor()) {
-          results_[leaf] = maker.make(leaf, recipes_[leaf]);
-        } else if (step.action == Action::replace && !recipes_[leaf].dtype.is_valid()) {
-          step.sink = &sinks_.emplace_back(*this, leaf);
-          if (copies) step.action = Action::overwrite;
-        }
+        choose_recipe(leaf, maker);
       } catch (const nb::python_error& error) {
-        if (!error.matches(error_class)) throw;
-        refuse(leaf, to_utf8(error.value().attr("reason")), options_.allow_mismatched);
+        if (!error.matches(Package::get().error)) throw;
+        plan_.report.mismatched.push_back(
+            {view().leaf_path(leaf), std::string(to_utf8(error.value().attr("reason")))});
+        plan_.report.ok = plan_.report.ok && options_.allow_mismatched;
+        --plan_.report.restored;
+        plan_.steps[leaf].action = Action::keep;
+      }
+      if (plan_.steps[leaf].action != Action::replace) results_[leaf] = nb::borrow(object(leaf));
+    }
+  }
+
+  void choose_recipe(std::size_t leaf, LeafMaker& maker) {
+    detail::Step& step = plan_.steps[leaf];
+    const View<const Value> typed = like_.view();
+    const Value& like = typed.leaves()[leaf];
+    const bool is_tensor = step.value.is_tensor();
+    if (in_place_ && !is_tensor && step.value == like && step.value.type() == like.type()) {
+      step.action = Action::keep;  // So that its container need not change.
+    }
+    if (step.action == Action::keep) return;
+
+    bool through_adapter = false;
+    if (in_place_ && is_tensor && step.action == Action::replace) {
+      const nb::object answer = hooks_.attr("overwrites")(object(leaf));
+      if (!nb::isinstance<nb::bool_>(answer)) {
+        fail({view().leaf_path(leaf), std::string(to_utf8(answer))});
+      }
+      through_adapter = nb::cast<bool>(answer);
+    }
+    const bool is_plain = like.type() == LeafType{} && step.value.type() == LeafType{};
+    recipes_[leaf] = is_plain && !through_adapter && !(like.is_tensor() && converts_)
+                         ? maker.recipe_of(leaf)
+                         : Recipe(loader_.attr("fit")(type_of(step.value), type_of(like),
+                                                      object(leaf), through_adapter));
+    if (!is_tensor) {
+      results_[leaf] = maker.make(leaf, recipes_[leaf]);
+    } else if (step.action == Action::replace && !recipes_[leaf].dtype.is_valid()) {
+      step.sink = &sinks_.emplace_back(*this, leaf);
+      if (through_adapter) step.action = Action::overwrite;
+    }
+  }
+
+  // Their tensors then reach the device as in a `load`, and not by way of host memory.
+  void defer_fills_for_devices() {
+    if (options_.dry_run) return;
+    for (detail::Fill& fill : plan_.fills) {
+      LeafMaker maker(fill.saved.leaves(), loader_, options_.threads);
+      for (std::size_t leaf = 0; leaf < fill.saved.leaf_count() && !fill.stays_deferred; ++leaf) {
+        fill.stays_deferred =
+            fill.saved.leaves()[leaf].is_tensor() && !maker.recipe_of(leaf).dtype.is_valid();
       }
     }
   }
 
-  void build_fill(const detail::Fill& fill) {
-    fills_[fill.path] = to_python(fill.saved, {context_.loader, options_.threads, fill.path});
-  }
-
-  // Those that go to a device, or all if a failure could come after the template was changed.
-  void build_fills() {
-    std::erase_if(plan_.fills, [&](const detail::Fill& fill) {
-      LeafMaker maker(fill.saved.leaves(), context_.loader, options_.threads);
-      bool now = in_place_;
-      for (std::size_t leaf = 0; leaf < fill.saved.leaf_count() && !now; ++leaf) {
-        now = fill.saved.leaves()[leaf].is_tensor() && !maker.recipe_of(leaf).dtype.is_valid();
-      }
-      if (now) build_fill(fill);
-      return now;
-    });
-  }
-
-  void make_tensors() {
+  void make_objects() {
+    for (const detail::Fill& fill : plan_.fills) {
+      fills_[fill.path] = to_python(fill.saved, {loader_, options_.threads, fill.path});
+    }
     const std::vector<Value> values = step_values();
-    LeafMaker maker(values, context_.loader, options_.threads);
+    LeafMaker maker(values, loader_, options_.threads);
     for (std::size_t leaf = 0; leaf < values.size(); ++leaf) {
-      if (results_[leaf].is_valid()) continue;
-      if (plan_.steps[leaf].action == Action::overwrite) {
-        results_[leaf] = nb::borrow(object(leaf));
-      } else {
-        make(maker, leaf);
-      }
+      if (!results_[leaf].is_valid()) make(maker, leaf);
     }
   }
 
@@ -224,8 +260,25 @@ class Restoration {
     return fill != fills_.end() ? fill->second.ptr() : nullptr;
   }
 
-  // The walk meets the containers in the order of the tape's steps.
-  nb::object rebuild() {
+  // The container at the walker, with the static data and order of the saved one where it takes
+  // them.
+  [[nodiscard]] nb::object adopt(nb::object container, const detail::Walker& walker) const {
+    const auto entry = plan_.adopted.find({walker.path(), walker.depth()});
+    if (entry == plan_.adopted.end()) return container;
+    const auto& [place, saved] = *entry;
+    nb::list keys;
+    for (std::size_t nth = 0; saved.kind() == Kind::dict && nth < saved.size(); ++nth) {
+      keys.append(from_key(saved.key(saved.inserted(nth))));
+    }
+    const std::optional<Nest<Value>> data = saved.static_data();
+    return hooks_.attr("adopt")(
+        container, from_utf8(saved.type_name()),
+        data ? to_python(*data, {loader_, options_.threads, place.first}) : nb::none(), keys,
+        saved.is_ordered());
+  }
+
+  // New containers around the results. The walk meets them in the order of the tape's steps.
+  [[nodiscard]] nb::object build() const {
     Refs values;
     std::vector<const Step*> open;
     const Step* next = like_.tape().steps.data();
@@ -240,14 +293,21 @@ class Restoration {
         continue;
       }
       join(*open.back(), values);
+      if (fill.is_valid()) {
+        values.add(hooks_.attr("fill")(nb::steal(values.pop()), fill));
+      } else if (!plan_.adopted.empty() && !open.back()->rule->name.empty()) {
+        values.add(adopt(nb::steal(values.pop()), walker));
+      }
       open.pop_back();
-      if (fill.is_valid()) values.add(context_.loader.attr("fill")(nb::steal(values.pop()), fill));
     }
     return nb::steal(values.pop());
   }
 
   RestoreOptions options_;
   bool in_place_;
+  nb::handle hooks_;
+  nb::object loader_;
+  bool converts_ = !loader_.attr("framework").is_none();
   Context context_;
   values::Converted like_;
   std::vector<Value> untyped_;
@@ -255,21 +315,20 @@ class Restoration {
   std::vector<Value> sources_;       // What each sink was given.
   std::vector<Recipe> recipes_;      // For each leaf of the template,
   std::vector<nb::object> results_;  // and its object once that is known.
+  LeafMaker streams_;                // Over `sources_`.
   std::deque<ArraySink> sinks_;
-  std::optional<LeafMaker> streams_;  // Over `sources_`.
   std::map<Path, nb::object> fills_;
 };
 
-// The state, the report, and the message of the error if there is one.
-nb::object restore_part(const Part& part, nb::handle like, nb::handle loader, nb::handle options) {
+// The report, and the message of the error if there is one.
+nb::object restore_part(const Part& part, nb::handle like, nb::handle hooks, nb::handle options) {
   return detail::with_file(part.file, [&] {
-    Restoration restoration(part, like, loader, to_restore_options(options, part.options),
-                            nb::cast<bool>(options["in_place"]));
+    Restoration restoration(part, like, hooks, options);
     try {
-      const nb::object state = restoration.run();
-      return nb::make_tuple(state, from_report(restoration.report()), nb::none());
+      restoration.run();
+      return nb::make_tuple(from_report(restoration.report()), nb::none());
     } catch (const RestoreError& error) {
-      return nb::make_tuple(nb::none(), from_report(error.report()), from_utf8(error.reason()));
+      return nb::make_tuple(from_report(error.report()), from_utf8(error.reason()));
     }
   });
 }

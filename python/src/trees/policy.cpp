@@ -113,6 +113,7 @@ void bind_policy(nb::module_& module) {
                                                    : tuple_of({});
                    })
       .def_ro("ordered", &Rule::ordered)
+      .def_ro("match_static", &Rule::match_static)
       .def_prop_ro("split", [](const Rule& rule) { return or_none(rule.split); })
       .def_prop_ro("join", [](const Rule& rule) { return or_none(rule.join); });
 

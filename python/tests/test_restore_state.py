@@ -1,0 +1,386 @@
+"""After a restore, a template behaves as the saved state did, or nothing has changed."""
+
+import dataclasses
+import enum
+import functools
+import io
+import signal
+import types
+from collections import OrderedDict, defaultdict, namedtuple
+
+import attrs
+import numpy as np
+import pytest
+import torch
+
+import nestbuf
+from nestbuf._frameworks.torch_adapter import TORCH
+
+Mode = enum.Enum("Mode", "TRAIN EVAL")
+
+
+def restore(saved, like, **options):
+    return nestbuf.restore(io.BytesIO(nestbuf.dumps(saved)), like, **options)
+
+
+@pytest.fixture(params=["load", "restore", "in_place", "manager", "manager in_place"])
+def fit(request, tmp_path):
+    """Each way into a template, as `fit(saved, like) -> state`."""
+
+    def through_manager(saved, like):
+        with nestbuf.CheckpointManager(tmp_path, durable=False) as manager:
+            manager.save(len(manager.steps()), saved)
+            return manager.restore(like, in_place="in_place" in request.param)[1]
+
+    def fit(saved, like):
+        saved, like = {"x": saved}, {"x": like}
+        if "manager" in request.param:
+            state = through_manager(saved, like)
+        elif request.param == "load":
+            state = nestbuf.loads(nestbuf.dumps(saved), like)
+        else:
+            state = restore(saved, like, in_place=request.param == "in_place").state
+        assert (state is like) == ("in_place" in request.param)
+        return state["x"]
+
+    return fit
+
+
+@pytest.fixture
+def register():
+    classes = []
+
+    def register(cls, flatten, unflatten):
+        nestbuf.register_node(cls, flatten, unflatten)
+        classes.append(cls)
+
+    yield register
+    for cls in classes:
+        nestbuf.unregister_node(cls)
+
+
+@dataclasses.dataclass
+class Quantized:
+    codes: np.ndarray
+    scale: float = dataclasses.field(metadata={"static": True})
+    round: object = dataclasses.field(default=round, metadata={"static": True})
+
+
+class Table(dict):
+    pass
+
+
+def table(items, **attributes):
+    result = Table(items)
+    vars(result).update(attributes)
+    return result
+
+
+def test_static_fields_must_agree_but_for_functions(fit):
+    like = Quantized(np.zeros(2), 1.0, lambda x: x)
+    with pytest.raises(nestbuf.RestoreError, match=r"x/scale: .* 0\.5, the template has 1\.0"):
+        fit(Quantized(np.ones(2), 0.5), like)
+    assert not like.codes.any()
+    state = fit(Quantized(np.ones(2), 1.0, lambda x: 0), like)
+    assert state.codes.all() and state.round is like.round
+
+
+def test_allowing_mismatches_keeps_the_templates_static_field():
+    saved, like = Quantized(np.ones(2), 0.5), Quantized(np.zeros(2), 1.0)
+    state, report = restore(saved, like, allow_mismatched=True)
+    assert (state.scale, state.codes.tolist()) == (1.0, [1, 1])
+    assert [path for path, _ in report.mismatched] == [("scale",)]
+
+
+def test_the_static_data_of_a_registered_class_must_agree(fit, register):
+    class Tagged(types.SimpleNamespace):
+        pass
+
+    register(Tagged, lambda x: ([x.n], x.unit), lambda unit, parts: Tagged(n=parts[0], unit=unit))
+    with pytest.raises(nestbuf.RestoreError, match='static data "m", the template has null'):
+        fit(Tagged(n=1, unit="m"), Tagged(n=0, unit=None))
+
+
+def test_a_layer_without_a_bias_grows_none():
+    import equinox
+    import jax
+
+    def linear(**options):
+        return equinox.nn.Linear(2, 2, key=jax.random.key(0), **options)
+
+    with pytest.raises(nestbuf.RestoreError, match="use_bias"):
+        restore(linear(), linear(use_bias=False))
+    assert restore(linear(), linear(use_bias=False), allow_mismatched=True).state.bias is None
+
+
+@pytest.mark.parametrize("items", [{}, {"n": 0}])
+def test_a_dicts_attributes_are_the_saved_ones(fit, items):
+    saved = table({"n": 1}, epoch=7, hooks=[1, print], log=print)
+    state = fit(saved, table(items, epoch=0, hooks=[0, len], log=len, stale=1))
+    assert (type(state), state) == (Table, {"n": 1})
+    assert vars(state) == {"epoch": 7, "hooks": [1, len], "log": len}
+
+
+def test_an_ordered_dict_has_the_saved_order(fit):
+    for keys in ("abc", [Mode.TRAIN, Mode.EVAL]):
+        saved = OrderedDict((key, np.full(1, n)) for n, key in enumerate(reversed(keys)))
+        state = fit(saved, OrderedDict((key, np.full(1, -1)) for key in keys))
+        assert list(state.items()) == list(saved.items())
+
+
+def test_a_key_that_was_not_saved_keeps_its_place():
+    like = OrderedDict(a=0, new=0, b=0)
+    state = restore(OrderedDict(b=1, a=2), like, allow_missing=True).state
+    assert list(state.items()) == [("b", 1), ("new", 0), ("a", 2)]
+
+
+class Versioned(torch.nn.Linear):
+    _version = 2
+
+    def _load_from_state_dict(self, state, prefix, metadata, *arguments):
+        self.loaded_version = metadata.get("version")
+        super()._load_from_state_dict(state, prefix, metadata, *arguments)
+
+
+def test_a_module_sees_the_version_that_was_saved(fit):
+    old, model = Versioned(1, 1), Versioned(1, 1)
+    old._version = 1
+    model.load_state_dict(fit(old.state_dict(), model.state_dict()))
+    assert model.loaded_version == 1
+
+
+def test_a_module_that_was_not_saved_keeps_its_version():
+    old, model = (torch.nn.Sequential(*(Versioned(1, 1) for _ in range(n))) for n in (1, 2))
+    old[0]._version = 1
+    model.load_state_dict(restore(old.state_dict(), model.state_dict(), allow_missing=True).state)
+    assert [layer.loaded_version for layer in model] == [1, 2]
+
+
+@pytest.mark.parametrize("items", [{}, {"a": 0}])
+@pytest.mark.parametrize("factory", [None, list, lambda: 0])
+def test_a_defaultdict_has_the_templates_factory(fit, items, factory):
+    state = fit(defaultdict(factory, a=1), defaultdict(lambda: 5, items))
+    assert (state["a"], state["other"]) == (1, 5)
+
+
+def test_a_number_in_a_template_holds_the_place_for_any_number(fit):
+    saved = [0.75, 3, np.float32(0.5), torch.tensor(0.25), 1j]
+    state = fit(saved, [0, float("inf"), 0, 0, 0.0])
+    assert state == saved and list(map(type, state)) == list(map(type, saved))
+    for saved, like in [("a", 0), (np.ones(2), 0), (0.75, False), (0.75, np.int64(0))]:
+        with pytest.raises(nestbuf.RestoreError):
+            fit(saved, like)
+
+
+def test_a_flax_variable_takes_the_saved_metadata(fit):
+    from flax import nnx
+
+    saved, like = nnx.Param(np.ones(2)), nnx.Param(np.zeros(2))
+    saved.set_metadata(tag="saved", decay=0.5)
+    like.set_metadata(tag="fresh", own=1)
+    state = fit(saved, like)
+    assert (state[...].tolist(), state.tag, state.decay, state.own) == ([1, 1], "saved", 0.5, 1)
+
+
+@pytest.mark.parametrize("options", [{}, {"allow_mismatched": True}])
+def test_a_model_on_meta_is_refused_in_place(options):
+    saved, model = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2, device="meta")
+    with pytest.raises(nestbuf.RestoreError, match=r"meta device.*assign=True"):
+        restore(saved.state_dict(), model.state_dict(), in_place=True, **options)
+    model.load_state_dict(restore(saved.state_dict(), model.state_dict()).state, assign=True)
+    assert model.weight.equal(saved.weight)
+
+
+@pytest.mark.parametrize(
+    "frozen",
+    [
+        dataclasses.make_dataclass("Frozen", ["w", "step"], frozen=True),
+        attrs.make_class("Frozen", ["w", "step"], frozen=True),
+        namedtuple("Frozen", "w step"),
+        lambda w, step: types.MappingProxyType({"w": w, "step": step}),
+    ],
+)
+def test_a_frozen_root_is_refused_unless_all_that_changes_is_mutable(frozen):
+    w, saved = np.zeros(2), frozen(np.ones(2), 1000)
+    assert not restore(saved, frozen(w, 0), in_place=True, dry_run=True).report
+    with pytest.raises(nestbuf.RestoreError, match="put it in a dict"):
+        restore(saved, frozen(w, 0), in_place=True)
+    assert not w.any()
+    like = frozen(w, 1000)
+    assert restore(saved, like, in_place=True).state is like and w.all()
+    held = [frozen(np.zeros(2), 0)]
+    restore([saved], held, in_place=True)
+    assert nestbuf.structural_equal(held, [saved])
+
+
+class Counter:
+    def __init__(self, w, step):
+        self.w, self.step = w, step
+        self.read = lambda: self.step
+
+
+@pytest.mark.parametrize(
+    ("flatten", "unflatten"),
+    [
+        (lambda x: ([x.w, x.step], None), lambda _, parts: Counter(*parts)),
+        (lambda x: ([{"w": x.w, "step": x.step}], None), lambda _, parts: Counter(**parts[0])),
+        (lambda x: ([x.w * 2, x.step], None), lambda _, parts: Counter(parts[0] / 2, parts[1])),
+    ],
+    ids=["own parts", "a temporary dict", "a temporary array"],
+)
+def test_a_registered_object_takes_its_state_in_place(register, flatten, unflatten):
+    register(Counter, flatten, unflatten)
+    counter = Counter(np.zeros(2), 0)
+    assert restore(Counter(np.ones(2), 5), counter, in_place=True).state is counter
+    assert (counter.w.tolist(), counter.step) == ([1, 1], 5)
+    counter.step += 1
+    assert counter.read() == 6
+
+
+def test_a_constructor_that_refuses_the_saved_values_changes_nothing(register):
+    register(Counter, lambda x: ([x.w, x.step], None), lambda _, p: Counter(p[0], 1 // p[1]))
+    like = Counter(np.zeros(2), 1)
+    with pytest.raises(ZeroDivisionError):
+        restore(Counter(np.ones(2), 0), like, in_place=True)
+    assert not like.w.any()
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_cached_property_is_computed_anew(fit, frozen):
+    @dataclasses.dataclass(frozen=frozen)
+    class Stats:
+        parts: list
+
+        @functools.cached_property
+        def total(self):
+            return self.parts[0].sum()
+
+    like = Stats([np.zeros(2)])
+    assert like.total == 0
+    assert fit(Stats([np.ones(2)]), like).total == 2
+
+
+def test_a_chain_as_deep_as_the_limit_is_restored_in_place():
+    def chain(n):
+        links = [{"n": n, "w": np.full(1, n)}]
+        while len(links) < nestbuf.Limits().max_depth:
+            links.append({"n": n, "next": links[-1]})
+        return links
+
+    links = chain(0)
+    restore(chain(1)[-1], links[-1], in_place=True)
+    assert all(link["n"] == 1 for link in links) and links[0]["w"] == 1
+
+
+def test_a_container_at_two_paths_refuses_values_that_differ():
+    shared = {"n": 0}
+    with pytest.raises(nestbuf.RestoreError, match="b: the template has this container twice"):
+        restore({"a": {"n": 1}, "b": {"n": 0}}, {"a": shared, "b": shared}, in_place=True)
+    assert shared == {"n": 0}
+    restore({"a": {"n": 1}, "b": {"n": 1}}, {"a": shared, "b": shared}, in_place=True)
+    assert shared == {"n": 1}
+
+
+@pytest.mark.parametrize("verify_first", [True, False])
+@pytest.mark.parametrize("on_host", [True, False])
+def test_ctrl_c_at_any_read_leaves_the_state_wholly_old_or_new(monkeypatch, on_host, verify_first):
+    monkeypatch.setattr(TORCH, "is_host", lambda device: on_host)
+
+    def make(n):
+        return {"step": n, "a": torch.full((3 << 18,), n * 1.0), "b": torch.full((2,), n * 2.0)}
+
+    class Interrupted(io.BytesIO):
+        def seek(self, *place):
+            self.left -= 1
+            if self.left == 0:
+                signal.raise_signal(signal.SIGINT)
+            return super().seek(*place)
+
+    data, steps = nestbuf.dumps(make(1)), set()
+    for count in range(1, 100):
+        file, state = Interrupted(data), make(0)
+        file.left = count
+        try:
+            nestbuf.restore(file, state, in_place=True, verify_first=verify_first)
+        except KeyboardInterrupt:
+            assert nestbuf.structural_equal(state, make(state["step"]))
+            steps.add(state["step"])
+        else:
+            break
+    assert file.left > 0 and steps == {0, 1}
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def freed(tensor):
+    tensor.untyped_storage().resize_(0)
+    return tensor
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: freed(torch.zeros(4, dtype=torch.complex64)),
+        lambda: torch.zeros(1, dtype=torch.complex64).expand(4).conj(),
+        lambda: read_only(np.zeros(4, ">c8")),
+    ],
+    ids=["freed", "broadcast", "read-only"],
+)
+def test_an_array_that_cannot_be_written_is_found_before_any_write(make):
+    like = {"a": np.zeros(1), "w": make()}
+    with pytest.raises(nestbuf.Error, match="w: "):
+        restore({"a": np.ones(1), "w": np.ones(4, "c8")}, like, in_place=True)
+    assert like["a"] == 0
+
+
+def test_a_sparse_tensor_is_overwritten():
+    like = (torch.eye(2).to_sparse(),)
+    restore([(torch.eye(2) * 3).to_sparse()], like, in_place=True)
+    assert like[0].to_dense().equal(torch.eye(2) * 3)
+
+
+def test_a_manager_falls_back_past_a_damaged_step_in_place(tmp_path):
+    def make(n):
+        return {"a": np.full(9, n + 0.25), "b": np.full(9, n + 0.5), "step": n}
+
+    def damage(step):
+        for part in manager.step_folder(step).iterdir():
+            data = part.read_bytes()
+            part.write_bytes(data.replace(make(step)["b"].tobytes(), bytes(72)))
+
+    with nestbuf.CheckpointManager(tmp_path) as manager:
+        manager.save(1, make(1))
+        manager.save(2, make(2))
+    damage(2)
+    like = make(0)
+    array = like["a"]
+    with pytest.warns(UserWarning, match="step-00000002"):
+        step, state = manager.restore(like, in_place=True)
+    assert step == 1 and state is like and like["a"] is array
+    assert nestbuf.structural_equal(like, make(1))
+    damage(1)
+    like = make(0)
+    with pytest.raises(nestbuf.CorruptError), pytest.warns(UserWarning):
+        manager.restore(like, in_place=True)
+    assert nestbuf.structural_equal(like, make(0))
+
+
+@pytest.mark.parametrize(
+    ("options", "readings"),
+    [({}, 1), ({"like": True}, 1), ({"like": True, "in_place": True}, 2)],
+)
+def test_a_manager_reads_a_step_once_into_new_memory(tmp_path, options, readings):
+    def bytes_read():
+        with open("/proc/self/io") as counters:
+            return int(counters.readline().split()[1])
+
+    state = {"w": np.ones(1 << 20)}
+    with nestbuf.CheckpointManager(tmp_path, durable=False) as manager:
+        manager.save(1, state)
+    before = bytes_read()
+    manager.restore(**options | ({"like": state} if options else {}))
+    assert (bytes_read() - before) / state["w"].nbytes == pytest.approx(readings, abs=0.1)
