@@ -61,7 +61,6 @@ void RunWriter::make_way(std::uint64_t step, const Progress& progress) {
     check_later_steps(step, progress);
   }
   run_->forget(step);
-  folder.unmark(Marker::Kind::passed, 0);
   for (const std::uint64_t passed : run_->take_passed()) {
     retention_.reset();
     const StepFolder kept = run_->step_folder(passed);
@@ -79,13 +78,21 @@ void RunWriter::check_later_steps(std::uint64_t step, const Progress& progress) 
   listing_.was_done(names.size());
   for (auto steps = steps_among(names); !steps.empty() && steps.back() > step; steps.pop_back()) {
     const std::uint64_t later = steps.back();
-    if (damaged_.contains(later) || !run_->step_folder(later).has_index()) continue;
+    const StepFolder folder = run_->step_folder(later);
+    // A rival that saves the step anew removes the marker.
+    if (damaged_.contains(later) && folder.is_marked(Marker::Kind::passed, 0)) continue;
+    if (!folder.has_index()) continue;
     if (!damage_in(later, progress)) {
       refuse_at(run_->folder(),
                 "step " + std::to_string(step) + " cannot be saved below step " +
                     std::to_string(later) + ", which a restore would take in its place. Use " +
                     "another folder, or delete the later steps with the manager's rewind");
     }
+    if (!folder.has_index()) {  // A rival has deleted it, for a step that was not listed yet.
+      check_later_steps(step, progress);
+      return;
+    }
+    folder.mark(Marker::Kind::passed, 0);
     damaged_.insert(later);
   }
 }
@@ -155,7 +162,10 @@ void RunWriter::commit(const Attempt& attempt, StepJob job, std::span<const Toke
   last_step_ = step;
   retention_ = std::move(before);
 
-  tidy([&] { attempt.folder().unmark(Marker::Kind::saving, attempt.token()); });
+  tidy([&] {
+    attempt.folder().unmark(Marker::Kind::passed, 0);  // Of a step that this one replaces.
+    attempt.folder().unmark(Marker::Kind::saving, attempt.token());
+  });
   const auto is_overtaken = [&](const Marker& marker) {
     return marker.step <= step && std::ranges::count(live, marker.token) == 0;
   };

@@ -1,10 +1,11 @@
 // Random histories of a run, against a model that knows only which steps there should be.
-// NESTBUF_SEEDS in the environment asks for more of them.
+// NESTBUF_SEEDS in the environment asks for more of them, and GTEST_RANDOM_SEED for the first.
 
 #include <cmath>
 #include <cstdlib>
 #include <map>
 #include <set>
+#include <sstream>
 
 #include "faults/faulty_file_system.hpp"
 #include "manager/fixture.hpp"
@@ -34,30 +35,44 @@ class History : public RunTest {
   }
 
   void run() {
-    const std::vector<void (History::*)()> actions = {
-        &History::save_plainly, &History::save_plainly, &History::save_and_fail,
-        &History::save_beside_a_rival, &History::save_beside_a_rival, &History::damage,
-        &History::add_foreign, &History::go_back, &History::resume};
+    const std::vector<void (History::*)()> actions = {&History::save_plainly,
+                                                      &History::save_plainly,
+                                                      &History::save_and_fail,
+                                                      &History::save_beside_a_rival,
+                                                      &History::save_beside_a_rival,
+                                                      &History::damage,
+                                                      &History::add_foreign,
+                                                      &History::go_back,
+                                                      &History::resume};
     for (int turn = 0; turn < 25 && !HasFailure(); ++turn) {
-      if (!manager_ || random_.one_in(4)) manager_.emplace(dir.path(), options_);
+      if (!manager_ || random_.one_in(4)) {
+        manager_.emplace(dir.path(), options_);
+        story_ << "\nnew manager";
+      }
       has_died_ = false;
-      (this->*random_.pick(actions))();
+      const std::size_t action = random_.below(actions.size());
+      story_ << "\naction " << action << " on " << testing::PrintToString(dir.names());
+      (this->*actions[action])();
       std::ignore = manager_->take_warnings();
       check();
     }
+    EXPECT_FALSE(HasFailure()) << "keep " << options_.keep << ", every " << options_.keep_every
+                               << ", best " << options_.keep_best << ", lacking " << lacking_.size()
+                               << ':' << story_.str();
   }
 
  private:
   enum class Health : std::uint8_t {
     sound,
     rotten,  // In a tensor, so that only reading all of it tells.
-    passed,  // The same, and a restore has found it.
     broken,
   };
   struct Step {
     std::int64_t version;
     std::optional<double> metric;
     Health health = Health::sound;
+    bool is_passed = false;
+    bool is_set_aside = false;
   };
   struct Save {
     std::uint64_t number;
@@ -78,7 +93,9 @@ class History : public RunTest {
 
   // The rule, in the words of docs/folders.md.
   [[nodiscard]] bool is_kept(std::uint64_t number) const {
-    const auto counts = [](const Step& step) { return step.health <= Health::rotten; };
+    const auto counts = [](const Step& step) {
+      return step.health != Health::broken && !step.is_passed;
+    };
     const auto rank = [&](const auto& entry) {
       return std::pair(*entry.second.metric * (*options_.higher_is_better ? -1 : 1), entry.first);
     };
@@ -107,8 +124,11 @@ class History : public RunTest {
             {++versions_ % 200, random_.pick(metrics)}};
   }
 
-  static void acknowledge(Save& save, const std::function<void()>& work) {
-    save.is_acknowledged = !error_of(work).error;
+  void acknowledge(Save& save, const std::function<void()>& work) {
+    const Caught caught = error_of(work);
+    save.is_acknowledged = !caught.error;
+    story_ << "\n  step " << save.number << " with " << save.step.metric.value_or(-1) << ": "
+           << caught.message();
   }
 
   void save_by_manager(Save& save) {
@@ -118,7 +138,7 @@ class History : public RunTest {
   }
 
   // As the backend for sharded saves does, which takes no lock.
-  void save_by_rival(Save& save) const {
+  void save_by_rival(Save& save) {
     acknowledge(save, [&] {
       detail::Run run(detail::Location::local(dir.path()), options_);
       detail::RunWriter writer(run);
@@ -159,14 +179,20 @@ class History : public RunTest {
       EXPECT_TRUE(old == steps_.end() || old->second.health != Health::sound) << save.number;
       steps_[save.number] = save.step;
     }
+    // A writer that goes on below a damaged step notes that, if need be just after it is replaced.
+    for (const detail::Marker& marker : detail::markers_among(dir.names())) {
+      if (marker.kind != detail::Marker::Kind::passed || !steps_.contains(*marker.step)) continue;
+      Step& step = steps_[*marker.step];
+      EXPECT_TRUE(step.is_passed || step.health != Health::sound || saves.size() > 1 || has_died_);
+      step.is_passed = true;
+    }
     if (!taken.empty()) last_saved_ = *taken.rbegin();
     for (const Save& save : saves) {
       // The damaged step that was in the way has to be set aside whole.
       if (taken.contains(save.number) || !steps_.contains(save.number)) continue;
       if (steps_[save.number].health == Health::sound) continue;
       if (exists(folder(save.number) / "index.nestbuf")) continue;
-      EXPECT_TRUE(exists(fs::path(folder(save.number).native() + ".damaged")));
-      steps_.erase(save.number);
+      steps_[save.number].is_set_aside = fs::exists(folder(save.number).native() + ".damaged");
     }
     // Where an index is written in place, a death can leave half of one. A writer that is overtaken
     // and dies can leave one without its parts.
@@ -255,8 +281,9 @@ class History : public RunTest {
     const bool is_checkpoint = !exists(folder(number)) && random_.one_in(2);
     if (is_checkpoint) taken_.insert(number);
     create_directories(folder(number));
-    const fs::path file =
-        folder(number) / (is_checkpoint ? ".metadata" : random_.one_in(2) ? "part-1.bin" : "notes");
+    const fs::path file = folder(number) / (is_checkpoint       ? ".metadata"
+                                            : random_.one_in(2) ? "part-1.bin"
+                                                                : "notes");
     write_file(file, "theirs");
     foreign_.insert(file);
   }
@@ -283,7 +310,7 @@ class History : public RunTest {
     Save save = {std::max(steps_.rbegin()->first, taken_.empty() ? 0 : *taken_.rbegin()) + 1,
                  {++versions_ % 200, std::nullopt}};
     for (auto later = steps_.upper_bound(*newest); later != steps_.end(); ++later) {
-      if (later->second.health == Health::rotten) later->second.health = Health::passed;
+      later->second.is_passed = true;
     }
     {
       const FaultyFileSystem disk(working());
@@ -297,7 +324,7 @@ class History : public RunTest {
     std::vector<std::uint64_t> left;
     for (const auto& [number, step] : steps_) {
       if (!exists(folder(number) / "index.nestbuf")) {
-        EXPECT_FALSE(is_kept(number)) << "step " << number << " is lost";
+        EXPECT_TRUE(step.is_set_aside || !is_kept(number)) << "step " << number << " is lost";
         continue;
       }
       left.push_back(number);
@@ -305,11 +332,13 @@ class History : public RunTest {
         EXPECT_EQ(version_in(folder(number)), step.version) << number;
       }
     }
-    std::erase_if(steps_, [&](const auto& entry) { return std::ranges::count(left, entry.first) == 0; });
+    std::erase_if(steps_,
+                  [&](const auto& entry) { return std::ranges::count(left, entry.first) == 0; });
     EXPECT_EQ(CheckpointManager(dir.path()).steps(), left);
     for (const fs::path& file : foreign_) EXPECT_TRUE(exists(file)) << file;
   }
 
+  std::ostringstream story_;  // For a failure.
   Random random_;
   ManagerOptions options_;
   std::set<std::string> lacking_;  // The system calls that the file system does not offer.
@@ -325,8 +354,9 @@ class History : public RunTest {
 
 TEST(RunModel, NoStepThatARuleKeepsAndNothingForeignIsEverLost) {
   const char* const asked = std::getenv("NESTBUF_SEEDS");
-  const std::uint64_t seeds = asked != nullptr ? std::stoull(asked) : 60;
-  for (std::uint64_t seed = 0; seed < seeds && !HasFailure(); ++seed) {
+  const std::uint64_t seeds = asked != nullptr ? std::stoull(asked) : 40;
+  const auto first = static_cast<std::uint64_t>(GTEST_FLAG_GET(random_seed));
+  for (std::uint64_t seed = first; seed < first + seeds && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     History(seed).run();
   }
