@@ -12,6 +12,8 @@ std::uint64_t bare_xxh3(const void* data, std::size_t size) {
   return XXH3_128bits(data, size).low64;
 }
 
+std::uint64_t bare_xxh3_64(const void* data, std::size_t size) { return XXH3_64bits(data, size); }
+
 const char* bare_xxh3_version() {
   return "xxHash " NESTBUF_EXPANDED_TEXT(XXH_VERSION_MAJOR.XXH_VERSION_MINOR.XXH_VERSION_RELEASE);
 }

@@ -24,3 +24,18 @@ executable(
   cpp_args: ['-DNDEBUG', '-DMSGPACK_NO_BOOST'],
   dependencies: [bench_dep, json, cpp.find_library('flatbuffers')],
 )
+executable(
+  'messages_bench',
+  'messages/main.cpp',
+  '../tests/support/allocations.cpp',
+  custom_target(
+    'observation_header',
+    input: 'messages/observation.fbs',
+    output: 'observation_generated.h',
+    command: [flatc, '--cpp', '-o', '@OUTDIR@', '@INPUT@'],
+  ),
+  cpp_args: '-DNDEBUG',
+  include_directories: include_directories('.', is_system: true),
+  link_with: bare_xxh3,
+  dependencies: [bench_dep, flatbuffers],
+)

@@ -14,6 +14,7 @@ subdir('storage')
 subdir('checkpoint')
 subdir('manager')
 subdir('restore')
+subdir('message')
 subdir('interop')
 
 # Before 1.0, each minor release may change the binary interface.

@@ -3,6 +3,7 @@
 #include "core/text.hpp"
 #include "interop/elements.hpp"
 #include "interop/json.hpp"
+#include "logs.hpp"
 #include "progress_bar.hpp"
 #include "subcommands.hpp"
 
@@ -29,9 +30,32 @@ void write_raw(const Value& value, bool to_terminal, detail::Output& out,
   }
 }
 
+// One JSON array, written a record at a time.
+Status write_all_records(const GetArguments& arguments, const Console& console) {
+  OpenLog log(arguments.file, LogMode::read, arguments.source.options.limits);
+  const OpenLog::Summary summary = log.summary();
+  const detail::OutputBudget budget(arguments.source.max_output, summary.bytes);
+  StandardOutput sink(console);
+  detail::Output out(sink, budget);
+  out << "[\n";
+  for (std::uint64_t record = 0; record < summary.records; ++record) {
+    const Nest<Value> state = log.read(record).nest();
+    detail::Losses losses(true);
+    detail::with_file(arguments.file, [&] { detail::check_json(state, {record}, losses, budget); });
+    if (record > 0) out << ",\n";
+    detail::write_json(state, out);
+  }
+  out << "]\n";
+  out.flush();
+  return Status::fine;
+}
+
 }  // namespace
 
 Status execute(const GetArguments& arguments, const Console& console) {
+  if (arguments.source.path.empty() && !arguments.raw && is_log(arguments.file, arguments.source)) {
+    return write_all_records(arguments, console);
+  }
   const Document document = arguments.source.open(arguments.file, console.read_foreign);
   const Path path = parse_path(arguments.source.path);
   const detail::OutputBudget budget = arguments.source.budget(document);

@@ -3,6 +3,7 @@
 #include "core/describe.hpp"
 #include "core/walker.hpp"
 #include "interop/ties.hpp"
+#include "logs.hpp"
 #include "nestbuf/flatten.hpp"
 #include "progress_bar.hpp"
 
@@ -99,7 +100,15 @@ std::array<std::pair<std::string_view, Value>, 5> figures_of(const detail::Stati
 }
 
 Status execute(const LsArguments& arguments, const Console& console) {
-  const Opened document = arguments.source.open(arguments.file, console.read_foreign);
+  Status status = Status::fine;
+  const Opened document = [&] {
+    const Source& source = arguments.source;
+    if (!source.path.empty() || !is_log(arguments.file, source)) {
+      return source.open(arguments.file, console.read_foreign);
+    }
+    OpenLog log(arguments.file, LogMode::read, source.options.limits);
+    return describe_log(log, console, status);
+  }();
   const detail::OutputBudget budget = arguments.source.budget(document);
   StandardOutput sink(console);
   detail::Output out(sink, budget);
@@ -109,7 +118,7 @@ Status execute(const LsArguments& arguments, const Console& console) {
     (arguments.json ? print_json : print_tree)(listing, budget, out);
   });
   out.flush();
-  return Status::fine;
+  return status;
 }
 
 }  // namespace nestbuf::command

@@ -7,6 +7,7 @@ command_library = static_library(
   'get.cpp',
   'hash.cpp',
   'hashing.cpp',
+  'logs.cpp',
   'ls.cpp',
   'ls_json.cpp',
   'ls_tree.cpp',

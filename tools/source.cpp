@@ -2,15 +2,21 @@
 
 #include "core/describe.hpp"
 #include "interop/formats.hpp"
+#include "logs.hpp"
 
 namespace nestbuf::command {
 
 std::string_view Opened::format_name() const noexcept {
+  if (is_log) return "nestbuf log";
   return is_foreign ? "NumPy or PyTorch" : detail::format_name(format);
 }
 
 Opened Source::open(const std::string& file, const ForeignReader& read_foreign) const {
   const Path keys = parse_path(path);
+  if (is_log(file, *this)) {
+    OpenLog log(file, LogMode::read, options.limits);
+    return read_record(log, keys);
+  }
   const auto foreign = read_foreign && !format ? read_foreign(file, keys) : std::nullopt;
   Document document = foreign ? *foreign : import_file(file, options, format);
   document.state = detail::with_file(file, [&] { return document.state.subtree(keys); });

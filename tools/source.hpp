@@ -13,9 +13,10 @@ namespace nestbuf::command {
 /// A file that only the Python package reads counts as in no format of ours.
 struct Opened : Document {
   bool is_foreign = false;
+  bool is_log = false;  ///< Then the state is from one record, or describes the log.
 
   [[nodiscard]] bool has_checksums() const noexcept {
-    return format == FileFormat::nestbuf && !is_foreign;
+    return format == FileFormat::nestbuf && !is_foreign && !is_log;
   }
   [[nodiscard]] std::string_view format_name() const noexcept;
 };

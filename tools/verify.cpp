@@ -1,6 +1,7 @@
 #include "core/text.hpp"
 #include "interop/elements.hpp"
 #include "interop/ties.hpp"
+#include "logs.hpp"
 #include "manager/open.hpp"
 #include "nestbuf/error.hpp"
 #include "nestbuf/reader.hpp"
@@ -41,6 +42,10 @@ void verify_checksums(const std::string& file, LoadOptions options, const Consol
 }
 
 Status verify_file(const std::string& file, const Source& source, const Console& console) {
+  if (is_log(file, source)) {
+    OpenLog log(file, LogMode::read, source.options.limits);
+    return verify_log(log, console);
+  }
   const Opened document = source.open(file, console.read_foreign);
   const bool has_checksums = document.has_checksums();
   try {

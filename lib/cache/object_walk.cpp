@@ -226,7 +226,7 @@ Nest<void*> find_objects(Object root, const char* type, bool writable, Numbers n
   StopAt guide(numbers, type);
   const ObjectLayout layout = lay_out(root, guide, scratch);
   return generate_nest<void*>(layout.structure, [&](std::size_t i) {
-    const auto [address, adapter, is_copy] = layout.leaves[i];
+    const auto [address, adapter, is_copy, is_referred_to] = layout.leaves[i];
     if (adapter->type == type && is_copy) {
       throw UsageError("no pointer can refer to a bit-field or to a member of a packed struct",
                        layout.structure.leaf_path(i));

@@ -20,6 +20,7 @@ struct Signature {
 constexpr auto kBinarySignatures = std::to_array<Signature>({
     {kCheckpointMagic, FileKind::nestbuf},
     {kDescriptorMagic, FileKind::descriptor},
+    {kStreamMagic, FileKind::log},
     {"PK\x03\x04", FileKind::zip},
     {"PK\x05\x06", FileKind::zip},  // One with no member.
     {"\x80\x02", FileKind::pickle},
@@ -60,6 +61,7 @@ std::string_view account_of(FileKind kind) {
     case FileKind::empty: return "it is empty; its download or copy may have failed";
     case FileKind::nestbuf: return "it is a .nestbuf checkpoint";
     case FileKind::descriptor: return "it is a nestbuf descriptor, with no leaves";
+    case FileKind::log: return "it is a log of nestbuf messages, which a Log opens";
     case FileKind::safetensors: return "it is a safetensors file, which `nestbuf convert` reads";
     case FileKind::json: return "it is JSON, which `nestbuf convert` reads";
     case FileKind::lfs_pointer: return "it is a Git LFS pointer; `git lfs pull` fetches the data";

@@ -11,12 +11,14 @@ namespace nestbuf::detail {
 
 inline constexpr std::string_view kCheckpointMagic = "\x89NESTBUF";
 inline constexpr std::string_view kDescriptorMagic = "\x89NESTDSC";
+inline constexpr std::string_view kStreamMagic = "\x89NESTMSG";
 
 enum class FileKind : std::uint8_t {
   unknown,
   empty,
   nestbuf,
   descriptor,
+  log,  ///< Or a stream of messages.
   safetensors,
   json,  ///< An object or array.
   lfs_pointer,

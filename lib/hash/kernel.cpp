@@ -18,6 +18,8 @@ Digest hash_at_once(const void* data, std::size_t size) {
   return to_digest(XXH3_128bits(data, size));
 }
 
+std::uint64_t hash_64(const void* data, std::size_t size) { return XXH3_64bits(data, size); }
+
 void start_stream(StreamState& state) {
   XXH3_128bits_reset(reinterpret_cast<XXH3_state_t*>(&state));
 }
@@ -32,6 +34,7 @@ Digest finish_stream(const StreamState& state) {
 
 }  // namespace
 
-constinit const Kernel NESTBUF_KERNEL = {hash_at_once, start_stream, update_stream, finish_stream};
+constinit const Kernel NESTBUF_KERNEL = {hash_at_once, hash_64, start_stream, update_stream,
+                                         finish_stream};
 
 }  // namespace nestbuf::detail

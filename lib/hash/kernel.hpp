@@ -1,8 +1,10 @@
 #pragma once
 
-// XXH3-128, compiled once for each vector unit. All give the same digests.
+// XXH3-128, and XXH3-64 for messages, compiled once for each vector unit. All give the same
+// digests.
 
 #include <cstddef>
+#include <cstdint>
 
 #include "nestbuf/digest.hpp"
 
@@ -15,6 +17,7 @@ struct alignas(64) StreamState {
 
 struct Kernel {
   Digest (*hash)(const void* data, std::size_t size);
+  std::uint64_t (*hash_64)(const void* data, std::size_t size);
   void (*start)(StreamState& state);
   void (*update)(StreamState& state, const void* data, std::size_t size);
   Digest (*finish)(const StreamState& state);

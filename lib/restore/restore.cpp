@@ -178,8 +178,9 @@ class ObjectTemplate final : public Guide {
     if (level.saved && level.saved->is_leaf()) {
       object.adapter = object.adapter->facing(level.saved->value().kind());
     }
-    if (void* const stand_in =
-            level.saved ? object.adapter->stage(object.address, *level.saved, scratch_) : nullptr) {
+    if (void* const stand_in = level.saved ? object.adapter->stage(object.address, *level.saved,
+                                                                   Resize::empty, scratch_)
+                                           : nullptr) {
       if (level.saved->is_leaf()) copies_.count(level.saved->value(), [&] { return path(); });
       staged_.push_back(
           {object, stand_in, path(), &scratch_.make<View<const Value>>(*level.saved)});

@@ -5,14 +5,8 @@ namespace nestbuf::detail {
 void FileSink::write(std::span<const std::byte> bytes) {
   // The disk works while later bytes are still being copied, so the final sync has little to do.
   constexpr off_t kStep = off_t{8} << 20;
-  while (!bytes.empty()) {
-    const ssize_t count =
-        retry([&] { return file_system().write(file_->fd(), bytes.data(), bytes.size()); });
-    if (count == 0) errno = EIO;
-    if (count <= 0) throw_errno(name_, "write");
-    bytes = bytes.subspan(static_cast<std::size_t>(count));
-    written_ += count;
-  }
+  write_all(file_->fd(), bytes, name_);
+  written_ += std::ssize(bytes);
   if (durable_ && written_ - flushed_ >= kStep) {
     // Only a hint: the sync reports whatever goes wrong.
     const off_t end = written_ / kStep * kStep;

@@ -37,6 +37,7 @@ ssize_t FileSystem::pread(int fd, void* out, std::size_t size, off_t offset) {
 ssize_t FileSystem::write(int fd, const void* data, std::size_t size) {
   return ::write(fd, data, size);
 }
+int FileSystem::ftruncate(int fd, off_t size) { return ::ftruncate(fd, size); }
 int FileSystem::fchmod(int fd, mode_t mode) { return ::fchmod(fd, mode); }
 int FileSystem::fchown(int fd, uid_t owner, gid_t group) { return ::fchown(fd, owner, group); }
 int FileSystem::access(const char* path, int mode) {
@@ -97,6 +98,16 @@ void set_file_system(FileSystem* replacement) noexcept { replaced_file_system = 
 void throw_errno(const std::string& file, const char* action) {
   const std::error_code cause(errno, std::generic_category());
   throw IoError(file, action, cause);
+}
+
+void write_all(int fd, std::span<const std::byte> bytes, const std::string& file) {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        retry([&] { return file_system().write(fd, bytes.data(), bytes.size()); });
+    if (count == 0) errno = EIO;
+    if (count <= 0) throw_errno(file, "write");
+    bytes = bytes.subspan(static_cast<std::size_t>(count));
+  }
 }
 
 void check_file_name(const std::filesystem::path& file) {

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,6 +27,7 @@ class FileSystem {
   virtual ssize_t readlink(const char* path, char* out, std::size_t size);
   virtual ssize_t pread(int fd, void* out, std::size_t size, off_t offset);
   virtual ssize_t write(int fd, const void* data, std::size_t size);
+  virtual int ftruncate(int fd, off_t size);
   virtual int fchmod(int fd, mode_t mode);
   virtual int fchown(int fd, uid_t owner, gid_t group);
   /// For the effective user and group.
@@ -72,6 +74,9 @@ auto retry(F call) {
 /// Throws `IoError` for the current `errno`. `action` completes "cannot ...".
 [[noreturn]] void throw_errno(const std::string& file, const char* action);
 
+/// Writes all of `bytes`, or throws an `IoError` that names `file`.
+void write_all(int fd, std::span<const std::byte> bytes, const std::string& file);
+
 /// Throws `UsageError` for a name that the system would cut short at a null byte.
 void check_file_name(const std::filesystem::path& file);
 
@@ -102,6 +107,8 @@ class FileHandle {
   [[nodiscard]] int fd() const noexcept { return fd_; }
   /// The symlink under `/proc` that leads to the open file, even to one without a name.
   [[nodiscard]] std::string link() const { return "/proc/thread-self/fd/" + std::to_string(fd_); }
+  /// Hands the descriptor to the caller.
+  [[nodiscard]] int release() noexcept { return std::exchange(fd_, -1); }
   void swap(FileHandle& other) noexcept { std::swap(fd_, other.fd_); }
 
  private:

@@ -4,9 +4,9 @@
 #include <fcntl.h>
 
 #include "nestbuf/error.hpp"
+#include "storage/file_lock.hpp"
 #include "storage/file_sink.hpp"
 #include "storage/file_system.hpp"
-#include "storage/folder_lock.hpp"
 #include "storage/storage.hpp"
 
 namespace nestbuf::detail {
@@ -140,7 +140,8 @@ class LocalStorage final : public Storage {
 
   [[nodiscard]] std::shared_ptr<void> lock(const std::string& folder, bool durable) override {
     make_folders(absolute_name(folder), durable);
-    const auto lock = std::make_shared<FolderLock>(folder);
+    const auto lock = std::make_shared<FileLock>(folder + "/.lock", O_CREAT | O_NOFOLLOW, folder,
+                                                 "another CheckpointManager writes here");
     return lock->is_held() ? lock : nullptr;
   }
 

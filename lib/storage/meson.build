@@ -1,9 +1,9 @@
 layers += static_library(
   'nestbuf_storage',
   'atomic_file.cpp',
+  'file_lock.cpp',
   'file_sink.cpp',
   'file_system.cpp',
-  'folder_lock.cpp',
   'input.cpp',
   'leftovers.cpp',
   'local_storage.cpp',

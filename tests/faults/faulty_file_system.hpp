@@ -61,6 +61,9 @@ class FaultyFileSystem : public detail::FileSystem {
   ssize_t write(int fd, const void* data, std::size_t size) override {
     return fails("write", &size) ? -1 : FileSystem::write(fd, data, size);
   }
+  int ftruncate(int fd, off_t size) override {
+    return fails("ftruncate") ? -1 : FileSystem::ftruncate(fd, size);
+  }
   int fchmod(int fd, mode_t mode) override {
     return fails("fchmod") ? -1 : FileSystem::fchmod(fd, mode);
   }

@@ -4,6 +4,7 @@ suites += {
       'command_convert_test.cpp',
       'command_diff_test.cpp',
       'command_inspect_test.cpp',
+      'command_log_test.cpp',
       'command_stats_test.cpp',
       'json_export_test.cpp',
       'json_import_test.cpp',

@@ -36,7 +36,12 @@ class LeafAdapter final : public TypedAdapter<T> {
   };
 
  public:
-  constexpr LeafAdapter() noexcept : TypedAdapter<T>(Form::leaf) {}
+  constexpr LeafAdapter() noexcept : TypedAdapter<T>(Form::leaf) {
+    if constexpr (kIsNumber && !HasLeafTraits<T>) {
+      this->number = number_dtype<T>();
+      this->rigid_size = sizeof(T);
+    }
+  }
 
   Value value(void* self, Arena& scratch) const override {
     if constexpr (requires { LeafTraits<Plain>::view(get(self)); }) {
@@ -82,11 +87,14 @@ class LeafAdapter final : public TypedAdapter<T> {
     }
   }
 
-  void* stage(void* self, View<const Value> saved, Arena& scratch) const override {
+  void* stage(void* self, View<const Value> saved, [[maybe_unused]] Resize which,
+              Arena& scratch) const override {
     if constexpr (kCanMake) {
       if (!saved.is_leaf() || !saved.value().is_tensor()) return nullptr;
-      if (value(self, scratch).as_tensor().size() != 0) return nullptr;
       const Tensor& tensor = saved.value().as_tensor();
+      const Tensor& held = value(self, scratch).as_tensor();
+      const bool differs = which == Resize::any && !std::ranges::equal(held.dims(), tensor.dims());
+      if (held.size() != 0 && !differs) return nullptr;
       std::optional<T> made = LeafTraits<T>::make(tensor.dtype(), Dims(tensor.dims()));
       if (made) return std::addressof(scratch.make<T>(std::move(*made)));
     }
@@ -144,7 +152,12 @@ class SequenceAdapter final : public TypedAdapter<T> {
 
  public:
   constexpr SequenceAdapter() noexcept
-      : TypedAdapter<T>(ContiguousNumbers<T> ? Form::numbers : Form::list) {}
+      : TypedAdapter<T>(ContiguousNumbers<T> ? Form::numbers : Form::list) {
+    if constexpr (std::is_array_v<T> || (TupleLike<std::remove_const_t<T>> &&
+                                         !std::ranges::enable_view<std::remove_const_t<T>>)) {
+      this->rigid_size = sizeof(T);
+    }
+  }
 
   Value value(void* self, Arena& scratch) const override {
     if constexpr (ContiguousNumbers<T>) {
@@ -160,18 +173,20 @@ class SequenceAdapter final : public TypedAdapter<T> {
     for (auto& item : get(self)) out.push_back({{}, object_of<Extra>(item)});
   }
 
-  void* stage(void* self, View<const Value> saved, Arena& scratch) const override {
+  void* stage(void* self, View<const Value> saved, [[maybe_unused]] Resize which,
+              Arena& scratch) const override {
     if constexpr (kCanGrow) {
-      if (!get(self).empty()) return nullptr;
-      T& staged = scratch.make<T>(get(self).get_allocator());
-      for (std::size_t i = 0; i < saved.size(); ++i) staged.push_back(Blank<Item>::make());
-      if constexpr (ContiguousNumbers<T>) {
-        if (saved.is_leaf() && saved.value().is_tensor()) {
-          const auto dims = saved.value().as_tensor().dims();
-          if (dims.size() == 1) staged.resize(static_cast<std::size_t>(dims[0]));
-        }
+      std::size_t size = saved.size();
+      if (ContiguousNumbers<T> && saved.is_leaf() && saved.value().is_tensor()) {
+        const auto dims = saved.value().as_tensor().dims();
+        if (dims.size() == 1) size = static_cast<std::size_t>(dims[0]);
       }
-      if (!staged.empty()) return std::addressof(staged);
+      if (size == get(self).size() || (which == Resize::empty && !get(self).empty()))
+        return nullptr;
+      T& staged = scratch.make<T>(get(self).get_allocator());
+      if constexpr (ContiguousNumbers<T>) staged.resize(size);
+      while (staged.size() < size) staged.push_back(Blank<Item>::make());
+      return std::addressof(staged);
     }
     return nullptr;
   }
@@ -189,6 +204,12 @@ class MapAdapter final : public TypedAdapter<T> {
   static constexpr bool kCanGrow = std::default_initializable<T> && requires(T& map, K key) {
     map.try_emplace(std::move(key), Blank<Item>::make());
   };
+
+  static bool has_keys_of(const T& map, const Structure& saved, Arena& scratch) {
+    std::size_t found = 0;
+    for (const auto& [key, item] : map) found += saved.find(to_key(key, scratch)).has_value();
+    return found == map.size() && found == saved.size();
+  }
 
   static auto empty_like(const T& map) {
     if constexpr (requires { T(map.key_comp()); }) {
@@ -211,16 +232,18 @@ class MapAdapter final : public TypedAdapter<T> {
     }
   }
 
-  void* stage(void* self, View<const Value> saved, Arena& scratch) const override {
+  void* stage(void* self, View<const Value> saved, [[maybe_unused]] Resize which,
+              Arena& scratch) const override {
     if constexpr (kCanGrow) {
-      if (!get(self).empty()) return nullptr;
+      if (!get(self).empty() && (which == Resize::empty || has_keys_of(get(self), saved, scratch)))
+        return nullptr;
       // Keys that the map cannot hold, or cannot tell apart, are then reported as unexpected.
       T& staged = scratch.make<T>(empty_like(get(self)));
       for (std::size_t i = 0; i < saved.size(); ++i) {
         std::optional<K> key = from_key<K>(saved.key(i));
         if (key) staged.try_emplace(std::move(*key), Blank<Item>::make());
       }
-      if (!staged.empty()) return std::addressof(staged);
+      if (!staged.empty() || which == Resize::any) return std::addressof(staged);
     }
     return nullptr;
   }
@@ -228,6 +251,7 @@ class MapAdapter final : public TypedAdapter<T> {
   // Item by item, so that the map keeps its own comparator and allocator.
   void commit(void* self, void* staged) const override {
     if constexpr (kCanGrow) {
+      get(self).clear();
       for (auto&& [key, item] : get(staged)) get(self).try_emplace(key, std::move(item));
     }
   }
@@ -248,7 +272,8 @@ class OptionalAdapter final : public TypedAdapter<T> {
     if (T& held = get(self)) out.push_back({{}, object_of<Extra>(*held)});
   }
 
-  void* stage(void* self, View<const Value> saved, Arena& scratch) const override {
+  void* stage(void* self, View<const Value> saved, Resize /*which*/,
+              Arena& scratch) const override {
     if constexpr (!std::is_const_v<T>) {
       const bool null = saved.is_leaf() && saved.value().is_null();
       if (null && get(self)) return &scratch.make<T>();
@@ -267,6 +292,11 @@ class OptionalAdapter final : public TypedAdapter<T> {
   }
 };
 
+template <class T>
+inline constexpr bool kHasReference = false;
+template <template <class...> class Tuple, class... Items>
+inline constexpr bool kHasReference<Tuple<Items...>> = (std::is_reference_v<Items> || ...);
+
 /// A tuple, a pair or a declared struct.
 template <class T, class Extra>
 class ItemsAdapter final : public TypedAdapter<T> {
@@ -282,7 +312,13 @@ class ItemsAdapter final : public TypedAdapter<T> {
 
  public:
   constexpr ItemsAdapter() noexcept
-      : TypedAdapter<T>(DeclaredStruct<Plain> ? Form::record : Form::tuple, name()) {}
+      : TypedAdapter<T>(DeclaredStruct<Plain> ? Form::record : Form::tuple, name()) {
+    // A reference among the members keeps a struct from being assigned.
+    if constexpr (!std::is_polymorphic_v<T> && std::is_move_assignable_v<Plain> &&
+                  !kHasReference<Plain>) {
+      this->rigid_size = sizeof(T);
+    }
+  }
 
   void children(void* self, Children& out, Arena& /*scratch*/) const override {
 #ifdef __cpp_rtti
@@ -374,7 +410,9 @@ const Adapter* adapter_of() {
 template <class Extra, class T>
 Object object_of(T& object) {
   if constexpr (kIsInstance<std::remove_const_t<T>, std::reference_wrapper>) {
-    return object_of<Extra>(object.get());
+    Object referred = object_of<Extra>(object.get());
+    referred.is_referred_to = true;
+    return referred;
   } else {
     return {const_cast<void*>(static_cast<const void*>(std::addressof(object))),
             adapter_of<T, Extra>()};

@@ -2,8 +2,10 @@
 
 // Users' objects with their types erased, so that one walk, compiled once, serves them all.
 
+#include <cstddef>
 #include <cstdint>
 #include <memory_resource>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -21,7 +23,8 @@ class Adapter;
 struct Object {
   void* address;  // Only a writable adapter writes through it.
   const Adapter* adapter;
-  bool is_copy = false;  // The walk made it, in its scratch arena.
+  bool is_copy = false;         // The walk made it, in its scratch arena.
+  bool is_referred_to = false;  // Its parent holds a `std::reference_wrapper` of it.
 };
 
 struct Child {
@@ -49,6 +52,9 @@ enum class Form : std::uint8_t {
   nest,       // A `Nest` or `View`, whose children are its leaves.
 };
 
+/// Which containers may take another size.
+enum class Resize : std::uint8_t { empty, any };
+
 /// What the library can do with the objects of one type. There is one constant of it per type.
 class NESTBUF_API Adapter {
  public:
@@ -73,7 +79,7 @@ class NESTBUF_API Adapter {
   virtual void assign(void* /*self*/, const Value& /*value*/) const {}
   /// If `self` should take another size to hold `saved`: a blank object of that size, made in
   /// `scratch`, which `commit` later moves into `self`. Else null.
-  [[nodiscard]] virtual void* stage(void* /*self*/, View<const Value> /*saved*/,
+  [[nodiscard]] virtual void* stage(void* /*self*/, View<const Value> /*saved*/, Resize /*which*/,
                                     Arena& /*scratch*/) const {
     return nullptr;
   }
@@ -97,7 +103,10 @@ class NESTBUF_API Adapter {
   Form form;
   const char* type;  // The `kTypeTag` of the type without its const.
   bool writable;
-  std::string_view type_name;  // Of a record.
+  std::string_view type_name;   // Of a record.
+  std::optional<DType> number;  // Of a number or an enum.
+  // The size of a number, or of a type whose items always lie at the same offsets. Else 0.
+  std::size_t rigid_size = 0;
 
  protected:
   constexpr Adapter(Form its_form, const char* its_type, bool is_writable,

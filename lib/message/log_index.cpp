@@ -1,0 +1,209 @@
+#include "message/log_index.hpp"
+
+#include <algorithm>
+#include <string>
+
+#include "core/text.hpp"
+
+namespace nestbuf::detail::wire {
+namespace {
+
+CorruptError lost_bytes(std::uint64_t offset, std::uint64_t end) {
+  return CorruptError(
+      "a header is damaged, and " + count_of(end - offset, "byte", "bytes") + " cannot be read",
+      offset);
+}
+
+}  // namespace
+
+// Reads a file forwards, in large pieces while the steps are small.
+class LogIndex::Window {
+ public:
+  explicit Window(const LogFile& file, std::uint64_t size) noexcept : file_(&file), size_(size) {}
+
+  /// What the file is sure to have. It falls if a new writer removes an unfinished record.
+  [[nodiscard]] std::uint64_t size() const noexcept { return size_; }
+
+  /// Valid until the next call. Shorter than asked for only at the end.
+  std::span<const std::byte> at(std::uint64_t offset, std::uint64_t size) {
+    constexpr std::uint64_t kFarStep = 4096;
+    constexpr std::uint64_t kBlock = std::uint64_t{256} << 10;
+    const bool is_far = offset - std::exchange(last_, offset) > kFarStep;
+    if (offset < start_ || offset + size > start_ + bytes_.size()) {
+      start_ = offset;
+      bytes_.resize(std::min(is_far ? size : std::max(size, kBlock), left(offset)));
+      bytes_.resize(file_->read(offset, bytes_));
+      size_ = std::min(size_, file_->size());
+    }
+    const std::span rest = std::span(bytes_).subspan(offset - start_);
+    return rest.first(std::min({size, rest.size(), left(offset)}));
+  }
+
+  [[nodiscard]] std::uint64_t left(std::uint64_t offset) const noexcept {
+    return size_ - std::min(offset, size_);
+  }
+
+ private:
+  const LogFile* file_;
+  std::uint64_t size_;
+  std::uint64_t start_ = 0;
+  std::uint64_t last_ = 0;
+  std::vector<std::byte> bytes_;
+};
+
+void LogIndex::refresh() {
+  file_size_ = file_->size();
+  if (file_size_ <= std::max(end_, damaged_end_)) return;
+  damaged_end_ = 0;
+  Window window(*file_, file_size_);
+  if (end_ == 0 && !take_start(window)) return;
+  while (take_frame(window)) {
+  }
+}
+
+void LogIndex::take_appended(std::span<const std::byte> frames) {
+  if (const FrameHeader header = header_of(frames); header.kind() == FrameKind::message) {
+    add_record(header);
+    end_ += header.size;
+  } else {
+    refresh();
+  }
+}
+
+bool LogIndex::take_start(Window& window) {
+  const std::span start = window.at(0, 256);
+  if (start.size() < kHeaderSize && is_part_of_start(start)) return false;
+  try {
+    check_start(start);
+  } catch (const CorruptError& error) {
+    const bool is_log = error.code() != ErrorCode::newer_format &&
+                        start.size() >= 2 * kHeaderSize &&
+                        header_of(start.subspan(kHeaderSize)).is_intact() &&
+                        header_of(start.subspan(kHeaderSize)).kind() == FrameKind::schema;
+    if (!is_log) throw;
+    damage_.emplace_back("the start of the log is damaged", 0);
+  }
+  position_.is_started = true;
+  end_ = kHeaderSize;
+  return true;
+}
+
+bool LogIndex::take_frame(Window& window) {
+  const std::span bytes = window.at(end_, kHeaderSize);
+  if (bytes.size() < kHeaderSize) return false;
+  const FrameHeader header = header_of(bytes);
+  if (header.is_intact() && header.kind() != FrameKind::lone_message) {
+    if (header.size > window.left(end_)) return false;
+    if (header.kind() == FrameKind::message) {
+      add_record(header);
+    } else {
+      const std::span frame = window.at(end_, header.size);
+      if (frame.size() < header.size) return false;
+      add_schema(header, frame);
+    }
+    position_.schemas = std::max<std::uint64_t>(position_.schemas, header.number() + 1);
+    end_ += header.size;
+    return true;
+  }
+  if (!is_part_of_start(bytes)) return skip_damage(window);
+  numbered_.clear();
+  position_ = {.is_started = true};
+  end_ += kHeaderSize;
+  return true;
+}
+
+LogSchema* LogIndex::schema_of(std::uint32_t number) noexcept {
+  const auto found = numbered_.find(number);
+  return found != numbered_.end() ? &schemas_[found->second] : nullptr;
+}
+
+void LogIndex::add_schema(const FrameHeader& header, std::span<const std::byte> frame) {
+  try {
+    check_body(frame, position_.messages);
+    schemas_.push_back({read_schema(frame, limits_)});
+    numbered_[header.number()] = schemas_.size() - 1;
+  } catch (CorruptError& error) {
+    if (error.code() == ErrorCode::newer_format) throw;
+    error.set_offset(end_);
+    damage_.push_back(error);
+  }
+}
+
+void LogIndex::add_record(const FrameHeader& header) {
+  LogSchema* const schema = schema_of(header.number());
+  const RecordPlace place = {
+      {end_, header.size}, schema != nullptr ? schema->layout.get() : nullptr, position_.messages};
+  const auto continues = [&](const Run& run) {
+    return run.place.range.size == header.size && run.place.layout == place.layout &&
+           run.place.range.offset + ((size_ - run.first) * header.size) == end_;
+  };
+  if (runs_.empty() || !continues(runs_.back())) runs_.push_back({size_, place});
+  if (schema != nullptr) ++schema->records;
+  ++position_.messages;
+  ++size_;
+}
+
+// Looks for the next frame that is right. Its checksum holds the number of messages before it, so
+// the records after the damage keep their numbers.
+bool LogIndex::skip_damage(Window& window) {
+  bool is_blank = true;
+  std::uint64_t budget = 2 * window.left(end_);  // Of bytes to hash, which keeps the search linear.
+  for (std::uint64_t offset = end_; window.left(offset) > 0; offset += kFrameAlignment) {
+    const std::span bytes = window.at(offset, kHeaderSize);
+    is_blank = is_blank && std::ranges::count(bytes, std::byte{0}) == std::ssize(bytes);
+    if (bytes.size() < kHeaderSize) break;
+    const FrameHeader header = header_of(bytes);
+    if (header.size > std::min(budget, window.left(offset)) || !header.is_intact()) continue;
+    const LogSchema* const schema = schema_of(header.number());
+    const bool is_message = header.kind() == FrameKind::message && schema != nullptr;
+    if (!is_message && header.kind() != FrameKind::schema) continue;
+    budget -= header.size;
+    const std::span frame = window.at(offset, header.size);
+    if (frame.size() < header.size) break;
+    const std::uint64_t serial =
+        header.checksum ^ hash_of_body(frame) ^ (is_message ? schema->layout->digest.high : 0);
+    if (offset == end_ || serial - position_.messages > (offset - end_) / kHeaderSize) continue;
+    lose(serial - position_.messages, offset);
+    return true;
+  }
+  // After a power cut, a file may end in zeros where its last records were to be written.
+  if (!is_blank) damaged_end_ = window.size();
+  return false;
+}
+
+void LogIndex::lose(std::uint64_t records, std::uint64_t end) {
+  damage_.push_back(lost_bytes(end_, end));
+  if (records > 0) runs_.push_back({size_, {{end_, 0}, nullptr, 0}});
+  position_.messages += records;
+  size_ += records;
+  end_ = end;
+}
+
+void LogIndex::close_off_damage() {
+  if (damaged_end_ == 0) return;
+  lose(1, padded(damaged_end_));
+  damaged_end_ = 0;
+}
+
+RecordPlace LogIndex::find(std::uint64_t record) const noexcept {
+  if (record >= size_) return {{end_, 0}, nullptr, 0};
+  const Run& run = *std::prev(std::ranges::upper_bound(runs_, record, {}, &Run::first));
+  RecordPlace place = run.place;
+  place.range.offset += (record - run.first) * place.range.size;
+  place.serial += record - run.first;
+  return place;
+}
+
+std::vector<CorruptError> LogIndex::damage() const {
+  std::vector<CorruptError> damage = damage_;
+  if (damaged_end_ > 0) damage.push_back(lost_bytes(end_, damaged_end_));
+  return damage;
+}
+
+StreamWriter LogIndex::writer() const {
+  StreamWriter writer(position_, false);
+  for (const auto& [number, at] : numbered_) writer.adopt(schemas_[at].layout, number);
+  return writer;
+}
+
+}  // namespace nestbuf::detail::wire
