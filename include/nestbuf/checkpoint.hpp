@@ -9,9 +9,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <iosfwd>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "nestbuf/arena.hpp"
@@ -19,6 +22,7 @@
 #include "nestbuf/detail/export.hpp"
 #include "nestbuf/limits.hpp"
 #include "nestbuf/nest.hpp"
+#include "nestbuf/storage.hpp"
 
 namespace nestbuf {
 
@@ -52,6 +56,9 @@ struct LoadOptions {
 namespace detail {
 NESTBUF_API void save(const std::filesystem::path& file, View<const Value> state,
                       const SaveOptions& options);
+NESTBUF_API void save(std::shared_ptr<Storage> storage, std::string path, View<const Value> state,
+                      const SaveOptions& options);
+NESTBUF_API void save(std::ostream& out, View<const Value> state, const SaveOptions& options);
 [[nodiscard]] NESTBUF_API std::vector<std::byte> dumps(View<const Value> state,
                                                        const SaveOptions& options);
 }  // namespace detail
@@ -68,6 +75,22 @@ void save(const std::filesystem::path& file, const N& state, const SaveOptions& 
   detail::save(file, detail::value_view(state, scratch), options);
 }
 
+/// `save`, to an object of your own storage. The storage's errors pass through.
+template <NestLike N>
+void save(std::shared_ptr<Storage> storage, std::string path, const N& state,
+          const SaveOptions& options = {}) {
+  Arena scratch;
+  detail::save(std::move(storage), std::move(path), detail::value_view(state, scratch), options);
+}
+
+/// `save`, to a binary stream from its position on. It is flushed, but neither atomic nor synced.
+/// Unless `threads` is 1, several threads write to it in turn. Throws `IoError` if it fails.
+template <NestLike N>
+void save(std::ostream& out, const N& state, const SaveOptions& options = {}) {
+  Arena scratch;
+  detail::save(out, detail::value_view(state, scratch), options);
+}
+
 /// The bytes that `save` would write.
 template <NestLike N>
 [[nodiscard]] std::vector<std::byte> dumps(const N& state, const SaveOptions& options = {}) {
@@ -76,11 +99,17 @@ template <NestLike N>
 }
 
 /// Reads a whole file into memory that the result owns. Its tensors are contiguous, writable and
-/// 64-byte aligned, and each keeps its own elements alive. Takes the folders that `open` takes.
+/// 64-byte aligned, and each keeps its own elements alive. Takes all that `open` takes.
 [[nodiscard]] NESTBUF_API Nest<Value> load(const std::filesystem::path& file,
                                            const LoadOptions& options = {});
+[[nodiscard]] NESTBUF_API Nest<Value> load(std::shared_ptr<Storage> storage, std::string path,
+                                           const LoadOptions& options = {});
 
-/// `load`, from bytes. The result does not borrow from them.
+/// `load`, from all the rest of a binary stream, which is left at its end. One that cannot seek is
+/// first read into memory. Unless `threads` is 1, several threads read from it in turn.
+[[nodiscard]] NESTBUF_API Nest<Value> load(std::istream& in, const LoadOptions& options = {});
+
+/// `load`, from the bytes of a `.nestbuf` file. The result does not borrow from them.
 [[nodiscard]] NESTBUF_API Nest<Value> loads(std::span<const std::byte> bytes,
                                             const LoadOptions& options = {});
 

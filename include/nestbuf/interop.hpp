@@ -32,9 +32,9 @@ struct Document {
   std::uint64_t file_size = 0;
 };
 
-/// Opens a file of any format. Unless that is given, its name and content must agree on it. Tensors
-/// are deferred and keep their file open: `Tensor::clone` reads one into memory. A safetensors file
-/// gives one flat dict. Throws what `load` throws.
+/// `open` and `Reader::deferred` in one call, for `export_file`. Unless the format is given, a
+/// file's name and content must agree on it. Tensors keep their file open: `Tensor::clone` reads
+/// one into memory. Throws what `load` throws.
 [[nodiscard]] NESTBUF_API Document import_file(const std::filesystem::path& file,
                                                const LoadOptions& options = {},
                                                std::optional<FileFormat> format = {});

@@ -20,10 +20,10 @@
 #include "nestbuf/nest.hpp"
 #include "nestbuf/own_types.hpp"
 #include "nestbuf/reader.hpp"
+#include "nestbuf/storage.hpp"
 
 namespace nestbuf {
 namespace detail {
-class Storage;
 struct ManagerAccess;
 }  // namespace detail
 
@@ -78,7 +78,8 @@ class NESTBUF_API CheckpointManager {
   /// Touches nothing on disk.
   explicit CheckpointManager(const std::filesystem::path& folder,
                              const ManagerOptions& options = {});
-  CheckpointManager(std::shared_ptr<detail::Storage> storage, std::string folder,
+  /// For a folder of your own storage, which it keeps alive.
+  CheckpointManager(std::shared_ptr<Storage> storage, std::string folder,
                     const ManagerOptions& options = {});
   CheckpointManager(const CheckpointManager&) = delete;
   CheckpointManager& operator=(const CheckpointManager&) = delete;

@@ -80,6 +80,19 @@ void save(const std::filesystem::path& file, const T& object, const SaveOptions&
 
 template <class T>
   requires(!NestLike<T>)
+void save(const std::shared_ptr<Storage>& storage, const std::string& path, const T& object,
+          const SaveOptions& options = {}) {
+  nestbuf::borrow(object, [&](const Nest<>& nest) { nestbuf::save(storage, path, nest, options); });
+}
+
+template <class T>
+  requires(!NestLike<T>)
+void save(std::ostream& out, const T& object, const SaveOptions& options = {}) {
+  nestbuf::borrow(object, [&](const Nest<>& nest) { nestbuf::save(out, nest, options); });
+}
+
+template <class T>
+  requires(!NestLike<T>)
 [[nodiscard]] std::vector<std::byte> dumps(const T& object, const SaveOptions& options = {}) {
   return nestbuf::borrow(object, [&](const Nest<>& nest) { return nestbuf::dumps(nest, options); });
 }

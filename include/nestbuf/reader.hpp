@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "nestbuf/checkpoint.hpp"
@@ -16,7 +17,7 @@ namespace detail {
 class Store;
 }
 
-/// An open `.nestbuf` file, or a subtree of one. Indexing reads nothing; `load`, `mapped` and
+/// An open file or folder, or a subtree of one. Indexing reads nothing; `load`, `mapped` and
 /// `verify` touch only the tensors of the subtree.
 ///
 /// Copies share the file, and whatever a reader returns stays valid without it. A later `save` to
@@ -48,6 +49,9 @@ class NESTBUF_API Reader {
   /// Checks every byte of the subtree's tensors, in bounded memory, whatever `LoadOptions::verify`
   /// says. At the root, that completes a check of every byte of the file.
   void verify() const;
+  /// False for safetensors and JSON. Their structure is validated, and `verify` finds out whether
+  /// their tensors can be read, but nothing can tell whether an element has changed.
+  [[nodiscard]] bool has_checksums() const noexcept;
 
  private:
   friend struct detail::Access;
@@ -61,11 +65,16 @@ class NESTBUF_API Reader {
 };
 
 /// Reads and validates the manifest, but no tensor. `options` apply to all of the reader's calls.
-/// Also takes the folder of a step, or that of a run for its newest step (docs/folders.md).
+/// Also takes the folder of a step, or that of a run for its newest step (docs/folders.md), and a
+/// safetensors file, an index of them, a model's folder or a `.json` file (docs/models.md).
 [[nodiscard]] NESTBUF_API Reader open(const std::filesystem::path& file,
                                       const LoadOptions& options = {});
 
-/// `open`, over bytes that the reader takes.
+/// `open`, for an object or folder of your own storage. The storage's errors pass through.
+[[nodiscard]] NESTBUF_API Reader open(std::shared_ptr<Storage> storage, std::string path,
+                                      const LoadOptions& options = {});
+
+/// `open`, over the bytes of a `.nestbuf` file, which the reader takes.
 [[nodiscard]] NESTBUF_API Reader open_bytes(std::vector<std::byte> bytes,
                                             const LoadOptions& options = {});
 

@@ -60,7 +60,7 @@ Archive::Mapping& Archive::mapping() const {
   const std::scoped_lock lock(mutex_);
   if (!mapping_) {
     mapping_ = std::make_unique<Mapping>(
-        Mapping{input_->map(), std::vector<std::atomic<bool>>(manifest_.payloads.size())});
+        Mapping{mapping_of(*input_), std::vector<std::atomic<bool>>(manifest_.payloads.size())});
   }
   return *mapping_;
 }

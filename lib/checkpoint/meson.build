@@ -10,6 +10,7 @@ layers += static_library(
   'payloads.cpp',
   'reader.cpp',
   'stored_descriptor.cpp',
+  'streams.cpp',
   'validate_manifest.cpp',
   'validate_table.cpp',
   'validate_texts.cpp',

@@ -119,6 +119,8 @@ Nest<Value> Reader::deferred() const {
 
 void Reader::verify() const { store_->verify({structure_, first_leaf_}); }
 
+bool Reader::has_checksums() const noexcept { return store_->has_checksums(); }
+
 Reader detail::open_reader(std::shared_ptr<const Input> input, const LoadOptions& options) {
   return reader_of(
       std::make_shared<FileStore>(std::make_shared<const Archive>(std::move(input), options)));

@@ -20,6 +20,7 @@ class Store {
   [[nodiscard]] virtual const std::string& name() const noexcept = 0;
   [[nodiscard]] virtual const Descriptor& structure() const noexcept = 0;
   [[nodiscard]] virtual Metadata metadata() const = 0;
+  [[nodiscard]] virtual bool has_checksums() const noexcept { return true; }
   [[nodiscard]] virtual Nest<Value> fetch(Fetch how, const Place& subtree) const = 0;
   virtual void verify(const Place& subtree) const = 0;
 };

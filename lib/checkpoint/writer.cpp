@@ -11,9 +11,9 @@
 #include "checkpoint/envelope.hpp"
 #include "checkpoint/file_kind.hpp"
 #include "checkpoint/stored_descriptor.hpp"
+#include "checkpoint/streams.hpp"
 #include "core/describe.hpp"
 #include "core/parallel.hpp"
-#include "storage/atomic_file.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -50,8 +50,6 @@ View<const Value> within_limits(View<const Value> state, const Limits& limits) {
   return state;
 }
 
-}  // namespace
-
 // Other programs go by the ending, and would find out long after the state is gone.
 void check_ending(const std::filesystem::path& file) {
   for (const char* ending : {".safetensors", ".json", ".npz", ".npy"}) {
@@ -60,6 +58,8 @@ void check_ending(const std::filesystem::path& file) {
                      ": save it under another name, and then convert it");
   }
 }
+
+}  // namespace
 
 Writer::Writer(View<const Value> state, const SaveOptions& options)
     : state_(within_limits(state, options.limits)),
@@ -111,20 +111,36 @@ void Writer::stage(std::size_t batch, std::byte* out) {
   }
 }
 
-void save(const std::filesystem::path& file, View<const Value> state, const SaveOptions& options) {
-  with_file(file.native(), [&] {
-    check_ending(file);
+void save(const Location& file, View<const Value> state, const SaveOptions& options) {
+  const std::string label = file.label();
+  with_file(label, [&] {
+    check_ending(label);
     Writer writer(state, options);
-    AtomicFile out(file, options.durable);
-    if (writer.size() < BlockSink::kBlockSize) {
-      writer.write(out);
-    } else {
-      BlockSink blocks(out);
-      writer.write(blocks);
-      blocks.flush();
-    }
-    out.commit();
+    const auto fill = [&](Sink& out) {
+      if (writer.size() < BlockSink::kBlockSize || !file.storage->is_local()) {
+        writer.write(out);
+      } else {
+        BlockSink blocks(out);
+        writer.write(blocks);
+        blocks.flush();
+      }
+    };
+    file.replace(fill, options.durable);
   });
+}
+
+void save(const std::filesystem::path& file, View<const Value> state, const SaveOptions& options) {
+  save(Location::local(file), state, options);
+}
+
+void save(std::shared_ptr<Storage> storage, std::string path, View<const Value> state,
+          const SaveOptions& options) {
+  save(Location::in(std::move(storage), std::move(path)), state, options);
+}
+
+void save(std::ostream& out, View<const Value> state, const SaveOptions& options) {
+  Writer writer(state, options);
+  write_stream(out, [&](Sink& sink) { writer.write(sink); });
 }
 
 std::vector<std::byte> dumps(View<const Value> state, const SaveOptions& options) {

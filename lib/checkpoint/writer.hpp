@@ -5,7 +5,7 @@
 #include "checkpoint/codec.hpp"
 #include "checkpoint/manifest_builder.hpp"
 #include "nestbuf/checkpoint.hpp"
-#include "storage/sink.hpp"
+#include "storage/storage.hpp"
 
 namespace nestbuf::detail {
 
@@ -34,7 +34,7 @@ class Writer {
   Encoded manifest_;
 };
 
-/// Throws `UsageError` for a name that ends as another format's does.
-void check_ending(const std::filesystem::path& file);
+/// `nestbuf::save`, to an object of any storage.
+void save(const Location& file, View<const Value> state, const SaveOptions& options);
 
 }  // namespace nestbuf::detail

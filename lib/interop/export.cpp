@@ -5,7 +5,7 @@
 #include "interop/json.hpp"
 #include "interop/safetensors.hpp"
 #include "nestbuf/interop.hpp"
-#include "storage/atomic_file.hpp"
+#include "storage/storage.hpp"
 
 namespace nestbuf {
 namespace detail {
@@ -22,11 +22,12 @@ void export_json(const std::filesystem::path& file, const Document& document, Lo
                  OutputBudget budget, const ExportOptions& options) {
   check_json(document.state, {}, losses, budget);
   if (!document.metadata.empty()) losses.incur({"JSON has no place for metadata", "left out"}, {});
-  AtomicFile target(file, options.durable);
-  Output out(target, budget);
-  write_json(document.state, out, options.progress);
-  out.flush();
-  target.commit();
+  const auto fill = [&](Sink& sink) {
+    Output out(sink, budget);
+    write_json(document.state, out, options.progress);
+    out.flush();
+  };
+  Location::local(file).replace(fill, options.durable);
 }
 
 // Loaders such as `from_pretrained` tell whose tensors a file holds by its `format`.
@@ -82,10 +83,11 @@ void export_safetensors(const std::filesystem::path& file, bool sharded, const D
     export_shards(model, tensors, metadata, budget, options);
   } else {
     const SafetensorsLayout layout(tensors, metadata, budget);
-    AtomicFile target(file, options.durable);
-    layout.write(target, options.progress);
-    if (options.replace) model.lock(options.progress, layout.payload_size());
-    target.commit();
+    const auto fill = [&](Sink& sink) {
+      layout.write(sink, options.progress);
+      if (options.replace) model.lock(options.progress, layout.payload_size());
+    };
+    Location::local(file).replace(fill, options.durable);
   }
   if (options.replace) remove_rivals(model, options.durable);
 }

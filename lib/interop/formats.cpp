@@ -28,4 +28,13 @@ std::optional<FileFormat> format_of_name(const std::filesystem::path& file) {
                                                                : FileFormat::safetensors_index;
 }
 
+std::string model_stem(const std::filesystem::path& file) {
+  constexpr std::string_view kInfix = ".safetensors.index";
+  std::string stem = file.stem().string();
+  if (const auto at = lower_case(stem).rfind(kInfix); at != std::string::npos) {
+    stem.erase(at, kInfix.size());
+  }
+  return stem;
+}
+
 }  // namespace nestbuf::detail

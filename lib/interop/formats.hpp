@@ -18,4 +18,7 @@ namespace nestbuf::detail {
 /// What the ending of a file's name says, in any letter case.
 [[nodiscard]] std::optional<FileFormat> format_of_name(const std::filesystem::path& file);
 
+/// `model.fp16`, of `model.fp16.safetensors` and of `model.safetensors.index.fp16.json`.
+[[nodiscard]] std::string model_stem(const std::filesystem::path& file);
+
 }  // namespace nestbuf::detail

@@ -17,16 +17,6 @@
 namespace nestbuf::detail {
 namespace {
 
-// `model.fp16`, of `model.fp16.safetensors` and of `model.safetensors.index.fp16.json`.
-std::string model_stem(const std::filesystem::path& file) {
-  constexpr std::string_view kInfix = ".safetensors.index";
-  std::string stem = file.stem().string();
-  if (const auto at = lower_case(stem).rfind(kInfix); at != std::string::npos) {
-    stem.erase(at, kInfix.size());
-  }
-  return stem;
-}
-
 std::string zero_padded(std::size_t number, std::size_t width) {
   const std::string digits = std::to_string(number);
   return std::string(width - std::min(digits.size(), width), '0') + digits;

@@ -30,7 +30,24 @@ void check_safetensors_header_size(std::uint64_t size);
 [[nodiscard]] std::string_view safetensors_dtype(DType dtype) noexcept;
 [[nodiscard]] std::optional<DType> parse_safetensors_dtype(std::string_view name) noexcept;
 
-/// A flat dict of deferred tensors, in the order of the header.
+/// A tensor's bytes in a file.
+class FileRange final : public TensorSource {
+ public:
+  FileRange(std::shared_ptr<const Input> input, std::uint64_t start)
+      : input_(std::move(input)), start_(start) {}
+
+  void read(std::uint64_t offset, std::span<std::byte> out) const override {
+    input_->read(start_ + offset, out);
+  }
+  [[nodiscard]] const Input& input() const noexcept { return *input_; }
+  [[nodiscard]] std::uint64_t start() const noexcept { return start_; }
+
+ private:
+  std::shared_ptr<const Input> input_;
+  std::uint64_t start_;
+};
+
+/// A flat dict of tensors over `FileRange`s, in the order of the header.
 [[nodiscard]] Document import_safetensors(const std::shared_ptr<const Input>& input,
                                           const Limits& limits);
 
@@ -74,6 +91,11 @@ using ShardOpener = std::function<std::shared_ptr<const Input>(const std::string
 /// alone. Throws `CorruptError` if a shard lacks a tensor that is listed in it.
 [[nodiscard]] Document import_shards(const Nest<Value>& index, const ShardOpener& open_shard,
                                      const Limits& limits);
+
+/// All the tensors of shards that have no index, as one flat dict. Throws `UsageError` if two of
+/// them have one name.
+[[nodiscard]] Document join_shards(std::span<const std::string> names,
+                                   const ShardOpener& open_shard, const Limits& limits);
 
 /// Writes the index that is the target of `model`. Whenever this stops, the index lists a whole set
 /// of shards, old or new.

@@ -13,21 +13,6 @@
 namespace nestbuf::detail {
 namespace {
 
-class FileRange final : public TensorSource {
- public:
-  FileRange(std::shared_ptr<const Input> input, std::uint64_t start)
-      : input_(std::move(input)), start_(start) {}
-
-  void read(std::uint64_t offset, std::span<std::byte> out) const override {
-    input_->read(start_ + offset, out);
-  }
-  [[nodiscard]] std::uint64_t start() const noexcept { return start_; }
-
- private:
-  std::shared_ptr<const Input> input_;
-  std::uint64_t start_;
-};
-
 // Depth 1 is inside the header, 2 inside a tensor's entry or the metadata, 3 inside a field's
 // array. Unknown fields are passed over, as the safetensors package does.
 class HeaderParser final : public JsonEvents {
@@ -177,6 +162,14 @@ void check_coverage(const Nest<Value>& tensors, std::uint64_t next, std::uint64_
   if (next < file_size) throw CorruptError("there are extra bytes after the last tensor", next);
 }
 
+// The metadata `format: pt` says that the tensors are PyTorch's.
+void mark_framework(Document& document) {
+  static constexpr LeafType kTorchTensor = {"torch.Tensor", "cpu"};
+  const auto format = document.metadata.find("format");
+  if (format == document.metadata.end() || format->second != "pt") return;
+  for (Value& leaf : document.state.leaves()) leaf = leaf.with_type(kTorchTensor);
+}
+
 }  // namespace
 
 void check_safetensors_header_size(std::uint64_t size) {
@@ -202,6 +195,7 @@ Document import_safetensors(const std::shared_ptr<const Input>& input, const Lim
     parse_json(*input, kPrefix, kPrefix + header_size, parser);
     Document document = parser.finish();
     check_coverage(document.state, kPrefix + header_size, input->size());
+    mark_framework(document);
     return document;
   });
 }

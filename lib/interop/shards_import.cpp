@@ -146,4 +146,25 @@ Document import_shards(const Nest<Value>& index, const ShardOpener& open_shard,
           file_size};
 }
 
+Document join_shards(std::span<const std::string> names, const ShardOpener& open_shard,
+                     const Limits& limits) {
+  std::uint64_t file_size = 0;
+  std::size_t tensors = 0;
+  std::map<std::string_view, Metadata> metadata;
+  Builder<> builder({}, limits);
+  builder.begin_dict();
+  for (const std::string& name : names) {
+    const Document shard = import_safetensors(open_shard(name), limits);
+    check_imported_leaves(tensors += shard.state.size(), limits);
+    for (std::size_t nth = 0; nth < shard.state.size(); ++nth) {
+      const std::size_t position = shard.state.inserted(nth);
+      builder.add(shard.state.key(position), shard.state.leaves()[position]);
+    }
+    metadata[name] = shard.metadata;
+    file_size += shard.file_size;
+  }
+  return {builder.end().finish(), merge_metadata(metadata), FileFormat::safetensors_index,
+          file_size};
+}
+
 }  // namespace nestbuf::detail

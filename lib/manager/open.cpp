@@ -1,22 +1,10 @@
-// `open` and `load` are here, a layer above the file format, because they take folders too.
-
 #include "manager/open.hpp"
 
 #include <set>
 
 #include "core/text.hpp"
 
-namespace nestbuf {
-namespace detail {
-
-std::shared_ptr<const Input> open_unless_folder(const std::filesystem::path& path) {
-  try {
-    return open_input(path);
-  } catch (const IoError& error) {
-    if (error.cause() != std::errc::is_a_directory) throw;
-    return nullptr;
-  }
-}
+namespace nestbuf::detail {
 
 bool is_not_found(const Error& error) noexcept {
   const auto* const failure = dynamic_cast<const IoError*>(&error);
@@ -87,8 +75,8 @@ std::shared_ptr<const StepStore> open_folder(const Location& folder, const LoadO
   if (visit_newest_first(folder, open_step)) return store;
   if (const StepFolder step(folder); !step.step() && step.state() == StepState::absent) {
     throw IoError(folder.label(),
-                  "read a folder with no index.nestbuf and no step named like step-00000100 (any "
-                  "save to it is incomplete)",
+                  "read a folder with no safetensors, no index.nestbuf and no step named like "
+                  "step-00000100 (any save to it is incomplete)",
                   std::make_error_code(std::errc::no_such_file_or_directory));
   }
   return std::make_shared<const StepStore>(folder, options, when);
@@ -99,16 +87,4 @@ std::shared_ptr<const StepStore> open_folder(const std::filesystem::path& folder
   return open_folder(Location::local(folder), options);
 }
 
-}  // namespace detail
-
-Reader open(const std::filesystem::path& file, const LoadOptions& options) {
-  auto input = detail::open_unless_folder(file);
-  if (input) return detail::open_reader(std::move(input), options);
-  return detail::reader_of(detail::open_folder(file, options));
-}
-
-Nest<Value> load(const std::filesystem::path& file, const LoadOptions& options) {
-  return open(file, options).load();
-}
-
-}  // namespace nestbuf
+}  // namespace nestbuf::detail

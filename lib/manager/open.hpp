@@ -16,9 +16,6 @@
 
 namespace nestbuf::detail {
 
-/// `open_input`, but null for a folder.
-[[nodiscard]] std::shared_ptr<const Input> open_unless_folder(const std::filesystem::path& path);
-
 /// Whether the error says that a file or step is not there.
 [[nodiscard]] bool is_not_found(const Error& error) noexcept;
 

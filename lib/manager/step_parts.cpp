@@ -33,8 +33,8 @@ void expect_listed(const Input& part, const Digest& digest) {
 // A local part that is open only while it is read.
 class ReopenedInput final : public Input {
  public:
-  ReopenedInput(const Input& first, const Digest& digest)
-      : Input(first.name(), first.size()), digest_(digest) {}
+  ReopenedInput(Location file, const Input& first, const Digest& digest)
+      : Input(first.name(), first.size()), file_(std::move(file)), digest_(digest) {}
 
  protected:
   [[nodiscard]] std::size_t read_some(std::uint64_t offset,
@@ -42,14 +42,16 @@ class ReopenedInput final : public Input {
     reopen()->read(offset, out);
     return out.size();
   }
+  void read_ranges(std::span<const Range> ranges) const override { reopen()->read(ranges); }
 
  private:
   [[nodiscard]] std::shared_ptr<const Input> reopen() const {
-    auto input = open_input(name());
+    auto input = file_.open_existing();
     expect_listed(*input, digest_);
     return input;
   }
 
+  Location file_;
   Digest digest_;
 };
 
@@ -134,7 +136,7 @@ std::shared_ptr<const Archive> StepParts::open(std::size_t number, bool stays_op
     throw_bad_member(file.label(), "the step is incomplete: this file is missing");
   }
   auto part = std::make_shared<const Archive>(
-      stays_open ? input : std::make_shared<const ReopenedInput>(*input, digest), *options_);
+      stays_open ? input : std::make_shared<const ReopenedInput>(file, *input, digest), *options_);
   expect_listed(*input, digest);
   return part;
 }

@@ -8,6 +8,7 @@
 #include "core/describe.hpp"
 #include "core/pair_walk.hpp"
 #include "core/walker.hpp"
+#include "hash/aliases.hpp"
 #include "nest/mismatch.hpp"
 #include "nestbuf/builder.hpp"
 #include "restore/leaf_rule.hpp"
@@ -49,9 +50,14 @@ class Matcher {
       if (walker_.event() == Walker::Event::leave) continue;
       above_.resize(walker_.depth(), {like_});
       const std::optional<View<const Value>> saved = find_saved();
-      if (!saved) report_.missing.push_back(walker_.path());
+      if (!saved) {
+        unsaved_.push_back(
+            {report_.missing.size(), walker_.first_leaf(), walker_.node().leaf_count()});
+        report_.missing.push_back(walker_.path());
+      }
       if (!saved || !visit(*saved)) walker_.skip();
     }
+    if (!unsaved_.empty()) follow_ties();
   }
 
  private:
@@ -60,6 +66,48 @@ class Matcher {
     View<const Value> saved;
     bool has_other_static = false;
   };
+
+  // A part of the template for which nothing is saved.
+  struct Unsaved {
+    std::size_t entry;  // Among the report's missing paths.
+    std::size_t first_leaf;
+    std::size_t leaf_count;
+  };
+
+  // Safetensors hold a tied tensor under only one of its names. So a part is not missing if the
+  // template ties each of its leaves to a tensor that is restored.
+  void follow_ties() {
+    AliasSet tensors(like_.leaves(), std::pmr::new_delete_resource());
+    std::map<std::size_t, Step> restored;  // By number in `tensors`.
+    for (std::size_t leaf = 0; leaf < like_.leaf_count(); ++leaf) {
+      const Step& step = plan_.steps[leaf];
+      if (step.origin != nullptr && like_.leaves()[leaf].is_tensor()) {
+        restored.emplace(tensors.add(leaf), step);
+      }
+    }
+    const auto is_tied = [&](std::size_t leaf) {
+      if (!like_.leaves()[leaf].is_tensor()) return false;
+      const auto twin = restored.find(tensors.add(leaf));
+      return twin != restored.end() && (twin->second.action == Step::Action::overwrite ||
+                                        abilities_.accepts(leaf, twin->second.value));
+    };
+    std::vector<bool> is_found(report_.missing.size());
+    for (const auto [entry, first, count] : unsaved_) {
+      std::size_t tied = 0;
+      while (tied < count && is_tied(first + tied)) ++tied;
+      if (count == 0 || tied < count) continue;
+      for (std::size_t leaf = first; leaf < first + count; ++leaf) {
+        const Step& twin = restored.at(tensors.add(leaf));
+        if (twin.action == Step::Action::replace) plan_.steps[leaf] = twin;
+      }
+      report_.restored += count;
+      is_found[entry] = true;
+    }
+    std::vector<Path> all = std::exchange(report_.missing, {});
+    for (std::size_t entry = 0; entry < all.size(); ++entry) {
+      if (!is_found[entry]) report_.missing.push_back(std::move(all[entry]));
+    }
+  }
 
   [[nodiscard]] std::optional<View<const Value>> find_saved() const {
     if (above_.empty()) return std::as_const(plan_.saved).view();
@@ -197,6 +245,7 @@ class Matcher {
   const Abilities& abilities_;
   Walker walker_;
   std::vector<Level> above_;
+  std::vector<Unsaved> unsaved_;
 };
 
 }  // namespace

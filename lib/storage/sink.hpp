@@ -4,16 +4,11 @@
 #include <span>
 #include <vector>
 
+#include "nestbuf/storage.hpp"
+
 namespace nestbuf::detail {
 
-/// Takes bytes in order. Calls may come from different threads, but never at once.
-class Sink {
- public:
-  virtual ~Sink() = default;
-
-  /// Takes all of `bytes`, or throws.
-  virtual void write(std::span<const std::byte> bytes) = 0;
-};
+using nestbuf::Sink;
 
 /// Appends to a vector, which it borrows.
 class VectorSink final : public Sink {

@@ -3,7 +3,12 @@
 #include <string_view>
 
 #include "nestbuf/error.hpp"
+#include "storage/atomic_file.hpp"
 #include "storage/file_system.hpp"
+
+void nestbuf::Storage::share(const std::string& from, const std::string& /*to*/, bool /*durable*/) {
+  throw IoError(label(from), "link", std::make_error_code(std::errc::not_supported));
+}
 
 namespace nestbuf::detail {
 namespace {
@@ -14,8 +19,9 @@ std::string_view without_last_slashes(std::string_view path) {
 
 }  // namespace
 
-void Storage::share(const std::string& from, const std::string& /*to*/, bool /*durable*/) {
-  throw IoError(label(from), "link", std::make_error_code(std::errc::not_supported));
+Location Location::in(std::shared_ptr<Storage> storage, std::string path) {
+  if (!storage) throw UsageError("the storage is null");
+  return {std::move(storage), std::move(path)};
 }
 
 Location Location::local(const std::filesystem::path& path) {
@@ -30,6 +36,28 @@ Location Location::operator/(const std::string& name) const {
 Location Location::parent() const {
   const std::string_view whole = without_last_slashes(path);
   return {storage, std::string(whole.substr(0, whole.rfind('/') + 1))};
+}
+
+std::shared_ptr<const Input> Location::open_existing() const {
+  if (auto input = open()) return input;
+  throw_missing();
+}
+
+void Location::replace(const Storage::Fill& fill, bool durable) const {
+  const std::shared_ptr<Storage> disk = local_storage();
+  const Storage& ours = *storage;
+  const Storage& local = *disk;
+  if (typeid(ours) != typeid(local)) {
+    storage->write(path, fill, Storage::Put::replace, durable);
+    return;
+  }
+  AtomicFile file(path, durable);
+  fill(file);
+  file.commit();
+}
+
+void Location::throw_missing() const {
+  throw IoError(label(), "open", std::make_error_code(std::errc::no_such_file_or_directory));
 }
 
 std::string Location::name() const {

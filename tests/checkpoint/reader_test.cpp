@@ -106,20 +106,20 @@ TEST(ReaderTest, SaysWhatElseAFileIs) {
     write_file(dir / "f", bytes);
     return error_of([&] { return open(dir / "f"); });
   };
-  using namespace std::string_view_literals;
   for (const auto& [bytes, account] : std::map<std::string_view, std::string>{
            {"", "empty"},
            {"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"},
            {"\xEF\xBB\xBF\r\n{}", "JSON"},
-           {"\x80\x02\0\0\0\0\0\0{}"sv, "safetensors"},
            {"<!DOCTYPE html>", "HTML"},
            {"PK\x03\x04", "torch.save"},
            {"hello", "does not start as one does"}}) {
     EXPECT_THAT(opening(bytes), AllOf(HasCode(ErrorCode::wrong_format), Says(account)));
   }
+  const auto header = std::as_bytes(std::span("\x80\x02\0\0\0\0\0\0{}"));
+  EXPECT_THAT(error_of([&] { return loads(header); }), Says("safetensors"));
   EXPECT_THAT(error_of([] { return loads(dump_descriptor(list())); }), Says("descriptor"));
   EXPECT_THAT(error_of([] { return load_descriptor(dumps(list())); }), Says("checkpoint"));
-  EXPECT_THAT(error_of([&] { return open(dir.path()); }), Says("Is a directory"));
+  EXPECT_THAT(error_of([&] { return open(dir.path()); }), Says("no index.nestbuf"));
   EXPECT_THAT(error_of([&] { return open(dir / "none"); }), Says("none: cannot open: No such"));
 }
 

@@ -27,7 +27,9 @@ TEST_F(Safetensors, WritesTheWidestElementsFirstAndPadsTheHeader) {
                               R"("a":{"dtype":"I16","shape":[1,2],"data_offsets":[0,4]}}      )",
                               "widex"));
   const Document document = import_file("out.safetensors");
-  EXPECT_PRED2(identical, document.state, state);
+  EXPECT_TRUE(structural_equal(document.state, state));
+  EXPECT_EQ(document.state.key(document.state.inserted(0)), KeyView("b"));
+  EXPECT_EQ(document.state["a"].value().type().name, "torch.Tensor");
   EXPECT_EQ(document.metadata, (Metadata{{"format", "pt"}}));
 }
 

@@ -8,9 +8,9 @@ class Shards : public InteropTest {
   Shards() {
     std::filesystem::create_directory("model");
     exported("model/1.safetensors",
-             {dict({{"a", floats({1})}}), {{"format", "pt"}, {"rank", "0"}}});
+             {dict({{"a", floats({1})}}), {{"format", "np"}, {"rank", "0"}}});
     exported("model/2.safetensors",
-             {dict({{"b", floats({2})}}), {{"format", "pt"}, {"rank", "1"}}});
+             {dict({{"b", floats({2})}}), {{"format", "np"}, {"rank", "1"}}});
   }
   static Document with_map(const std::string& weight_map) {
     return imported(
@@ -25,7 +25,7 @@ class Shards : public InteropTest {
 TEST_F(Shards, AnIndexGivesAllTensorsAndAllMetadata) {
   const Document document = with_map(R"({"b": "2.safetensors", "a": "1.safetensors"})");
   EXPECT_PRED2(identical, document.state, dict({{"b", floats({2})}, {"a", floats({1})}}));
-  EXPECT_EQ(document.metadata, (Metadata{{"format", "pt"},
+  EXPECT_EQ(document.metadata, (Metadata{{"format", "np"},
                                          {"epoch", "3"},
                                          {"1.safetensors/rank", "0"},
                                          {"2.safetensors/rank", "1"}}));

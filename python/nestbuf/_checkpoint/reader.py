@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -16,7 +17,7 @@ KeyPath: TypeAlias = "str | tuple[Hashable, ...]"
 
 
 class Reader:
-    """An open `.nestbuf` file, or a subtree of one, as `nestbuf.open` returns it.
+    """An open file or folder, or a subtree of one, as `nestbuf.open` returns it.
 
     Indexing gives a leaf's value, verified and in memory of its own, or a reader for a container.
     What a reader has returned stays valid once it is closed, and a later save to its path does not
@@ -50,6 +51,11 @@ class Reader:
         return self._part.metadata()
 
     @property
+    def has_checksums(self) -> bool:
+        """False for safetensors and JSON, in which a changed element cannot be noticed."""
+        return self._part.has_checksums
+
+    @property
     def spec(self) -> TensorSpec | None:
         """The dtype and dims, if this is a tensor. Reads nothing."""
         spec = self._part.spec()
@@ -73,8 +79,17 @@ class Reader:
         return self._part.load(self._loader(), True)
 
     def verify(self) -> None:
-        """Checks every byte of this part's tensors, in bounded memory."""
+        """Checks every byte of this part's tensors, in bounded memory.
+
+        Where there are no checksums it can only read them, and warns of that.
+        """
         self._part.verify()
+        if not self.has_checksums:
+            warnings.warn(
+                f"{self._part.file or 'the file'}: the structure is sound and the tensors can be "
+                "read, but their elements are not checked, as the format has no checksums",
+                stacklevel=2,
+            )
 
     def __getitem__(self, key: Any) -> Any:
         """On a tensor, a slice or an index picks rows, and only their chunks are read."""

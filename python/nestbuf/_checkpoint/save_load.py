@@ -70,10 +70,10 @@ def _open(
     if isinstance(place, str):
         # In most stores, only the checksums can tell that an open object has been replaced.
         # Requests go one at a time, so more threads would only read out of order.
-        return files.open_url(place, storage_options, load_options(True, 1, limits, progress))
+        verify, threads = True, 1
     options = load_options(verify, _threads_for(place, threads), limits, progress)
-    if isinstance(place, bytes):
-        return _core.checkpoint.open_file(place, options)
+    if isinstance(place, bytes | str):
+        return _core.checkpoint.open_file(files.located(place, storage_options), options)
     return files.open_object(place, options)
 
 
@@ -114,14 +114,11 @@ def save(
         raise TypeError("nestbuf.save takes the file first, and then the state")
     place = files.resolve(file, storage_options)
     options = save_options(metadata, durable, _threads_for(place, threads), limits, progress)
-    if isinstance(place, bytes):
-        if urls.is_url(file):  # As in any store, the folders come with the object.
-            os.makedirs(os.path.dirname(place), exist_ok=True)
-        _core.checkpoint.save_file(place, state, options)
-    elif isinstance(place, str):
-        _core.checkpoint.check_ending(os.fsencode(urls.label(place)))
-        with urls.replacing(place, storage_options) as write:
-            _core.checkpoint.save_stream(write, state, options)
+    if isinstance(place, bytes) and urls.is_url(file):
+        # As in any store, the folders come with the object.
+        os.makedirs(os.path.dirname(place), exist_ok=True)
+    if isinstance(place, bytes | str):
+        _core.checkpoint.save_file(files.located(place, storage_options), state, options)
     else:
         _core.checkpoint.save_stream(files.writer(place), state, options)
 
@@ -155,6 +152,7 @@ def load(
 ) -> Any:
     """Reads a path, a URL or a binary file object into writable memory that the result owns.
 
+    file: a `.nestbuf` or safetensors file, or the folder of a step, a run or a Hugging Face model.
     like: a template that the saved state must fit, and whose types the result has. It is not
         changed. `restore` has the options for a template that does not quite fit.
     subtree: the only part to read.

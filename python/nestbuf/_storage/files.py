@@ -46,12 +46,15 @@ def resolve(file: File, storage_options: StorageOptions) -> bytes | str | IO[byt
     return url if path is None else os.fsencode(path)
 
 
+def located(place: bytes | str, storage_options: StorageOptions) -> _core.checkpoint.Location:
+    """A name that `resolve` gave, with the storage that it lies in."""
+    return place if isinstance(place, bytes) else (urls.UrlStorage(storage_options), place)
+
+
 def location(folder: FilePath, storage_options: StorageOptions) -> _core.checkpoint.Location:
     place = resolve(os.fspath(folder), storage_options)
-    if isinstance(place, str):
-        return urls.UrlStorage(storage_options), place
-    assert isinstance(place, bytes)
-    return place
+    assert isinstance(place, bytes | str)
+    return located(place, storage_options)
 
 
 def _check_binary(file: Any, method: str) -> None:
@@ -77,18 +80,6 @@ def writer(file: Any) -> Callable[[bytes], None]:
             rest = rest[count:]
 
     return write
-
-
-def open_url(
-    url: str, storage_options: StorageOptions, options: _core.checkpoint.LoadOptions
-) -> _core.checkpoint.Part:
-    """An object, or the folder of a step or a run."""
-    label = os.fsencode(urls.label(url))
-    try:
-        read, size = urls.ranges(url, storage_options)
-    except IsADirectoryError:
-        return _core.checkpoint.open_folder((urls.UrlStorage(storage_options), url), options)
-    return _core.checkpoint.open_ranges(read, label, size, options)
 
 
 def open_object(file: Any, options: _core.checkpoint.LoadOptions) -> _core.checkpoint.Part:

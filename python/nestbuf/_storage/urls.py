@@ -289,9 +289,13 @@ class UrlStorage:
             return None
 
     def write(self, url: str, fill: Callable[[Write], None], exclusive: bool, /) -> bool:
+        if not exclusive:
+            with replacing(url, self._options) as write:
+                fill(write)
+            return True
         store, path = _locate(url, self._options)
         # The clients of buckets can put an object on the condition that there is none.
-        if exclusive and store.async_impl:
+        if store.async_impl:
             data = io.BytesIO()
             fill(lambda piece: data.writelines([piece]))
             with contextlib.suppress(FileExistsError), _named(url):
@@ -302,7 +306,7 @@ class UrlStorage:
             with replacing(url, self._options) as write:
                 fill(write)
                 with _named(url):
-                    if exclusive and store.exists(path):
+                    if store.exists(path):
                         raise FileExistsError
         except FileExistsError:
             return False

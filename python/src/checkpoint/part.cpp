@@ -4,12 +4,12 @@
 #include <unordered_set>
 
 #include "calls.hpp"
-#include "checkpoint/archive.hpp"
 #include "core/describe.hpp"
+#include "interop/open.hpp"
 #include "key_convert.hpp"
 #include "leaves.hpp"
-#include "manager/open.hpp"
 #include "state.hpp"
+#include "storage/python_storage.hpp"
 
 namespace nestbuf::python::checkpoint {
 namespace {
@@ -44,7 +44,7 @@ Tensor rows_of(const Tensor& tensor, std::int64_t first, std::int64_t count) {
 }
 
 Part open_part(const std::shared_ptr<const detail::Input>& input, const LoadOptions& options) {
-  return {unlocked([&] { return detail::open_reader(input, options); }), input->name(), options};
+  return {unlocked([&] { return detail::open_any(input, options); }), input->name(), options};
 }
 
 // Whether any of the tensors would go to a device.
@@ -133,9 +133,9 @@ void bind_part(nb::module_& module) {
           },
           nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
 
-  module.def("open_file", [](const nb::bytes& name, const LoadOptions& options) {
-    const std::filesystem::path file = to_file_name(name);
-    return Part{unlocked([&] { return nestbuf::open(file, options); }), file.native(), options};
+  module.def("open_file", [](nb::handle location, const LoadOptions& options) {
+    const detail::Location file = to_location(location);
+    return Part{unlocked([&] { return detail::open_any(file, options); }), file.label(), options};
   });
   module.def("open_buffer", [](nb::handle data, const LoadOptions& options) {
     const auto buffer = std::make_shared<const Buffer>(data, false);
@@ -164,6 +164,7 @@ void bind_part(nb::module_& module) {
                               to_string(part.reader.structure(), 200));
            })
       .def("metadata", [](const Part& part) { return from_metadata(part.reader.metadata()); })
+      .def_prop_ro("has_checksums", [](const Part& part) { return part.reader.has_checksums(); })
       .def("verify", [](const Part& part) { unlocked([&] { part.reader.verify(); }); })
       .def("at", part_at)
       .def("keys", keys_of)

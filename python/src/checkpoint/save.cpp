@@ -27,9 +27,9 @@ class MemorySink final : public detail::Sink {
   std::byte* out_;
 };
 
-void save_file(const nb::bytes& name, nb::handle state, const SaveOptions& options) {
-  const std::filesystem::path file = to_file_name(name);
-  detail::with_file(file.native(), [&] {
+void save_file(nb::handle location, nb::handle state, const SaveOptions& options) {
+  const detail::Location file = to_location(location);
+  detail::with_file(file.label(), [&] {
     const values::Converted converted(state, {.limits = WalkLimits(options.limits)});
     unlocked([&] { detail::save(file, converted.view(), options); });
   });
@@ -52,8 +52,6 @@ nb::object save_bytes(nb::handle state, const SaveOptions& options) {
 }
 
 void bind_save(nb::module_& module) {
-  module.def("check_ending",
-             [](const nb::bytes& name) { detail::check_ending(to_file_name(name)); });
   nb::class_<SaveOptions>(module, "SaveOptions")
       .def(
           "__init__",

@@ -170,11 +170,6 @@ class Shards {
 }  // namespace
 
 void bind_shards(nb::module_& module) {
-  module.def("open_folder", [](nb::handle location, const LoadOptions& options) {
-    const detail::Location folder = to_location(location);
-    const auto step = unlocked([&] { return detail::open_folder(folder, options); });
-    return Part{detail::reader_of(step), folder.label(), options};
-  });
   module.def("newest_step", newest_step);
   module.def("step_name", [](std::uint64_t step) { return from_utf8(detail::step_name(step)); });
   module.def("write_part", write_part);

@@ -1,0 +1,20 @@
+#pragma once
+
+// The one place that tells formats apart. `open`, `load`, `restore`, `import_file` and so the
+// command and the Python package all come through here.
+
+#include <memory>
+
+#include "nestbuf/reader.hpp"
+#include "storage/storage.hpp"
+
+namespace nestbuf::detail {
+
+/// `open`, for an object or folder of any storage.
+[[nodiscard]] Reader open_any(const Location& place, const LoadOptions& options);
+
+/// `open`, for bytes that lie in no folder, and so cannot be an index of shards.
+[[nodiscard]] Reader open_any(const std::shared_ptr<const Input>& input,
+                              const LoadOptions& options);
+
+}  // namespace nestbuf::detail
