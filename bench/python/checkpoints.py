@@ -88,11 +88,21 @@ def evict(folder: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def load_of_safetensors(report: Report, file: Path, name: str, rounds: int) -> None:
+    """Both read the same safetensors file into arrays that own their memory."""
+    calls = {
+        "nestbuf": lambda: nestbuf.load(file),
+        "safetensors": lambda: safetensors.numpy.load_file(file),
+    }
+    report.speedup(f"load of {name} from safetensors", in_turn(calls, rounds), 1)
+
+
 def large(report: Report, folder: Path, name: str, state: Any, rounds: int) -> None:
     report.speedup(f"durable save of {name}", time_saves(folder, state, True, rounds), 1.1)
     torch.save({key: torch.from_numpy(array) for key, array in state.items()}, folder / "a.pt")
     calls = loaders(folder, state) | {"torch.load": lambda: torch.load(folder / "a.pt")}
     report.speedup(f"verified load of {name}", in_turn(calls, rounds), 1)
+    load_of_safetensors(report, folder / "a.safetensors", name, rounds)
     peak = int(
         subprocess.check_output([sys.executable, "-c", PEAK_OF_A_LOAD, folder / "a.nestbuf"])
     )
@@ -157,6 +167,7 @@ def many(report: Report, folder: Path, rounds: int) -> None:
 
     report.speedup("save of many", time_saves(folder, state, False, rounds), 5)
     report.speedup("load of many", in_turn(loaders(folder, state), rounds), 5)
+    load_of_safetensors(report, folder / "a.safetensors", "many", rounds)
     calls = {"nestbuf": ours, "safetensors": theirs}
     report.speedup("open many, read one leaf", in_turn(calls, rounds), 20)
 
