@@ -1,4 +1,5 @@
 #include "core/text.hpp"
+#include "hashing.hpp"
 #include "interop/elements.hpp"
 #include "interop/ties.hpp"
 #include "logs.hpp"
@@ -49,7 +50,11 @@ Status verify_file(const std::string& file, const Source& source, const Console&
   const Opened document = source.open(file, console.read_foreign);
   const bool has_checksums = document.has_checksums();
   try {
-    if (has_checksums) verify_checksums(file, source.options, console);
+    if (has_checksums) {
+      verify_checksums(file, source.options, console);
+    } else {
+      static_cast<void>(hash_by_reading(document.state, {}, console));  // Can it all be read?
+    }
   } catch (const CorruptError&) {
     if (!name_damaged_tensors(file, document.state, console)) throw;
     return Status::differs_or_damaged;
@@ -58,7 +63,9 @@ Status verify_file(const std::string& file, const Source& source, const Console&
       detail::printable(file) + ": OK, " +
       detail::count_of(document.state.leaf_count(), "leaf", "leaves") + ", " +
       format_size(document.file_size) +
-      (has_checksums ? "\n" : " (structure only: the format has no checksums)\n"));
+      (has_checksums ? "\n"
+                     : " (structure only: the format has no checksums, so a changed element "
+                       "would go unnoticed)\n"));
   return Status::fine;
 }
 

@@ -62,8 +62,8 @@ std::string_view account_of(FileKind kind) {
     case FileKind::nestbuf: return "it is a .nestbuf checkpoint";
     case FileKind::descriptor: return "it is a nestbuf descriptor, with no leaves";
     case FileKind::log: return "it is a log of nestbuf messages, which a Log opens";
-    case FileKind::safetensors: return "it is a safetensors file, which `nestbuf convert` reads";
-    case FileKind::json: return "it is JSON, which `nestbuf convert` reads";
+    case FileKind::safetensors: return "it is a safetensors file, which `load` reads";
+    case FileKind::json: return "it is JSON, which is read if its name ends in .json";
     case FileKind::lfs_pointer: return "it is a Git LFS pointer; `git lfs pull` fetches the data";
     case FileKind::html: return "it is HTML or XML, perhaps the error page of a failed download";
     case FileKind::zip:

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "nestbuf/error.hpp"
+#include "storage/atomic_file.hpp"
 #include "storage/file_lock.hpp"
 #include "storage/file_sink.hpp"
 #include "storage/file_system.hpp"
@@ -98,6 +99,12 @@ class LocalStorage final : public Storage {
   }
 
   bool write(const std::string& path, const Fill& fill, Put put, bool durable) override {
+    if (put == Put::replace) {
+      AtomicFile file(path, durable);
+      fill(file);
+      file.commit();
+      return true;
+    }
     const fs::path file = absolute_name(path);
     if (!(put == Put::unique ? create(file, fill, durable) : publish(file, fill, durable))) {
       return false;

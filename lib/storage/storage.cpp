@@ -3,7 +3,6 @@
 #include <string_view>
 
 #include "nestbuf/error.hpp"
-#include "storage/atomic_file.hpp"
 #include "storage/file_system.hpp"
 
 void nestbuf::Storage::share(const std::string& from, const std::string& /*to*/, bool /*durable*/) {
@@ -44,16 +43,7 @@ std::shared_ptr<const Input> Location::open_existing() const {
 }
 
 void Location::replace(const Storage::Fill& fill, bool durable) const {
-  const std::shared_ptr<Storage> disk = local_storage();
-  const Storage& ours = *storage;
-  const Storage& local = *disk;
-  if (typeid(ours) != typeid(local)) {
-    storage->write(path, fill, Storage::Put::replace, durable);
-    return;
-  }
-  AtomicFile file(path, durable);
-  fill(file);
-  file.commit();
+  storage->write(path, fill, Storage::Put::replace, durable);
 }
 
 void Location::throw_missing() const {

@@ -8,6 +8,8 @@ suites += {
       'command_stats_test.cpp',
       'json_export_test.cpp',
       'json_import_test.cpp',
+      'open_test.cpp',
+      'own_storage_test.cpp',
       'safetensors_test.cpp',
       'shards_replace_test.cpp',
       'shards_test.cpp',
