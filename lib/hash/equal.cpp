@@ -5,6 +5,7 @@
 #include "core/bytes.hpp"
 #include "core/pair_walk.hpp"
 #include "hash/aliases.hpp"
+#include "hash/meaning.hpp"
 #include "hash/structural.hpp"
 
 namespace nestbuf::detail {
@@ -27,8 +28,12 @@ class PathComparison {
   bool visit(Structure a, Structure b) {
     if (a.leaf_count() != b.leaf_count()) return false;
     if (a.leaf_count() == 0) return true;
-    while (a.kind() == Kind::composite) a = a.child(0);
-    while (b.kind() == Kind::composite) b = b.child(0);
+    for (;; a = a.child(0), b = b.child(0)) {
+      a = inside_plain_composites(a);
+      b = inside_plain_composites(b);
+      if (sparse_shape(a) != sparse_shape(b)) return false;
+      if (a.kind() != Kind::composite) break;
+    }
     if (a.is_leaf() || b.is_leaf()) return a.is_leaf() == b.is_leaf();
     if (memo_.is_new(a, b)) pending_.emplace_back(a, b);
     return true;
@@ -76,7 +81,7 @@ class LeafComparison {
       // Values with the same bytes are the same numbers, or borrow the same objects.
       if (as_text(a_.subspan(first, count)) == as_text(b_.subspan(first, count))) continue;
       for (std::size_t leaf = first; leaf < first + count; ++leaf) {
-        if (!same_value(leaf)) return false;
+        if (!same_element_type(a_[leaf], b_[leaf]) || !same_value(leaf)) return false;
       }
     }
     return true;

@@ -7,6 +7,7 @@
 #include "core/shape.hpp"
 #include "hash/aliases.hpp"
 #include "hash/hasher.hpp"
+#include "hash/meaning.hpp"
 #include "hash/structural.hpp"
 
 namespace nestbuf::detail {
@@ -85,6 +86,9 @@ class NestHasher {
 
   void add_leaf(std::size_t leaf) {
     const Value& value = nest_.leaves()[leaf];
+    if (strictness_ == Strictness::paths && ValueAccess::type(value) != nullptr) {
+      add_label('E', element_type(value));
+    }
     if (strictness_ >= Strictness::types) add_label('T', value.type().name);
     if (strictness_ >= Strictness::key) add_label('A', value.type().attributes);
     hasher_.add(value.kind());

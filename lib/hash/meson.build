@@ -24,6 +24,7 @@ layers += static_library(
   'equal.cpp',
   'hash.cpp',
   'hasher.cpp',
+  'meaning.cpp',
   'structure_digest.cpp',
   kwargs: layer_defaults,
 )

@@ -1,6 +1,7 @@
 #include <mutex>
 
 #include "hash/hasher.hpp"
+#include "hash/meaning.hpp"
 #include "hash/structural.hpp"
 
 namespace nestbuf::detail {
@@ -14,10 +15,18 @@ void add_key(Hasher& hasher, const Table& table, const Node& node, std::uint32_t
   }
 }
 
-// Stands for the paths of the node's leaves, and for nothing else.
+// Stands for the paths of the node's leaves and the shapes of sparse tensors.
 Digest digest_paths(const Table& table, const Node& node, const Digest* children) {
-  if (node.kind == Kind::composite) return children[table.edge(node, 0).node];
   Hasher hasher;
+  if (node.kind == Kind::composite) {
+    const Digest& inner = children[table.edge(node, 0).node];
+    const std::string_view shape = sparse_shape(table, node);
+    if (shape.empty() || node.leaves == 0) return inner;
+    hasher.add('S');
+    hasher.add_field(shape);
+    hasher.add(inner);
+    return hasher.finish();
+  }
   if (node.kind == Kind::leaf) {
     hasher.add('L');
     return hasher.finish();

@@ -6,6 +6,7 @@
 
 #include "core/describe.hpp"
 #include "core/pair_walk.hpp"
+#include "hash/meaning.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -84,7 +85,12 @@ void Comparison::for_each_difference(const std::function<void(const Difference&)
 
 void Comparison::visit(View<const Value> a, View<const Value> b) {
   while (a.kind() == Kind::composite || b.kind() == Kind::composite) {
-    const std::string_view remark = check_types_ ? container_remark(a, b, true) : "";
+    if (!check_types_) {
+      a = inside_plain_composites(a);
+      b = inside_plain_composites(b);
+    }
+    std::string_view remark = check_types_ ? container_remark(a, b, true) : "";
+    if (remark.empty() && sparse_shape(a) != sparse_shape(b)) remark = "another sparse shape";
     if (!remark.empty()) (*use_)({path_, a, b, {}, remark});
     if (a.kind() == Kind::composite) a = a.child(0);
     if (b.kind() == Kind::composite) b = b.child(0);
@@ -128,6 +134,10 @@ void Comparison::report_unmatched(std::optional<View<const Value>> a,
 }
 
 void Comparison::compare_leaves(View<const Value> a, View<const Value> b) {
+  if (!same_element_type(a.value(), b.value())) {
+    (*use_)({path_, a, b, {}, "another unit or dtype"});
+    return;
+  }
   const auto [equal, change] = remembered_verdict(a.value(), b.value());
   if (!equal) {
     (*use_)({path_, a, b, change});

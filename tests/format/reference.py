@@ -77,11 +77,32 @@ def read_root(descriptor):
     return nodes[-1]
 
 
+def before_first_bool(leaves):
+    at = 0
+    while at < len(leaves) and leaves[at] != 1:
+        at += 1
+        for _ in range(3):
+            at += 4 + struct.unpack_from("<I", leaves, at)[0]
+    return leaves[:at]
+
+
+def element_type(name):
+    outer, bracket, inner = name.partition(b"[")
+    if not bracket or not inner.endswith(b"]"):
+        return b""
+    if outer in (b"numpy.datetime64", b"numpy.timedelta64"):
+        return name.removeprefix(b"numpy.")
+    return inner[:-1] if outer in (b"numpy.ndarray", b"jax.Array") else element_type(inner[:-1])
+
+
 def paths_digest(node):
     if node.kind == LEAF:
         return h(b"L")
     if node.kind == COMPOSITE:
-        return paths_digest(node.children[0])
+        inner = paths_digest(node.children[0])
+        is_sparse = node.name == b"torch.sparse" and node.static and node.leaves
+        shape = before_first_bool(node.static[1]) if is_sparse else b""
+        return h(b"S" + field(shape) + inner) if shape else inner
     parts = [
         field(node.keys[i] if node.keys else struct.pack("<Bq", 2, i)) + paths_digest(child)
         for i, child in enumerate(node.children)
@@ -156,6 +177,8 @@ class File:
         out = b"R" + bytes([1, strictness, mode]) + root + struct.pack("<Q", len(self.leaves))
         for kind, leaf_type, data in self.leaves:
             name, attributes = (self.texts[text] for text in self.types[leaf_type])
+            if element_type(name) and strictness == 0:
+                out += b"E" + field(element_type(name))
             if name and strictness >= 1:
                 out += b"T" + field(name)
             if attributes and strictness >= 2:
