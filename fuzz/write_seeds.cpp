@@ -39,7 +39,7 @@ Nest<Value> with_notes(const Nest<Value>& state) {
   return detail::generate_nest<Value>(state, [&](std::size_t i) {
     const Value& leaf = state.leaves()[i];
     type = leaf.type();
-    if (i % 3 != 2) type.note = leaf.is_tensor() ? "order=1,0;view=0,0" : "value=s:gelu";
+    if (i % 3 != 2) type.note = leaf.is_tensor() ? "order=1,0;view=0,0,32" : "value=s:gelu";
     return leaf.with_type(type);
   });
 }

@@ -18,8 +18,8 @@ Nest<Value> noted_state(bool with_notes = true) {
   const Tensor matrix(kElements, {2, 3});
   const Tensor transposed(kElements.data(), DType::float32, {3, 2}, {4, 12});
   const auto note = [&](std::string_view text) { return with_notes ? text : ""; };
-  const LeafType first = {"numpy.ndarray", "", note("view=0,0")};
-  const LeafType second = {"numpy.ndarray", "", note("order=1,0;view=0,0")};
+  const LeafType first = {"numpy.ndarray", "", note("view=0,0,32")};
+  const LeafType second = {"numpy.ndarray", "", note("order=1,0;view=0,0,32")};
   const LeafType untyped = {.note = note("value=s:a%3Bb")};
   return list({Value(matrix).with_type(first), 7,
                list({Value(transposed).with_type(second), Value("x").with_type(untyped)})});
@@ -32,14 +32,15 @@ std::vector<std::string> notes_of(const Nest<Value>& state) {
 }
 
 TEST(Notes, ComeBackByEveryRoute) {
-  const auto expected = ElementsAre("view=0,0", "", "order=1,0;view=0,0", "value=s:a%3Bb");
+  const auto expected = ElementsAre("view=0,0,32", "", "order=1,0;view=0,0,32", "value=s:a%3Bb");
   const TempDir dir;
   save(dir / "notes.nestbuf", noted_state(), {.durable = false});
   const Reader reader = open(dir / "notes.nestbuf");
   EXPECT_THAT(notes_of(reader.load()), expected);
   EXPECT_THAT(notes_of(reader.mapped()), expected);
   EXPECT_THAT(notes_of(loads(dumps(reader.deferred()))), expected);
-  EXPECT_THAT(notes_of(reader.at({2}).load()), ElementsAre("order=1,0;view=0,0", "value=s:a%3Bb"));
+  EXPECT_THAT(notes_of(reader.at({2}).load()),
+              ElementsAre("order=1,0;view=0,0,32", "value=s:a%3Bb"));
   EXPECT_THAT(notes_of(reader.at({1}).load()), ElementsAre(""));
 }
 

@@ -21,4 +21,14 @@ def test_second_reader_finds_the_metadata():
 
 def test_second_reader_finds_the_notes():
     file = File((GOLDEN.parent / "notes" / "notes.nestbuf").read_bytes())
-    assert file.notes == {0: b"view=0,0", 2: b"order=1,0;view=0,0", 3: b"value=s:a%3Bb"}
+    assert file.notes == {0: b"view=0,0,32", 2: b"order=1,0;view=0,0,32", 3: b"value=s:a%3Bb"}
+
+
+def test_second_reader_counts_element_types_and_sparse_shapes():
+    import numpy as np
+    import torch
+
+    import nestbuf
+
+    state = [np.ones(2, "m8[s]"), np.datetime64(1, "D"), np.array(["a"]), torch.eye(2).to_sparse()]
+    assert File(nestbuf.dumps(state)).digest(0, 0) == f"{nestbuf.structural_hash(state):032x}"

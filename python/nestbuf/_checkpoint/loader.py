@@ -15,6 +15,7 @@ from .._frameworks.numpy_adapter import NUMPY
 from .._specs import UNKNOWN, TensorSpec
 from .._values import encoding
 from .._values.saved_classes import Classes, member_decoder
+from .layouts import lay_out
 
 LeafType: TypeAlias = tuple[str, str, "str | None"]
 """A type name, its attributes, and a tensor's dtype."""
@@ -42,6 +43,7 @@ class Loader:
 
     spec = TensorSpec
     unknown = UNKNOWN
+    lay_out = staticmethod(lay_out)
 
     def __init__(
         self,
@@ -69,8 +71,14 @@ class Loader:
             return None
         if self.framework is not None:
             wanted = FRAMEWORKS[self.framework]
+        elif own.is_installed():
+            wanted = own
+        elif str(self._device) in ("None", "cpu"):
+            wanted = NUMPY
         else:
-            wanted = own if own.is_installed() else NUMPY
+            raise UsageError(
+                f"{own.name} is not installed, and NumPy has no device {self._device!r}"
+            )
         # NumPy can hold every element type, such as text or dates. Others hold only their own.
         return (
             NUMPY
@@ -138,7 +146,7 @@ class Loader:
         if (framework := framework_that_saves(encoding.split_name(name)[0])) is not None:
             name = framework.described_type(name)
         misfit = f"saved a {saved_name or 'plain value'}, the template has a {name or 'plain one'}"
-        if like_dtype is None and not (name and framework_that_saves(name)):
+        if like_dtype is None and not (name and framework):
             if dtype is not None or not name:
                 return self.leaf(saved)
             if _is_numpy_scalar(name) and (not saved_name or _is_numpy_scalar(saved_name)):

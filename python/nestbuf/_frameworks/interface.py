@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from .._errors import UnsupportedError, UsageError
 from .._specs import TensorSpec
+from .memory import Memory
 from .type_rows import Leaf, Node, Stored
 
 T = TypeVar("T")
@@ -43,7 +44,15 @@ class Deferred(NamedTuple):
     identity: Hashable
     """Equal for tied arrays."""
     whole: Callable[[], Any] | None = None
-    """All of it as an ndarray, if that takes no copy."""
+    """Returns all of it as an ndarray if that takes no copy, or else None."""
+    check: Callable[[bool], None] | None = None
+    """Raises `UnsupportedError` if its elements are not there. It is told whether they are to be
+    read; if not, the array is a template that is restored in place."""
+    strides: tuple[int, ...] | None = None
+    """In bytes, so that its layout is saved."""
+    address: tuple[int, int] | None = None
+    """A number for its device, 0 for the host, and where it starts there. With this and `strides`,
+    the memory that it shares with other arrays is saved."""
 
 
 class SavedArray(NamedTuple):
@@ -105,6 +114,8 @@ class Framework(abc.ABC):
     """Its containers."""
     composite: Node | None = None
     """For arrays that are stored as several dense ones, such as sparse tensors."""
+    memory: Memory | None = None
+    """With this, its arrays are loaded with the layouts and the shared memory that they had."""
     is_mutable = False
     """Whether `write` works. A restore in place replaces the arrays of other frameworks."""
     has_element_types = False

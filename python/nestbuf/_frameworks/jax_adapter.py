@@ -8,10 +8,11 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from .. import _core
-from .._errors import UnsupportedError
+from .._errors import UnsupportedError, UsageError
 from .._specs import TensorSpec
 from . import host
 from .interface import ArrayInfo, Deferred, Framework, Memo, Recipe, SavedArray
+from .jax_shards import Shards
 from .type_rows import Leaf, Stored, locate
 
 _KEY = "jax.random.key"
@@ -34,6 +35,8 @@ def place_of(sharding: Any, dims: tuple[int, ...] | None = None) -> str | None:
     if others:
         if dims is None:
             return None
+        if getattr(getattr(sharding, "spec", None), "unreduced", None):
+            raise UnsupportedError("the JAX array's shards are partial sums: reshard it first")
         shards = sharding.devices_indices_map(dims).items()
         layout = {device.id: index for device, index in shards}
         place = f"sharded:{place}:{_core.hashing.hash(layout, False, 'content', _no_leaf):032x}"
@@ -55,10 +58,12 @@ def _decode_key(cls: type, data: Any, impl: str) -> Any:
 
 
 def _encode_struct(struct: Any) -> Stored:
-    """A struct of PRNG keys is stored as that of their data, with their type as a parameter."""
+    """Where the format lacks the dtype, the type name of such an array is the parameter."""
     import jax
 
     if not jax.numpy.issubdtype(struct.dtype, jax.dtypes.prng_key):
+        if host.native_dtype(struct.dtype) is None and host.is_narrow(struct.dtype):
+            return Stored(TensorSpec("uint8", struct.shape), f"jax.Array[{struct.dtype.name}]")
         return Stored(TensorSpec(struct.dtype, struct.shape))
     names = []
 
@@ -76,6 +81,8 @@ def _decode_struct(cls: Any, spec: TensorSpec, parameter: str) -> Any:
     struct = cls(spec.dims, host.numpy_dtype(spec.dtype))
     if not parameter:
         return struct
+    if parameter.startswith("jax.Array["):
+        return cls(spec.dims, host.numpy_dtype(parameter.removeprefix("jax.Array[")[:-1]))
     impl = parameter.removeprefix("jax.random.key[").removesuffix("]")
     return jax.eval_shape(lambda data: _decode_key(cls, data, impl), struct)
 
@@ -88,6 +95,29 @@ def _saved_device(place: str) -> Any:
     if default.platform != "cpu":
         others += jax.local_devices(backend="cpu")
     return next((device for device in others if place == f"{device.platform}:{device.id}"), None)
+
+
+def _concrete(sharding: Any) -> Any:
+    """The shardings from `eval_shape` name no devices, and stand for the mesh that is set."""
+    import jax
+
+    mesh = getattr(sharding, "mesh", None)
+    if not isinstance(mesh, jax.sharding.AbstractMesh):
+        return sharding
+    if mesh.empty:
+        return None
+    if (current := jax.sharding.get_mesh()).shape != mesh.shape:
+        raise UsageError("the template's sharding names no devices: restore under jax.set_mesh")
+    return jax.sharding.NamedSharding(current, sharding.spec)
+
+
+def _put(data: Any, device: Any) -> Any:
+    """Across processes, `device_put` would first gather every process's copy to compare them."""
+    import jax
+
+    if getattr(device, "is_fully_addressable", True):
+        return jax.device_put(data, device)
+    return jax.make_array_from_callback(data.shape, device, lambda index: data[index])
 
 
 def _recipe(dtype: str, device: Any, parameter: str, is_key: bool, weak: bool) -> Recipe:
@@ -105,9 +135,9 @@ def _recipe(dtype: str, device: Any, parameter: str, is_key: bool, weak: bool) -
                 data = _decode_key(jax.Array, data, parameter)
             except (TypeError, ValueError) as error:
                 raise UnsupportedError(f"JAX cannot make this PRNG key: {error}") from error
-            return jax.device_put(data, device)
+            return _put(data, device)
         with widened():
-            array = jax.device_put(host.reinterpret(data, parameter), device).block_until_ready()
+            array = _put(host.reinterpret(data, parameter), device).block_until_ready()
             if weak:
                 convert = jax.lax.convert_element_type_p.bind
                 array = convert(array, new_dtype=array.dtype, weak_type=True, sharding=None)
@@ -148,7 +178,7 @@ class Jax(Framework):
         )
 
     def reader(self, array: Any) -> Callable[[int, int], Any]:
-        return host.piece_reader(array, host.fetch_host)
+        return Shards(array).read
 
     def encode(self, array: Any) -> Stored:
         import jax
@@ -161,9 +191,10 @@ class Jax(Framework):
             return data._replace(parameter=str(jax.random.key_impl(array)), name=_KEY)
         _core.values.meet_jax(type(array))
         info = self.describe(array)
-        on_host = info.device.startswith("cpu")
-        whole = (lambda: host.import_numpy().asarray(array).view(info.dtype)) if on_host else None
-        elements = Deferred(info.dtype, info.dims, self.reader(array), info.identity, whole)
+        shards = Shards(array)
+        elements = Deferred(
+            info.dtype, info.dims, shards.read, info.identity, shards.whole, shards.check
+        )
         attributes = f"{info.device} weak_type" if array.weak_type else info.device
         return Stored(elements, "" if is_native else array.dtype.name, attributes)
 
@@ -176,11 +207,14 @@ class Jax(Framework):
 
         if isinstance(requested, str):
             platform, _, index = requested.partition(":")
-            return jax.local_devices(backend=platform)[int(index or 0)]
+            try:
+                return dict(enumerate(jax.local_devices(backend=platform)))[int(index or 0)]
+            except (KeyError, RuntimeError, ValueError) as error:
+                raise UsageError(f"JAX has no device {requested!r} in this process") from error
         if requested is not None:
             return requested
         if hasattr(like, "sharding"):
-            return like.sharding if getattr(like, "committed", True) else None
+            return _concrete(like.sharding) if getattr(like, "committed", True) else None
         return _saved_device(saved)
 
     def is_host(self, device: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from .._errors import UnsupportedError
 from . import host
 from .interface import ArrayInfo, Deferred, Framework, Memo, Recipe, SavedArray
+from .memory import Memory
 from .type_rows import Leaf, Stored
 
 
@@ -38,6 +39,7 @@ class NumPy(Framework):
     name = "numpy"
     array_class = "ndarray"
     type_names = ("numpy.ndarray", "")
+    memory = Memory()
     is_mutable = True
     has_element_types = True
 
@@ -63,6 +65,7 @@ class NumPy(Framework):
             return Stored(elements, element_type, "", name)
         info = self.describe(elements)
         swapped = Deferred(info.dtype, info.dims, self.reader(elements), info.identity)
+        swapped = swapped._replace(strides=info.strides, address=(0, elements.ctypes.data))
         return Stored(swapped, element_type, "big-endian", name)
 
     def recipe(self, saved: SavedArray, device: Any, like: Any, memo: Memo) -> Recipe:

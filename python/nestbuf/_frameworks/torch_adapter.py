@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from .. import _core
 from .._core import Rule
-from .._errors import CorruptError, UnsupportedError
+from .._errors import CorruptError, UnsupportedError, UsageError
 from .._specs import TensorSpec
 from . import host
 from .interface import ArrayInfo, Deferred, Framework, Memo, Recipe, SavedArray
+from .torch_memory import TorchMemory, check_storage
 from .torch_sparse import SPARSE, sparse_layout
 from .type_rows import Leaf, Node, Stored, construct, rebuild
 
@@ -52,20 +53,44 @@ def _decode_dtype(cls: type, name: str, parameter: str) -> Any:
     return dtype
 
 
+def callers_stream(device: Any) -> Callable[[], contextlib.AbstractContextManager[Any]]:
+    """Worker threads have CUDA streams of their own, which would not wait for the caller's work."""
+    if device.type != "cuda":
+        return contextlib.nullcontext
+    cuda = _torch().cuda
+    stream = cuda.current_stream(device)
+
+    @contextlib.contextmanager
+    def entered() -> Iterator[None]:
+        # Leaving a stream selects the device that was current before, and makes a context on it.
+        # On a new thread that would be the first device. Leaving a device makes no context.
+        with cuda.device(device), cuda.stream(stream):
+            yield
+
+    return entered
+
+
 def _fetcher(device: Any) -> Callable[[Any], Any]:
-    torch = _torch()
-    # Worker threads have streams of their own, which would not wait for the caller's work.
-    stream = torch.cuda.current_stream(device) if device.type == "cuda" else None
+    torch, stream = _torch(), callers_stream(device)
 
     def fetch(block: Any) -> Any:
-        host = torch.empty(
-            block.shape, dtype=block.dtype, device="cpu", pin_memory=stream is not None
-        )
-        with contextlib.nullcontext() if stream is None else torch.cuda.stream(stream):
-            host.copy_(block)
-        return host.reshape(-1).view(torch.uint8).numpy()
+        with stream():
+            dtype, is_pinned = block.dtype, block.is_cuda
+            copy = torch.empty(block.shape, dtype=dtype, device="cpu", pin_memory=is_pinned)
+            copy.copy_(block)
+        return copy.reshape(-1).view(torch.uint8).numpy()
 
     return fetch
+
+
+@functools.lru_cache(maxsize=64)
+def _requested_device(requested: Any) -> Any:
+    torch = _torch()
+    try:
+        torch.empty(0, device=torch.device(requested))
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise UsageError(f"PyTorch has no device {requested!r}: {error!s:.200}") from error
+    return torch.device(requested)
 
 
 def saved_device(place: str) -> Any:
@@ -170,12 +195,19 @@ def _address(tensor: Any) -> int:
         return id(tensor)
 
 
+def _place_in_memory(tensor: Any) -> tuple[int, int] | None:
+    """A `Deferred.address`, on the devices whose pointers are addresses of bytes."""
+    is_linear = tensor.device.type in ("cuda", "xpu") and _address(tensor) != id(tensor)
+    return (1 + tensor.device.index, tensor.data_ptr()) if is_linear else None
+
+
 class PyTorch(Framework):
     name = "torch"
     array_class = "Tensor"
     type_names = ("torch.Tensor", "torch.nn.Parameter")
     nodes = (Node("torch:Size", Rule("tuple", "torch.Size", join=rebuild)),)
     composite = Node("torch:Tensor", SPARSE)
+    memory = TorchMemory(lambda array: TORCH.is_host(array.device))
     is_mutable = True
 
     @property
@@ -216,9 +248,19 @@ class PyTorch(Framework):
         attributes = f"{info.device} requires_grad" if array.requires_grad else info.device
         if not info.has_storage:
             return Stored(TensorSpec(info.dtype, info.dims), attributes=attributes)
-        if array.is_cpu and not (_holds_pairs(array) or array.is_conj() or array.is_neg()):
+        is_packed = _holds_pairs(array)
+        holds_its_values = not (is_packed or array.is_conj() or array.is_neg())
+        if array.is_cpu and holds_its_values:
             return Stored(array.detach(), attributes=attributes)
-        elements = Deferred(info.dtype, info.dims, self.reader(array), info.identity)
+        elements = Deferred(
+            info.dtype,
+            info.dims,
+            self.reader(array),
+            info.identity,
+            check=lambda is_read: check_storage(array),
+            strides=None if is_packed else info.strides,
+            address=_place_in_memory(array) if holds_its_values else None,
+        )
         return Stored(elements, attributes=attributes)
 
     def check_device(self, device: Any) -> None:
@@ -226,7 +268,7 @@ class PyTorch(Framework):
 
     def device_for(self, requested: Any, saved: str, like: Any) -> Any:
         if requested is not None:
-            return _torch().device(requested)
+            return _requested_device(requested)
         return like.device if self.owns(like) and not like.is_meta else saved_device(saved)
 
     def is_host(self, device: Any) -> bool:
@@ -280,4 +322,4 @@ class PyTorch(Framework):
         )
 
 
-TORCH = PyTorch()
+TORCH: PyTorch = PyTorch()

@@ -24,6 +24,8 @@ class Stored(NamedTuple):
     attributes: str = ""
     name: str | None = None
     """Replaces the type's name."""
+    note: str = ""
+    """From `notes.write`. It is saved, but is no part of a digest."""
 
 
 def locate(place: str, load: bool) -> Any:

@@ -21,8 +21,9 @@ from .substitute_keys import StandIns
 
 T = TypeVar("T")
 
-Encoded: TypeAlias = tuple[Any, str, str, object]
-"""The stored value, its type name, its attributes, and what stands for the type in this process."""
+Encoded: TypeAlias = tuple[Any, ...]
+"""The stored value, its type name, its attributes, and what stands for the type in this process.
+A note may follow."""
 
 Encoder: TypeAlias = Callable[[Any, bool], Encoded | None]
 """Given a leaf, and whether it is in static data."""
@@ -118,7 +119,8 @@ def encode(leaf: Any, in_static: bool = False) -> Encoded | None:
         return None if row.is_array else (stored, row.name, "", token)
     name = row.name if stored.name is None else stored.name
     full_name = f"{name}[{stored.parameter}]" if stored.parameter else name
-    return stored.value, full_name, stored.attributes, token
+    encoded = stored.value, full_name, stored.attributes, token
+    return (*encoded, stored.note) if stored.note else encoded
 
 
 def encode_for_file(leaf: Any, in_static: bool) -> Encoded | None:

@@ -14,6 +14,7 @@
 #include "core/describe.hpp"
 #include "core/walker.hpp"
 #include "key_convert.hpp"
+#include "lay_out.hpp"
 #include "leaves.hpp"
 #include "package.hpp"
 #include "part.hpp"
@@ -69,7 +70,9 @@ class Restoration {
         hooks_(hooks),
         loader_(hooks.attr("loader")),
         context_{loader_, options_.threads, {}},
-        like_(like, {.elements = in_place_, .limits = WalkLimits(part.options.limits)}),
+        like_(like, {.elements = in_place_,
+                     .is_template = true,
+                     .limits = WalkLimits(part.options.limits)}),
         sources_(like_.objects().size()),
         recipes_(sources_.size()),
         results_(sources_.size()),
@@ -218,7 +221,16 @@ class Restoration {
     } else if (step.action == Action::replace && !recipes_[leaf].dtype.is_valid()) {
       step.sink = &sinks_.emplace_back(*this, leaf);
       if (through_adapter) step.action = Action::overwrite;
+      tie_cast(step);
     }
+  }
+
+  // Each leaf has a cast of its own, but those that were saved tied are to become one array.
+  void tie_cast(detail::Step& step) {
+    const Tensor& cast = step.value.as_tensor();
+    if (step.origin->source() == nullptr || step.origin->is_same(cast)) return;
+    const auto first = casts_.try_emplace({step.origin->source(), cast.dtype()}, &cast).first;
+    detail::ValueAccess::repoint(step.value, first->second);
   }
 
   // Their tensors then reach the device as in a `load`, and not by way of host memory.
@@ -241,6 +253,13 @@ class Restoration {
     LeafMaker maker(values, loader_, options_.threads);
     for (std::size_t leaf = 0; leaf < values.size(); ++leaf) {
       if (!results_[leaf].is_valid()) make(maker, leaf);
+    }
+    const auto made = [&](std::size_t leaf) {
+      return plan_.steps[leaf].action == Action::replace ? nb::handle(results_[leaf])
+                                                         : nb::handle();
+    };
+    for (auto& [leaf, array] : lay_out(values, made, loader_, like_.objects())) {
+      results_[leaf] = std::move(array);
     }
   }
 
@@ -317,6 +336,7 @@ class Restoration {
   std::vector<nb::object> results_;  // and its object once that is known.
   LeafMaker streams_;                // Over `sources_`.
   std::deque<ArraySink> sinks_;
+  std::map<std::pair<const TensorSource*, DType>, const Tensor*> casts_;
   std::map<Path, nb::object> fills_;
 };
 

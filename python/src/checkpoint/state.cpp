@@ -6,6 +6,7 @@
 #include "core/describe.hpp"
 #include "core/walker.hpp"
 #include "key_convert.hpp"
+#include "lay_out.hpp"
 #include "leaves.hpp"
 
 namespace nestbuf::python::checkpoint {
@@ -56,6 +57,10 @@ class StateBuilder {
     for (std::size_t leaf = 0; leaf < state_.leaf_count(); ++leaf) {
       if (leaf % kSignalInterval == 0) check(PyErr_CheckSignals());
       leaves_.add(maker.make(leaf, maker.recipe_of(leaf)));
+    }
+    const auto made = [&](std::size_t leaf) { return nb::handle(leaves_.items()[leaf]); };
+    for (auto& [leaf, array] : lay_out(state_.leaves(), made, context_->loader)) {
+      Py_DECREF(std::exchange(leaves_.items()[leaf], array.release().ptr()));
     }
   }
 

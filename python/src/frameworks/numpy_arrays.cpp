@@ -2,6 +2,7 @@
 // more than the oldest NumPy that the package supports.
 
 #include "frameworks/frameworks.hpp"
+#include "values/layouts.hpp"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #define NPY_TARGET_VERSION NPY_1_24_API_VERSION
@@ -26,6 +27,7 @@ bool view_ndarray(PyObject* object, const void* stand_in, Arena& arena, Value& o
     out = PyArray_ISWRITEABLE(array) != 0
               ? make_tensor(PyArray_DATA(array), *dtype, dims, strides, arena)
               : make_tensor<const void*>(PyArray_DATA(array), *dtype, dims, strides, arena);
+    if (!strides.empty()) out = with_order(out, strides, arena);
   }
   return true;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "frameworks/frameworks.hpp"
+#include "values/layouts.hpp"
 
 namespace nestbuf::python::values {
 namespace {
@@ -37,7 +38,8 @@ void check_extent(std::int64_t storage_bytes, std::int64_t offset, std::int64_t 
 // Null if it is not strided memory on the host. DLPack's C export would be quicker, but it takes a
 // functionalized sparse tensor for a dense one, copies a lazy clone, and needs a millisecond to
 // fail.
-const Tensor* plain_tensor(PyObject* object, const void* stand_in, Arena& arena, Refs& kept) {
+Value plain_tensor(PyObject* object, const LeafType& type, const void* stand_in, Arena& arena,
+                   Refs& kept) {
   const auto get = [&](nb::handle name) { return own(PyObject_GetAttr(object, name.ptr())); };
   const auto call = [&](nb::handle name) {
     return own(PyObject_CallMethodNoArgs(object, name.ptr()));
@@ -50,7 +52,8 @@ const Tensor* plain_tensor(PyObject* object, const void* stand_in, Arena& arena,
   }
   Numbers dims_room;
   const auto dims = read_numbers(get(torch->shape), 1, dims_room);
-  if (stand_in != nullptr) return &stand_in_tensor(stand_in, *dtype, dims, arena);
+  if (stand_in != nullptr)
+    return Value(stand_in_tensor(stand_in, *dtype, dims, arena)).with_type(type);
 
   const bool is_complex = dtype == DType::complex64 || dtype == DType::complex128;
   if (call(torch->is_neg).is(Py_True) || (is_complex && call(torch->is_conj).is(Py_True))) {
@@ -65,7 +68,8 @@ const Tensor* plain_tensor(PyObject* object, const void* stand_in, Arena& arena,
       nb::cast<std::int64_t>(call(torch->offset)), dtype_bits(*dtype) / 8, dims, strides);
   auto* const data = reinterpret_cast<void*>(  // NOLINT(performance-no-int-to-ptr)
       nb::cast<std::uintptr_t>(call(torch->data_ptr)));
-  return &make_tensor(data, *dtype, dims, strides, arena);
+  const Value tensor = make_tensor(data, *dtype, dims, strides, arena);
+  return with_order(tensor.with_type(type), strides, arena);
 }
 
 }  // namespace
@@ -78,11 +82,10 @@ bool view_torch(PyObject* object, bool is_parameter, const void* stand_in, Arena
                                                       {"torch.Tensor", "cpu requires_grad"},
                                                       {"torch.nn.Parameter", "cpu"},
                                                       {"torch.nn.Parameter", "cpu requires_grad"}}};
-  const Tensor* const tensor = plain_tensor(object, stand_in, arena, kept);
-  if (tensor == nullptr) return false;
   const bool requires_grad = own(PyObject_GetAttr(object, torch->requires_grad.ptr())).is(Py_True);
-  out = Value(*tensor).with_type(kTypes[(is_parameter ? 2U : 0U) + (requires_grad ? 1U : 0U)]);
-  return true;
+  const LeafType& type = kTypes[(is_parameter ? 2U : 0U) + (requires_grad ? 1U : 0U)];
+  out = plain_tensor(object, type, stand_in, arena, kept);
+  return out.is_tensor();
 }
 
 }  // namespace nestbuf::python::values

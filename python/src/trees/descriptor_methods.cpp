@@ -58,9 +58,9 @@ nb::object list_children(nb::handle self) {
 }
 
 nb::object show_descriptor(nb::handle self) {
-  const Descriptor table = to_table(tape_of(self), [](const Head& head) {
-    return Builder<>().add(show(head.static_data)).finish();
-  });
+  const Descriptor table =
+      to_table(tape_of(self),
+               {[](const Head& head) { return Builder<>().add(show(head.static_data)).finish(); }});
   return from_utf8("Descriptor(" + to_string(table) + ")");
 }
 

@@ -21,8 +21,8 @@ class TableWriter {
     node.flags = head.rule->ordered ? detail::kOrdered : 0;
     node.count = static_cast<std::uint32_t>(children.size());
     node.type_name = builder_.add_name(head.rule->name);
-    if (encode && head.static_data.is_valid()) {
-      const Nest<Value> data = encode(head);
+    if (encode.takes(head)) {
+      const Nest<Value> data = encode.function(head);
       builder_.set_static_data(node, data.view());
     }
     if (!head.keys.is_valid() || children.empty()) return builder_.add_node(node, {}, children);
@@ -105,9 +105,9 @@ Descriptor to_table(const Tape& tape, const StaticEncoder& encode) {
   static std::array<RecentTable, 8> recent;
   static std::size_t oldest = 0;
 
-  const auto has_static = [](const Step& step) { return step.static_data.is_valid(); };
+  const auto has_static = [&](const Step& step) { return encode.takes(step); };
   if (tape.steps.size() + tape.leaf_count() > kMaxKeptItems ||
-      (encode && std::ranges::any_of(tape.steps, has_static))) {
+      std::ranges::any_of(tape.steps, has_static)) {
     return build_table(tape, encode);
   }
   for (const RecentTable& entry : recent) {

@@ -4,14 +4,24 @@
 
 #include <functional>
 
+#include "hash/meaning.hpp"
 #include "nestbuf/descriptor.hpp"
 #include "nestbuf/nest.hpp"
 #include "trees/tape.hpp"
 
 namespace nestbuf::python {
 
-/// The static data of a container that has some, as a nest of scalars.
-using StaticEncoder = std::function<Nest<Value>(const Head&)>;
+struct StaticEncoder {
+  /// The static data of a container that has some, as a nest of scalars.
+  std::function<Nest<Value>(const Head&)> function = {};
+  /// Leaves out all static data but that of sparse tensors, whose shape is a part of their value.
+  bool only_sparse = false;
+
+  [[nodiscard]] bool takes(const Head& head) const noexcept {
+    return head.static_data.is_valid() && function &&
+           (!only_sparse || head.rule->name == detail::kSparseName);
+  }
+};
 
 /// The core's descriptor of a tape, with the same leaf order. Static data is left out without
 /// `encode`. The tables of the last few structures without static data are kept, so asking again

@@ -53,7 +53,8 @@ Converted::~Converted() {
 
 Descriptor Converted::convert(nb::handle state) {
   const Package& package = Package::get();
-  if (!options_.encode.is_valid()) options_.encode = package.encode_for_file;
+  const bool is_for_file = !options_.encode.is_valid();
+  if (is_for_file) options_.encode = package.encode_for_file;
   tape_ = flatten(state, *package.policy, Py_None, objects_, options_.limits);
   if (std::ranges::any_of(tape_.steps, has_foreign_keys) || !convert_leaves(true)) {
     // Rare, and too slow to look for in every dict and tensor: what its class does not tell.
@@ -69,8 +70,11 @@ Descriptor Converted::convert(nb::handle state) {
   for (const Step& step : tape_.steps) {
     if (!step.rule->name.empty()) tokens_.add(step.type);
   }
-  StaticEncoder encode;
-  if (options_.static_data) encode = [this](const Head& head) { return convert_static(head); };
+  if (is_for_file && options_.elements && !options_.is_template) {
+    note_views({values_, objects_.size()}, addresses_, *arena_);
+  }
+  const StaticEncoder encode = {[this](const Head& head) { return convert_static(head); },
+                                !options_.static_data};
   const Descriptor descriptor = to_table(tape_, encode);
   if (!faults_.empty()) throw_faults();
   return descriptor;

@@ -11,16 +11,19 @@
 
 #include "nestbuf/nest.hpp"
 #include "trees/tape.hpp"
+#include "values/layouts.hpp"
 
 namespace nestbuf::python::values {
 
 struct Options {
   /// `(leaf, in_static) -> Encoded`, for each leaf that is no built-in scalar or plain array.
-  /// By default `_values.encode_for_file`.
+  /// By default `encode_for_file`, and then notes say which tensors share memory.
   nb::handle encode = {};
   /// If not, a tensor has its dtype and dims but the address of its Python object: never read it.
   bool elements = true;
   bool static_data = true;
+  /// A template's arrays are written or replaced, and so need not be readable.
+  bool is_template = false;
   /// A call that takes `Limits` passes them on as `WalkLimits(limits)`.
   WalkLimits limits = {};
 };
@@ -84,6 +87,7 @@ class Converted {
   Refs tokens_;
   Refs kept_;           // What values borrow from, besides the leaves.
   nb::object sources_;  // A dict from a deferred array's identity to its tensor's address.
+  Addresses addresses_;
   std::unique_ptr<Arena> arena_;
   Tape tape_;
   std::list<Converted> statics_;

@@ -95,21 +95,33 @@ Value Converted::convert_deferred(nb::handle deferred, PyObject* leaf) {
   if (!options_.elements) return stand_in_tensor(leaf, dtype, dims, *arena_);
 
   const nb::handle whole = parts[4];
+  const nb::handle check_elements = parts[5];
+  const nb::handle address = parts[7];
+  if (!check_elements.is_none()) check_elements(!options_.is_template);
   if (Value value; !whole.is_none()) {
     kept_.add(whole());
-    if (convert_plain(kept_.top(), leaf, value)) return value;
+    if (kept_.top() != Py_None && convert_plain(kept_.top(), leaf, value)) return value;
   }
   if (!sources_.is_valid()) sources_ = nb::dict();
   const nb::object known = sources_.attr("get")(nb::handle(parts[3]));
-  if (!known.is_none()) return *static_cast<const Tensor*>(PyLong_AsVoidPtr(known.ptr()));
-  auto& tensor = arena_->make<Tensor>(std::make_shared<CallbackSource>(parts[2]), dtype, dims);
+  Tensor& tensor = known.is_none() ? arena_->make<Tensor>(
+                                         std::make_shared<CallbackSource>(parts[2]), dtype, dims)
+                                   : *static_cast<Tensor*>(PyLong_AsVoidPtr(known.ptr()));
   sources_[nb::handle(parts[3])] = own(PyLong_FromVoidPtr(&tensor));
   deferred_ = true;
-  return tensor;
+
+  if (parts[6] == Py_None) return tensor;
+  const std::vector<std::int64_t> strides = dims_of(parts[6]);
+  if (strides.size() != dims.size()) throw UsageError("it needs one stride per dim");
+  if (!address.is_none() && is_dense(dims, strides, dtype_bits(dtype) / 8)) {
+    addresses_[tensor.source()] = {nb::cast<std::int64_t>(address[0]),
+                                   nb::cast<std::uintptr_t>(address[1])};
+  }
+  return with_order(tensor, strides, *arena_);
 }
 
 Value Converted::convert_encoded(nb::handle encoded, PyObject* leaf) {
-  if (!PyTuple_CheckExact(encoded.ptr()) || items_of(encoded).size() != 4 ||
+  if (!PyTuple_CheckExact(encoded.ptr()) || items_of(encoded).size() < 4 ||
       !PyUnicode_Check(items_of(encoded)[1]) || !PyUnicode_Check(items_of(encoded)[2])) {
     throw UsageError("it is a container, where a leaf is needed");
   }
@@ -128,7 +140,12 @@ Value Converted::convert_encoded(nb::handle encoded, PyObject* leaf) {
     throw UsageError("its encoding is neither a scalar nor an array");
   }
   if (parts[3] != Py_None) tokens_.add(nb::borrow(parts[3]));
-  return value.with_type(arena_->make<LeafType>(LeafType{text_of(parts[1]), text_of(parts[2])}));
+  auto& type =
+      arena_->make<LeafType>(LeafType{text_of(parts[1]), text_of(parts[2]), value.type().note});
+  if (parts.size() > 4 && PyUnicode_Check(parts[4]) && PyUnicode_GET_LENGTH(parts[4]) > 0) {
+    type.note = text_of(parts[4]);
+  }
+  return value.with_type(type);
 }
 
 }  // namespace nestbuf::python::values

@@ -1,0 +1,102 @@
+"""Reads a JAX array from the shards that this process holds.
+
+Indexing the array itself would run a program on all of its devices for each piece, which is slow,
+is refused for explicit axes, and gives wrong values if other processes have some of the devices.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, TypeAlias
+
+from .._errors import UnsupportedError
+from . import host
+
+Bounds: TypeAlias = tuple[tuple[int, int], ...]
+"""The start and the stop on each axis."""
+
+
+def _size(bounds: Bounds) -> int:
+    return math.prod(stop - start for start, stop in bounds)
+
+
+class _Box:
+    """A part of an array that is not read yet. It can be indexed as `host.piece_reader` does."""
+
+    def __init__(self, dtype: Any, bounds: Bounds, axis: int = 0) -> None:
+        self.dtype, self.bounds, self._axis = dtype, bounds, axis
+        self.shape = tuple(stop - start for start, stop in bounds[axis:])
+
+    def __getitem__(self, index: int | slice) -> _Box:
+        axis = self._axis
+        rows = (index.start, index.stop) if isinstance(index, slice) else (index, index + 1)
+        bounds = (*self.bounds[:axis], rows, *self.bounds[axis + 1 :])
+        return _Box(self.dtype, bounds, axis if isinstance(index, slice) else axis + 1)
+
+
+class Shards:
+    """Looks at the array only once its elements are needed."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    @functools.cached_property
+    def _held(self) -> dict[Bounds, Any]:
+        """One replica of each shard: an ndarray if it is on the host, or else a JAX array."""
+        array, held = self._array, {}
+        for shard in array.addressable_shards:
+            axes = zip(shard.index, array.shape, strict=True)
+            bounds = tuple(index.indices(dim)[:2] for index, dim in axes)
+            if bounds not in held:
+                held[bounds] = (
+                    host.import_numpy().asarray(shard.data) if is_on_host(shard) else shard.data
+                )
+        return held
+
+    def check(self, is_read: bool) -> None:
+        """A `Deferred.check`. A template's array is replaced, and so need not be readable."""
+        if is_read and sum(map(_size, self._held)) != self._array.size:
+            raise UnsupportedError(
+                "other processes hold parts of this JAX array: gather it first, as with "
+                "jax.experimental.multihost_utils.process_allgather"
+            )
+
+    def whole(self) -> Any:
+        """The elements as an ndarray, if one shard on the host has them all. Otherwise None."""
+        numpy = host.import_numpy()
+        data = self._held.get(tuple((0, dim) for dim in self._array.shape))
+        if not isinstance(data, numpy.ndarray):
+            return None
+        return data if host.native_dtype(data.dtype) else data.view(numpy.uint8)
+
+    def read(self, offset: int, size: int) -> Any:
+        everything = _Box(self._array.dtype, tuple((0, dim) for dim in self._array.shape))
+        return host.piece_reader(everything, self._fetch)(offset, size)
+
+    def _fetch(self, box: _Box) -> Any:
+        out = host.import_numpy().empty([stop - start for start, stop in box.bounds], box.dtype)
+        for bounds, data in self._held.items():
+            axes = zip(box.bounds, bounds, strict=True)
+            shared = tuple((max(a[0], b[0]), min(a[1], b[1])) for a, b in axes)
+            if all(start < stop for start, stop in shared):
+                out[_within(box.bounds, shared)] = _slice(data, _within(bounds, shared))
+        return out
+
+
+def is_on_host(shard: Any) -> bool:
+    return bool(shard.device.platform == "cpu")
+
+
+def _slice(data: Any, index: tuple[slice, ...]) -> Any:
+    import jax
+
+    if not isinstance(data, jax.Array) or not hasattr(jax, "set_mesh"):
+        return data[index]
+    with jax.set_mesh(None):  # The caller's mesh would refuse an array on one device.
+        return data[index]
+
+
+def _within(outer: Bounds, inner: Bounds) -> tuple[slice, ...]:
+    axes = zip(outer, inner, strict=True)
+    return tuple(slice(start - origin, stop - origin) for (origin, _), (start, stop) in axes)
