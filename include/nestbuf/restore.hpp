@@ -53,7 +53,8 @@ struct RestoreOptions {
   bool verify_first = true;
   /// The most threads to use; 0 for one per core.
   unsigned threads = 0;
-  /// Counts both readings. Cancelling during the second leaves the template partly restored.
+  /// Counts both readings. It may throw to cancel. Once overwriting has begun, the restore is
+  /// completed before that exception comes out, so the template is wholly old or wholly new.
   Progress progress = {};
 };
 

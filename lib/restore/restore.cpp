@@ -270,8 +270,7 @@ RestoreReport restore(const RestoreSource& source, Object state, const RestoreOp
     like.drop_unused_stand_ins(plan);
     like.report_fills(plan.report);
     like.finish_drafts(plan.report, options);
-    carry_out(plan, like.view(), options);
-    if (!options.dry_run) like.commit(plan);
+    carry_out(plan, like.view(), options, {.commit = [&] { like.commit(plan); }});
     return std::move(plan.report);
   });
 }

@@ -213,6 +213,12 @@ def test_a_frozen_root_is_refused_unless_all_that_changes_is_mutable(frozen):
     assert nestbuf.structural_equal(held, [saved])
 
 
+def test_an_empty_root_takes_the_items_of_any_saved_container():
+    for saved, like, wanted in [(OrderedDict(a=1), {}, {"a": 1}), ((1, 2), [], [1, 2])]:
+        restore(saved, like, in_place=True)
+        assert like == wanted
+
+
 class Counter:
     def __init__(self, w, step):
         self.w, self.step = w, step

@@ -36,7 +36,7 @@ class CountingInput final : public detail::Input {
 class Transfers : public ::testing::Test {
  protected:
   static Nest<> make(std::uint64_t seed) {
-    return dict({{"a", noise({1024}, seed)}, {"b", noise({3, kChunk / 4}, seed + 1)}});
+    return dict({{"a", noise({1024}, seed)}, {"b", noise({3, kChunk / 4}, seed + 1)}, {"n", seed}});
   }
 
   template <class F>

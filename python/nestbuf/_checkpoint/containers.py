@@ -39,7 +39,7 @@ def adopt(
         return node
     children, own = rule.split(node)
     if is_variable(rule):
-        return rule.join(type(node), _metadata(saved, own), children)
+        return rule.join(type(node), _variable_metadata(saved, own), children)
     if rule.kind != "dict":  # A deque's `maxlen` is a setting of the template's.
         return node
     if name.startswith("keyed["):  # Its static data begins with the keys.
@@ -73,6 +73,8 @@ def fill(empty: Any, saved: Any) -> Any:
             return rule.join(cls, _with_functions(static, own), dict(children))
         static = _attributes(static, own, children, same_class=True, is_whole=True)
         return rule.join(cls, static, dict(children))
+    if isinstance(empty, set | frozenset) and not all(isinstance(x, Hashable) for x in saved):
+        return saved
     filled = rule.join(cls, own, dict(saved) if rule.kind == "dict" else list(saved))
     return filled if not isinstance(filled, Sized) or len(filled) == len(saved) else saved
 
@@ -88,7 +90,7 @@ def _with_functions(saved: Any, own: Any) -> Any:
     return structure.unflatten([at.get(path, x) if x is UNKNOWN else x for path, x in pairs])
 
 
-def _metadata(saved: Any, own: dict[str, Any]) -> dict[str, Any]:
+def _variable_metadata(saved: Any, own: dict[str, Any]) -> dict[str, Any]:
     """How a variable is held and sharded is the template's to say, as an array's device is."""
     placement = ("hijax", "ref", "eager_sharding", "out_sharding", "sharding_names")
     found = _with_functions(saved, own) if isinstance(saved, dict) else {}

@@ -52,8 +52,8 @@ class WriteBack:
         if self._walk(new) is not self._template and self._refusal is None:
             return Refusal(
                 (),
-                f"a {type(self._template).__name__} cannot take the saved values in place: put it "
-                "in a dict or list, or leave out in_place and go on with the result",
+                f"this {type(self._template).__name__} cannot take the saved values in place: put "
+                "it in a dict or list, or leave out in_place and go on with the result",
             )
         return self._refusal
 
@@ -62,6 +62,11 @@ class WriteBack:
         self._walk(new)
 
     def _walk(self, new: Any) -> Any:
+        # An empty root has no parent in which a saved container of another class could replace it.
+        if type(self._template) is dict and isinstance(new, dict):
+            new = dict(dict.items(new) if not isinstance(new, OrderedDict) else new)
+        elif type(self._template) is list and isinstance(new, list | tuple | deque):
+            new = list(new)
         visits = [self._visit(self._template, new)]
         outcome: Any = None
         while visits:
