@@ -20,7 +20,7 @@ def main(folder, steps=200):
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
 
     with nestbuf.CheckpointManager(folder, keep=2) as manager:
-        manager.lock()  # Clears away what a killed run has left, even if no step remains to be done.
+        manager.lock()  # Clears away what a killed run has left, even if no step is left to do.
         step, state = manager.restore()
         if step is not None:
             model.load_state_dict(state["model"])

@@ -129,9 +129,12 @@ void Run::use_newest_intact(const Progress& progress, const Use& use) {
 
 std::optional<std::uint64_t> Run::best_step() {
   std::map<std::uint64_t, StepFacts> steps;
-  // A step that is deleted meanwhile has lost to a newer one, which this visit then meets too.
-  visit_newest_first(folder_, [&](std::uint64_t step, StepState) {
-    if (const auto facts = recall(step); facts && facts->metric) steps.emplace(step, *facts);
+  visit_newest_first(folder_, [&](std::uint64_t step, StepState state) {
+    const std::optional<StepFacts> facts = recall(step);
+    if (facts && facts->metric) steps.emplace(step, *facts);
+    // A step that was deleted meanwhile has lost to a newer one. The error has the visit find that.
+    if (!facts && state == StepState::committed)
+      std::ignore = open_index(step_folder(step).location());
     return false;
   });
   if (steps.empty()) return std::nullopt;

@@ -36,3 +36,9 @@ def test_a_run_restores():
 def test_a_sharded_step_loads():
     state = nestbuf.load(GOLDEN / "sharded")
     assert_identical(state, {"by_columns": WEIGHT, "groups": {0: {"lr": 0.5, "betas": (0.9,)}}})
+
+
+def test_a_run_with_tokens_restores():
+    manager = nestbuf.CheckpointManager(GOLDEN.with_name("index-2"))
+    assert (manager.steps(), manager.best_step()) == ([1, 2], 1)
+    assert_identical(manager.restore(), (2, {"frozen": np.arange(6.0), "step": 2}))

@@ -112,7 +112,7 @@ TEST_F(RunFault, APowerCutLosesNoCommittedStepAndLeavesNoPartialOne) {
 
 TEST_F(RunFault, ADurableStepSyncsThePartsThatItLinks) {
   PowerCut disk(dir.path(), [&](const auto& root) {
-    if (exists(root / "step-00000002")) {
+    if (exists(root / "step-00000002/index.nestbuf")) {
       EXPECT_EQ(version_in(root), 2);
     }
   });
