@@ -34,12 +34,32 @@ def _meaning(saved: SavedArray) -> Hashable:
     return saved.element_type if is_numbers else (saved.name, saved.parameter)
 
 
+def _misfit(saved_name: str, name: str) -> StructureError:
+    return StructureError(
+        f"saved a {saved_name or 'plain value'}, the template has a {name or 'plain one'}"
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _asked_for(saved: LeafType, wanted: LeafType) -> tuple[str, SavedArray | None]:
+    """The type name that a template's leaf asks for, and the array if a tensor is to be one."""
+    (saved_name, _, dtype), (name, attributes, like_dtype) = saved, wanted
+    if (framework := framework_that_saves(encoding.split_name(name)[0])) is not None:
+        name = framework.described_type(name)
+    if dtype is None or (like_dtype is None and not (name and framework)):
+        return name, None
+    array = _saved_array(name, attributes, dtype)
+    if _meaning(_saved_array(*saved)) != _meaning(array):
+        raise _misfit(saved_name, name)
+    return name, array
+
+
 def _is_numpy_scalar(type_name: str) -> bool:
     return type_name.startswith("numpy.") and type_name != "numpy.dtype"
 
 
 class Loader:
-    """For one call. Equal recipes are one object, which keeps tied leaves tied."""
+    """Chooses how each leaf and container of one load is made. See `Recipe` and `Memo`."""
 
     spec = TensorSpec
     unknown = UNKNOWN
@@ -63,6 +83,7 @@ class Loader:
         self._file = file
         self.classes = Classes(types, template)
         self._memo = Memo()
+        self._makers: dict[SavedArray, Framework | None] = {}
 
     def _framework_for(self, saved: SavedArray) -> Framework | None:
         """The framework that makes such an array. None for what is no array."""
@@ -80,11 +101,9 @@ class Loader:
                 f"{own.name} is not installed, and NumPy has no device {self._device!r}"
             )
         # NumPy can hold every element type, such as text or dates. Others hold only their own.
-        return (
-            NUMPY
-            if saved.element_type and not (wanted is own and own.has_element_types)
-            else wanted
-        )
+        if saved.element_type and not (wanted is own and own.has_element_types):
+            return NUMPY
+        return wanted
 
     def streams(self, type_name: str, attributes: str) -> bool:
         """Whether such a tensor goes to a device, so that the file is not to be read at once."""
@@ -100,8 +119,9 @@ class Loader:
         return self._memo.once(self.classes.decoder, type_name)
 
     def _array(self, type_name: str, saved: SavedArray, like: Any = None) -> Recipe:
-        framework = self._framework_for(saved)
-        if framework is None:
+        if saved not in self._makers:
+            self._makers[saved] = self._framework_for(saved)
+        if (framework := self._makers[saved]) is None:
             return self._memo.once(host.via_host, saved.dtype, self._decoder(type_name))
         device = framework.device_for(self._device, saved.device, like)
         return framework.recipe(saved, device, like, self._memo)
@@ -142,29 +162,23 @@ class Loader:
 
     def fit(self, saved: LeafType, wanted: LeafType, like: Any, in_place: bool) -> Any:
         """The recipe for a saved leaf that the core has matched with the template's `like`."""
-        (saved_name, _, dtype), (name, attributes, like_dtype) = saved, wanted
-        if (framework := framework_that_saves(encoding.split_name(name)[0])) is not None:
-            name = framework.described_type(name)
-        misfit = f"saved a {saved_name or 'plain value'}, the template has a {name or 'plain one'}"
-        if like_dtype is None and not (name and framework):
-            if dtype is not None or not name:
-                return self.leaf(saved)
-            if _is_numpy_scalar(name) and (not saved_name or _is_numpy_scalar(saved_name)):
-                return self.leaf(saved)  # The template's type might round it.
-            if saved_name not in ("", name):
-                raise StructureError(misfit)
-            if isinstance(like, enum.Enum) and name.startswith("enum["):
-                return Recipe(None, member_decoder(type(like)))
-            return self.leaf((name, attributes, None))
-        if dtype is None:
+        (saved_name, _, dtype), (_, attributes, like_dtype) = saved, wanted
+        name, array = _asked_for(saved, wanted)
+        if array is not None:
+            owner = framework_of(like) if in_place and like_dtype is not None else None
+            if owner is not None and owner.is_mutable:
+                return Recipe(None, functools.partial(owner.write, like, array))
+            return self._array(name, array, like)
+        is_array = like_dtype is not None or framework_that_saves(encoding.split_name(name)[0])
+        if dtype is not None or is_array or not name:
             return self.leaf(saved)
-        array = self._memo.once(_saved_array, name, attributes, dtype)
-        if saved_name != name and _meaning(_saved_array(*saved)) != _meaning(array):
-            raise StructureError(misfit)
-        owner = framework_of(like) if in_place and like_dtype is not None else None
-        if owner is not None and owner.is_mutable:
-            return Recipe(None, functools.partial(owner.write, like, array))
-        return self._array(name, array, like)
+        if _is_numpy_scalar(name) and (not saved_name or _is_numpy_scalar(saved_name)):
+            return self.leaf(saved)  # The template's type might round it.
+        if saved_name not in ("", name):
+            raise _misfit(saved_name, name)
+        if isinstance(like, enum.Enum) and name.startswith("enum["):
+            return Recipe(None, member_decoder(type(like)))
+        return self.leaf((name, attributes, None))
 
     @staticmethod
     def fill(empty: Any, saved: Any) -> Any:

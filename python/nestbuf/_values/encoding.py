@@ -199,7 +199,7 @@ def _decode_registered(decode: Callable[[Any], Any], cls: type, value: Any, inne
 
 
 def _declared(cls: type) -> set[str] | None:
-    """For a record whose objects can hold other attributes too, the names that are not such."""
+    """The attributes that a record's class declares. None if its objects can have no others."""
     rule = None if cls in registry.registry or not cls.__dictoffset__ else classify(cls)
     if rule is None or rule.kind != "record" or hasattr(cls, "__nestbuf_rule__"):
         return None
@@ -274,7 +274,7 @@ def _is_set(node: Any) -> bool:
 
 
 def keyed_rule(rule: Rule) -> Rule:
-    """The rule for such dicts as have a key that the format lacks."""
+    """The rule for a dict that has a key which the format cannot hold."""
 
     def split(node: Any) -> tuple[Any, Any]:
         source, static = (node, None) if rule.split is None else rule.split(node)
@@ -328,7 +328,8 @@ def _classify_expanding(cls: type) -> Rule | None:
     return Rule("dict", choose=choose)
 
 
-# Its order for other keys is never used: a state that has one is flattened again, by `EXPANDING`.
+# A state is first flattened by `POLICY`. If it has a composite array, or a key that the format
+# lacks, it is flattened again by `EXPANDING`. So `POLICY` need not sort such keys.
 POLICY = _core.make_policy(
     f"{__name__}:POLICY", _classify_whole, lambda keys: list(range(len(keys)))
 )

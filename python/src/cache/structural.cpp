@@ -42,8 +42,7 @@ nb::object spec_object(const TensorSpec& spec) {
     }
     dims = sizes.take_tuple(sizes.size());
   }
-  return values::Package::get().spec_class(from_utf8(dtype_name(spec.dtype)), dims,
-                                           from_utf8(spec.name));
+  return Package::get().spec_class(from_utf8(dtype_name(spec.dtype)), dims, from_utf8(spec.name));
 }
 
 nb::object signature_of(nb::handle args, const nb::tuple& arg_names, nb::handle encode) {
@@ -56,7 +55,7 @@ nb::object signature_of(nb::handle args, const nb::tuple& arg_names, nb::handle 
     if (value.kind() == ValueKind::spec) {
       leaves.add(spec_object(value.as_spec()));
     } else if (value.kind() == ValueKind::unknown) {
-      leaves.add(values::Package::get().unknown);
+      leaves.add(nb::borrow(Package::get().unknown));
     } else {
       leaves.add(nb::borrow(nest.objects()[leaves.size()]));
     }
@@ -84,13 +83,7 @@ LeafMode leaf_mode(nb::handle name) {
   throw UsageError("leaves must be 'content', 'signature' or 'identity', not " + show(name));
 }
 
-nb::handle encode_in_process() {
-  static nb::handle function;
-  if (!function.is_valid()) {
-    function = nb::getattr(nb::module_::import_("nestbuf._cache.digests"), "encode_in_process").release();
-  }
-  return function;
-}
+nb::handle encode_in_process() { return Package::get().encode_in_process; }
 
 }  // namespace nestbuf::python::hashing
 

@@ -5,43 +5,11 @@
 #include "calls.hpp"
 #include "core/buffer.hpp"
 #include "core/parallel.hpp"
+#include "frameworks/arrays.hpp"
 #include "hash/chunks.hpp"
 
 namespace nestbuf::python::checkpoint {
 namespace {
-
-// Two of the functions in NumPy's table. Their places are the same in NumPy 1 and 2.
-struct ArrayFactory {
-  ArrayFactory() {
-    const auto version = nb::cast<nb::str>(nb::module_::import_("numpy").attr("__version__"));
-    const bool is_first = std::string_view(version.c_str()).starts_with("1.");
-    const nb::object table =
-        nb::module_::import_(is_first ? "numpy.core.multiarray" : "numpy._core.multiarray")
-            .attr("_ARRAY_API");
-    void** const slots = static_cast<void**>(PyCapsule_GetPointer(table.ptr(), nullptr));
-    if (slots == nullptr) throw nb::python_error();
-    new_from_descr = reinterpret_cast<decltype(new_from_descr)>(slots[94]);
-    set_base_object = reinterpret_cast<decltype(set_base_object)>(slots[282]);
-    array_type = slots[2];
-  }
-
-  static constexpr int kWriteable = 0x400;
-
-  void* array_type;
-  PyObject* (*new_from_descr)(void* type, PyObject* dtype, int rank, const std::int64_t* dims,
-                              const std::int64_t* strides, const void* data, int flags,
-                              PyObject* prototype);
-  int (*set_base_object)(PyObject* array, PyObject* base);
-};
-
-static_assert(sizeof(std::int64_t) == sizeof(Py_intptr_t));
-
-// Not a guarded static: importing may let in another thread, which would wait with the GIL.
-const ArrayFactory& array_factory() {
-  static constinit std::optional<ArrayFactory> factory;
-  if (!factory) factory = ArrayFactory();
-  return *factory;
-}
 
 nb::object unless_none(nb::handle object) {
   return object.is_none() ? nb::object() : nb::borrow(object);
@@ -179,13 +147,7 @@ nb::object LeafMaker::to_array(const Tensor& tensor, nb::handle dtype) {
     });
     std::ignore = owner.release();
   }
-  const ArrayFactory& numpy = array_factory();
-  // Both calls take over a reference, even if they fail.
-  nb::object array = own(numpy.new_from_descr(
-      numpy.array_type, Py_NewRef(dtype.ptr()), static_cast<int>(tensor.dims().size()),
-      tensor.dims().data(), nullptr, tensor.data(), ArrayFactory::kWriteable, nullptr));
-  check(numpy.set_base_object(array.ptr(), Py_NewRef(base.ptr())));
-  return array;
+  return values::make_ndarray(tensor, dtype, base);
 }
 
 void bind_source(nb::module_& module) {

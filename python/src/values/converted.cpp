@@ -5,7 +5,6 @@
 
 #include "core/describe.hpp"
 #include "core/text.hpp"
-#include "package.hpp"
 #include "trees/table.hpp"
 
 namespace nestbuf::python::values {
@@ -23,20 +22,6 @@ void release_all(Refs& refs) {
 }
 
 }  // namespace
-
-const Package& Package::get() {
-  const python::Package& given = python::Package::get();
-  static const Package& package = *new Package{given.policy,
-                                               given.expanding_policy,
-                                               nb::borrow(given.encode_for_file),
-                                               nb::borrow(given.native_dtype),
-                                               nb::borrow(given.jax_place),
-                                               nb::borrow(given.deferred_class),
-                                               nb::borrow(given.spec_class),
-                                               nb::borrow(given.unknown),
-                                               nb::borrow(given.unsupported_error)};
-  return package;
-}
 
 Converted::Converted(nb::handle state, const Options& options, unsigned depth)
     : options_(options),

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "nestbuf/nest.hpp"
+#include "package.hpp"
 #include "trees/tape.hpp"
 #include "values/layouts.hpp"
 
@@ -98,21 +99,6 @@ class Converted {
   std::size_t static_items_ = 0;  // and the leaves and containers in that data.
   bool deferred_ = false;
   Descriptor descriptor_;  // Last, since making it sets the others.
-};
-
-/// What conversion needs of the package's Python code, imported on first use.
-struct Package {
-  Policy* policy;
-  Policy* expanding_policy;
-  nb::object encode_for_file;
-  nb::object native_dtype;
-  nb::object jax_place;
-  nb::object deferred_class;
-  nb::object spec_class;
-  nb::object unknown;
-  nb::object unsupported_error;
-
-  [[nodiscard]] static const Package& get();
 };
 
 }  // namespace nestbuf::python::values

@@ -89,7 +89,7 @@ bool Converted::convert_plain(PyObject* stored, PyObject* leaf, Value& out) {
 }
 
 Value Converted::convert_deferred(nb::handle deferred, PyObject* leaf) {
-  const Objects parts = items_of(deferred);  // In the order of `_arrays.Deferred`.
+  const Objects parts = items_of(deferred);  // In the order of `Deferred`'s fields.
   const DType dtype = dtype_named(parts[0]);
   const std::vector<std::int64_t> dims = dims_of(parts[1]);
   if (!options_.elements) return stand_in_tensor(leaf, dtype, dims, *arena_);
