@@ -7,6 +7,7 @@
 #include "core/describe.hpp"
 #include "core/pair_walk.hpp"
 #include "hash/meaning.hpp"
+#include "restore/static_rule.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -43,6 +44,19 @@ bool in_same_order(const Structure& a, const Structure& b, bool by_insertion, bo
   return true;
 }
 
+constexpr std::string_view kOtherStatic = "other static data";
+
+// Static data counts without `check_types` too, by the rule of a restore. A dict's attributes may
+// describe its keys, as a state dict's `_metadata` does, so they count only where the keys agree.
+bool has_other_static(const Structure& a, const Structure& b) {
+  if (!Access::node(a).has(kHasStatic) && !Access::node(b).has(kHasStatic)) return false;
+  if (a.kind() == Kind::dict && b.kind() == Kind::dict) {
+    const bool both = Access::node(a).has(kHasStatic) && Access::node(b).has(kHasStatic);
+    if (!both || !same_keys(a, b)) return false;
+  }
+  return !match_static(a, b).empty();
+}
+
 // How two containers differ, apart from their children. Empty if they do not.
 std::string_view container_remark(const Structure& a, const Structure& b, bool check_types) {
   if (check_types) {
@@ -50,7 +64,9 @@ std::string_view container_remark(const Structure& a, const Structure& b, bool c
         a.type_name() != b.type_name()) {
       return "another type";
     }
-    if (!same_static_data(a, b)) return "other static data";
+    if (!same_static_data(a, b)) return kOtherStatic;
+  } else if (has_other_static(a, b)) {
+    return kOtherStatic;
   }
   const bool by_insertion = check_types && a.is_ordered();
   const bool order_counts = by_insertion || a.kind() == Kind::record || b.kind() == Kind::record;
@@ -86,6 +102,10 @@ void Comparison::for_each_difference(const std::function<void(const Difference&)
 void Comparison::visit(View<const Value> a, View<const Value> b) {
   while (a.kind() == Kind::composite || b.kind() == Kind::composite) {
     if (!check_types_) {
+      for (; a.kind() == b.kind() && a.kind() == Kind::composite; a = a.child(0), b = b.child(0)) {
+        if (!sparse_shape(a).empty() || !sparse_shape(b).empty()) break;
+        if (has_other_static(a, b)) (*use_)({path_, a, b, {}, kOtherStatic});
+      }
       a = inside_plain_composites(a);
       b = inside_plain_composites(b);
     }

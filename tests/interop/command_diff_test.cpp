@@ -28,6 +28,18 @@ class Diff : public InteropTest {
   }
 };
 
+TEST_F(Diff, ReportsStaticDataThatDiffers) {
+  const auto quantized = [](Value scale) {
+    Builder<> builder;
+    builder.begin_record("Q").static_data(dict({{"scale", scale}})).key("codes").add(1);
+    return builder.end().finish();
+  };
+  EXPECT_THAT(change(quantized(0.5), quantized(1.0)), HasSubstr("other static data"));
+  EXPECT_THAT(change(composite("C", list({1}), leaf(0.5)), composite("C", list({1}), leaf(1.0))),
+              HasSubstr("other static data"));
+  EXPECT_EQ(diff(quantized(0.5), dict({{"codes", 1}})).status, 0);
+}
+
 TEST_F(Diff, ListsChangedRemovedAndAddedPaths) {
   const Outcome outcome = diff(
       dict({{"w", floats({1, 100, 4})}, {"same", floats({1})}, {"old\x1B", 1}, {"step", 10}}),
@@ -149,8 +161,9 @@ TEST_F(Diff, FindsADifferenceExactlyIfTheNestsAreUnequal) {
     const Nest<Value> b = to_nest(tree);
     for (const bool check_types : {false, true}) {
       bool same = true;
-      detail::Comparison(a, b, check_types, {}).for_each_difference([&](const auto&) {
-        same = false;
+      detail::Comparison(a, b, check_types, {}).for_each_difference([&](const auto& found) {
+        // Static data is reported even where `structural_equal` leaves it out.
+        same = same && !check_types && found.remark == "other static data";
       });
       ASSERT_EQ(same, structural_equal(a, b, {check_types})) << a << '\n' << b;
       equal += same ? 1 : 0;
