@@ -34,6 +34,7 @@ py.extension_module(
   'src/checkpoint/part.cpp',
   'src/checkpoint/restore.cpp',
   'src/checkpoint/save.cpp',
+  'src/checkpoint/shard_reading.cpp',
   'src/checkpoint/shards.cpp',
   'src/checkpoint/state.cpp',
   'src/dropins/bindings.cpp',

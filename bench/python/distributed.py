@@ -31,6 +31,7 @@ from torch.distributed.tensor import Shard, distribute_tensor
 
 import nestbuf
 from nestbuf.distributed import Reader, Writer
+from nestbuf.distributed._survey import Survey
 from nestbuf.distributed._writer import Written
 
 FORK = multiprocessing.get_context("fork")
@@ -143,7 +144,7 @@ def write_index(folder: Path, ranks: int) -> tuple[float, int]:
     part = recorder.written
     (stored,) = (folder / "one").glob("part-*")
     writer = Writer(folder / "step")
-    token, _ = writer.prepare_global_plan([dcp.SavePlan([])])[0].storage_data
+    token = writer._begin([Survey({}, {}, {})])[0].token
     results = []
     for rank in range(ranks):
         os.link(stored, folder / f"step/part-{rank:05}-{token:016x}.nestbuf")

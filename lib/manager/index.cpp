@@ -1,6 +1,7 @@
 #include "manager/index.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "checkpoint/archive.hpp"
 #include "core/describe.hpp"
@@ -14,11 +15,12 @@ namespace {
 constexpr std::string_view kIndexType = "nestbuf.Step";
 constexpr std::int64_t kIndexVersion = 2;
 constexpr std::size_t kVectorRowSize = 5;  // Only the slice of a scalar takes fewer numbers.
+constexpr std::uint8_t kEndOfName = 0xff;  // No text in UTF-8 has it.
 
-// The index puts one level and seven leaves around the state.
+// The index puts one level and up to ten leaves around the state.
 Limits widened(Limits limits) noexcept {
   limits.max_depth = std::max(limits.max_depth, limits.max_depth + 1);
-  limits.max_leaves = std::max(limits.max_leaves, limits.max_leaves + 7);
+  limits.max_leaves = std::max(limits.max_leaves, limits.max_leaves + 10);
   return limits;
 }
 
@@ -26,6 +28,15 @@ template <class T>
 Tensor as_table(std::vector<T> numbers) {
   const std::size_t size = numbers.size();
   return {std::move(numbers), {size}};
+}
+
+Tensor table_of_names(const std::vector<std::string>& names) {
+  std::vector<std::uint8_t> bytes;
+  for (const std::string& name : names) {
+    bytes.insert(bytes.end(), name.begin(), name.end());
+    bytes.push_back(kEndOfName);
+  }
+  return as_table(std::move(bytes));
 }
 
 [[noreturn]] void throw_malformed(const std::string& fault) {
@@ -57,6 +68,7 @@ class IndexParser {
     demand(direction.kind() == ValueKind::boolean, "higher_is_better is no bool");
     index_.higher_is_better = direction.as_bool();
     parse_parts();
+    if (root_.find("ranks")) parse_ranks();
     index_.numbers->make<Nest<Value>>(root_);
     rest_ = table<std::int64_t>("slices");
     index_.slices.reserve(rest_.size() / kVectorRowSize);
@@ -91,6 +103,25 @@ class IndexParser {
     for (std::size_t i = 0; i < halves.size(); i += 2) {
       index_.parts.push_back({halves[i], halves[i + 1]});
     }
+  }
+
+  void parse_ranks() {
+    const Value count = field("ranks");
+    demand(count.kind() == ValueKind::integer && count.as_int() > 0 &&
+               std::cmp_less_equal(count.as_int(), index_.parts.size()),
+           "a rank has no part");
+    index_.ranks = {static_cast<std::size_t>(count.as_int()), names("differing"), names("partial")};
+  }
+
+  [[nodiscard]] std::vector<std::string> names(const std::string& name) const {
+    std::vector<std::string> found;
+    for (std::span<const std::uint8_t> rest = table<std::uint8_t>(name); !rest.empty();) {
+      const auto end = std::ranges::find(rest, kEndOfName);
+      demand(end != rest.end(), "a table ends within a row");
+      found.emplace_back(rest.begin(), end);
+      rest = {end + 1, rest.end()};
+    }
+    return found;
   }
 
   void parse_slice() {
@@ -249,6 +280,11 @@ Nest<Value> index_file(const StepIndex& index, SaveOptions& options) {
   b.add("metric", index.metric ? Value(*index.metric) : Value());
   b.add("higher_is_better", index.higher_is_better).add("state", index.state);
   b.add("parts", as_table(std::move(parts))).add("slices", as_table(std::move(slices)));
+  if (index.ranks.count > 0) {
+    b.add("ranks", static_cast<std::int64_t>(index.ranks.count));
+    b.add("differing", table_of_names(index.ranks.differing));
+    b.add("partial", table_of_names(index.ranks.partial));
+  }
   return b.add("ties", as_table(std::move(ties))).end().finish();
 }
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "manager/names.hpp"
@@ -16,12 +17,21 @@
 
 namespace nestbuf::detail {
 
+/// The names, as DCP has them, on which the ranks of a sharded save did not agree. The state has
+/// the lowest rank's value for each. A rank's part says what that rank had.
+struct RankNames {
+  std::size_t count = 0;               // Of the ranks. 0 if they agreed on everything.
+  std::vector<std::string> differing;  // Ranks had different values for these,
+  std::vector<std::string> partial;    // and not every rank had these.
+};
+
 struct StepIndex {
   Nest<Value> state;  // With a spec in place of each tensor.
   Token token = 0;
   std::optional<double> metric;
   bool higher_is_better = false;
   Metadata metadata;
+  RankNames ranks;
   std::vector<Digest> parts;                // The `manifest_digest` of each.
   std::vector<Slice> slices;                // By rising `leaf`.
   std::map<std::size_t, std::size_t> ties;  // From a leaf to an earlier one with the same tensor.

@@ -140,17 +140,24 @@ std::vector<Piece> pieces_of(std::span<const Box> boxes, std::size_t piece_size)
 }
 
 void fill_piece(const Piece& piece, const Tensor& stored, std::vector<std::byte>& staging) {
+  const std::size_t size = std::min(piece.end, stored.byte_size()) - piece.start;
+  const auto stage = [&] {
+    if (staging.size() < size) staging.resize(size);
+    stored.read(piece.start, std::span(staging).first(size));
+  };
+  if (!piece.box->out->is_writable()) {
+    stage();
+    return;
+  }
   const auto [in_slice, in_box] = overlap_of(*piece.slice, *piece.box);
   const std::span<std::byte> out = piece.box->out->values<std::byte>();
-  const std::size_t size = std::min(piece.end, stored.byte_size()) - piece.start;
   std::uint64_t next = in_slice.count_before(piece.start);
   const std::uint64_t end = in_slice.count_before(piece.start + size);
   if (end - next == size && in_box.run_from(next) >= size) {
     stored.read(piece.start, out.subspan(in_box.place_of(next), size));
     return;
   }
-  if (staging.size() < size) staging.resize(size);
-  stored.read(piece.start, std::span(staging).first(size));
+  stage();
   while (next < end) {
     const std::size_t run = std::min({end - next, in_slice.run_from(next), in_box.run_from(next)});
     std::copy_n(&staging[in_slice.place_of(next) - piece.start], run, &out[in_box.place_of(next)]);

@@ -35,6 +35,7 @@ using StoredSlice = std::function<Tensor(const Slice&)>;
 [[nodiscard]] bool tile_exactly(std::span<const Slice> slices, std::span<const std::int64_t> dims);
 
 /// A box of the tensor that some slices tile, and the contiguous tensor that is to hold it.
+/// If that is not writable, only its dtype and dims count: the box is read for its errors alone.
 struct Box {
   std::span<const Slice> slices;
   Dims offsets;

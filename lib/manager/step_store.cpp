@@ -24,8 +24,8 @@ const char* misfit_of(const StepIndex& index, const StepStore::BoxRead& box) {
   const std::span<const Slice> slices = index.slices_of(index.untied(box.leaf));
   if (slices.empty()) return "no tensor is stored here";
   const TensorSpec& whole = index.spec_of(box.leaf);
-  if (!box.out.is_contiguous() || !box.out.is_writable() || box.out.dtype() != whole.dtype) {
-    return "a box is read into contiguous, writable memory of its dtype";
+  if (!box.out.is_contiguous() || box.out.dtype() != whole.dtype) {
+    return "a box is read into contiguous memory of its dtype";
   }
   if (!lies_within(box.offsets, box.out.dims(), *whole.dims)) {
     return "the box lies outside the tensor";

@@ -27,7 +27,8 @@ class StepStore final : public Store, public std::enable_shared_from_this<StepSt
   [[nodiscard]] Nest<Value> fetch(Fetch how, const Place& subtree) const override;
   void verify(const Place& subtree) const override;
 
-  /// A box of a leaf's tensor, and the contiguous, writable tensor that is to hold it.
+  /// A box of a leaf's tensor, and the contiguous tensor that is to hold it. If that is not
+  /// writable, the box is only verified.
   struct BoxRead {
     std::size_t leaf;
     std::vector<std::int64_t> offsets;

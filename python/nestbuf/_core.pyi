@@ -283,6 +283,7 @@ class checkpoint:
         ) -> None: ...
         @property
         def token(self) -> int: ...
+        def set_ranks(self, count: int, differing: list[str], partial: list[str], /) -> None: ...
         def commit(
             self,
             state: Any,
@@ -294,7 +295,7 @@ class checkpoint:
             options: checkpoint.SaveOptions,
             /,
         ) -> None:
-            """`sharded` names the leaves that stand for tensors, and `encode` makes specs of them.
+            """`sharded` has the leaves that stand for each tensor. `encode` makes specs of them.
 
             A part is its digest and its slices, each a name, a leaf in the part, offsets and dims.
             The attempts whose tokens are in `live` are not cleared away.
@@ -310,8 +311,13 @@ class checkpoint:
         ) -> None: ...
         def root(self) -> checkpoint.Part: ...
         def identity(self) -> tuple[int, int]: ...
+        def ranks(self) -> tuple[int, list[str], list[str]]:
+            """The index's fields `ranks`, `differing` and `partial`."""
+        def part(self, number: int, /) -> checkpoint.Part: ...
+        def untied(self, path: tuple[Any, ...], /) -> int:
+            """Equal for tied tensors."""
         def read(self, boxes: list[Any], /) -> None:
-            """A box is a tensor's path, offsets, dims, and the writable buffer that it fills."""
+            """A box is a tensor's path, offsets, dims, and a buffer to fill, or None to verify."""
 
     class Manager:
         def __init__(
@@ -362,6 +368,11 @@ class checkpoint:
         """That has an index; and warnings."""
     @staticmethod
     def step_name(step: int, /) -> str: ...
+    @staticmethod
+    def notes_of(tensors: list[Any], /) -> list[str]: ...
+    @staticmethod
+    def transfer(sources: list[Any], targets: list[Any], /) -> tuple[int, str] | None:
+        """Overwrites host tensors as a restore would, or returns a fault and its number."""
     @staticmethod
     def write_part(
         folder: Location, token: int, number: int, tensors: dict[Any, Any], options: SaveOptions, /

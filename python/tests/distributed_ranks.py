@@ -3,13 +3,15 @@
 As a program it imports PyTorch once, and then forks a process group for each line of its input.
 """
 
+import contextlib
 import json
 import os
 import signal
 import sys
 import tempfile
 import traceback
-from collections import Counter
+import warnings
+from collections import Counter, OrderedDict
 from pathlib import Path
 
 import pytest
@@ -166,6 +168,114 @@ def differing_ranks(folder):
             dcp.save({f"x{rank}": own}, storage_writer=Writer(apart))
 
 
+def own_state(rank):
+    return {
+        "rng": torch.Generator().manual_seed(rank).get_state(),
+        "loader": {"seen": 10 * rank, "epoch": 3, "buffer": torch.arange(rank + 2)},
+        "large": torch.full((MIB,), rank % 2, dtype=torch.int16),
+        "python": (3, (rank, 7), None),
+        "pending": {"all": rank, f"only {rank}": torch.ones(1)},
+        "same": torch.ones(2),
+    }
+
+
+def blank(state):
+    state = nestbuf.tree_map(lambda x: x if x is None else x * 0, state)
+    return state | {"pending": {}}
+
+
+def save_own(folder):
+    state = own_state(dist.get_rank())
+    dcp.save(state | {"again": state["rng"]}, storage_writer=Writer(folder))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        loaded = blank(state) | {"again": None}
+        dcp.load(loaded, storage_reader=Reader(folder))
+    assert_same(loaded, state | {"again": state["rng"]})
+
+
+def load_lowest(folder):
+    expected = own_state(0)
+    loaded = blank(expected)
+    with pytest.warns(UserWarning, match=r"3 ranks.*loader.seen.*rng.*lowest rank's") as said:
+        dcp.load(loaded, storage_reader=Reader(folder))
+    assert "epoch" not in str(said[0].message)
+    expected["pending"] |= {f"only {rank}": torch.ones(1) for rank in range(3)}
+    assert_same(loaded, expected)
+
+
+def attributes_of_stages(folder):
+    rank = dist.get_rank()
+    stage = torch.nn.ModuleDict({f"layer{rank}": torch.nn.BatchNorm1d(2)})
+    dcp.save({"model": stage}, storage_writer=Writer(folder / "stages"))
+    assert list(nestbuf.load(folder / "stages")["model"]._metadata) == ["", "layer0", "layer1"]
+
+    items = OrderedDict(a=1)
+    items.cursor = rank
+    with pytest.raises(dcp.CheckpointException, match="at items: an attribute is 0 on one rank"):
+        dcp.save({"items": items}, storage_writer=Writer(folder / "cursor"))
+
+
+def fresh_sharded_optimizer(folder):
+    trained, fresh = Trainer(seed=0), Trainer(seed=1)
+    trained.train(1)
+    dcp.save({"m": trained.model, "o": trained.optimizer}, storage_writer=Writer(folder))
+    dcp.load({"m": fresh.model, "o": fresh.optimizer}, storage_reader=Reader(folder))
+    fresh.step = trained.step
+    fresh.schedule.load_state_dict(trained.schedule.state_dict())
+    for trainer in (trained, fresh):
+        trainer.train(1)
+    assert_same(whole(fresh.state_dict()), whole(trained.state_dict()))
+
+
+def cached_plans(folder):
+    rank, planner = dist.get_rank(), dcp.DefaultSavePlanner(enable_plan_caching=True)
+    for step in range(5):
+        weight = spread(torch.full((4, 2), step), mesh_of(), Shard(0))
+        state = {"w": weight, "tied": weight if step != 2 else weight + 1, "own": rank * (step % 2)}
+        if step >= 3 and rank == 1:  # Only one rank's plan changes.
+            state["late"] = {7: torch.tensor([step])}
+        if step == 0:  # The cached plans then hold what another writer has put into them.
+            dcp.save(state, checkpoint_id=folder / "theirs", planner=planner)
+        dcp.save(state, storage_writer=Writer(folder, step=step), planner=planner)
+        loaded = nestbuf.tree_map(lambda x: x * 0 - 1, state)
+        dcp.load(loaded, storage_reader=Reader(folder, step=step))
+        assert_same(whole(loaded), whole(state))
+        joined = nestbuf.load(folder / f"step-{step:08}")
+        assert (joined["w"] is joined["tied"]) == (step != 2)
+        dist.barrier()
+
+
+def one_rank_fails(folder):
+    rank = dist.get_rank()
+
+    def state(low, high, dtype):
+        values = torch.tensor([low, low, low, high]).to(dtype)
+        return {"w": spread(values, mesh_of(), Shard(0)), "in": {"n": low}, "n": low}
+
+    dcp.save(state(1, 1e6, torch.float32), storage_writer=Writer(folder))
+    live = state(0, 0, torch.float16)
+    with pytest.raises(dcp.CheckpointException, match=r"at w: .*does not fit float16") as caught:
+        dcp.load(live, storage_reader=Reader(folder))
+    assert list(caught.value.failures) == [1]
+    assert_same(whole(live), whole(state(0, 0, torch.float16)))
+
+    # With a process group, the planner makes new tensors for those on meta.
+    live = {"w": torch.empty(4, device="meta")}
+    dcp.load(live, storage_reader=Reader(folder))
+    assert live["w"].tolist() == [1, 1, 1, 1e6]
+
+    class Interrupted(dcp.DefaultLoadPlanner):
+        def commit_tensor(self, read_item, tensor):
+            if rank == 1:
+                signal.raise_signal(signal.SIGINT)
+
+    live = state(0, 0, torch.float32)
+    with pytest.raises(KeyboardInterrupt) if rank == 1 else contextlib.nullcontext():
+        dcp.load(live, storage_reader=Reader(folder), planner=Interrupted())
+    assert_same(whole(live), whole(state(1, 1e6, torch.float32)))
+
+
 def rows():
     """8 MiB."""
     return torch.arange(2 * MIB, dtype=torch.int32).reshape(2048, 1024)
@@ -196,8 +306,10 @@ def load_rows(folder):
             part.write(b"\xff\xff")
         next(folder.glob("part-00001-*")).unlink()
     dist.barrier()
+    state["w"].to_local().zero_()
     with pytest.raises(dcp.CheckpointException) as caught:
         dcp.load(state, storage_reader=Reader(folder))
+    assert not state["w"].to_local().any()
     failures = {rank: str(error) for rank, (error, _) in caught.value.failures.items()}
     assert sorted(failures) == [1, 2, 3]
     assert "part-00000" in failures[1]

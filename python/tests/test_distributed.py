@@ -70,6 +70,20 @@ def test_ranks_that_differ_in_their_data_or_their_folder(ranks, tmp_path):
     ranks(2, "differing_ranks", tmp_path)
 
 
+def test_each_rank_gets_its_own_values_back_or_is_told(ranks, tmp_path):
+    ranks(3, "save_own", tmp_path)
+    ranks(2, "load_lowest", tmp_path)
+    assert nestbuf.load(tmp_path)["loader"]["seen"] == 0
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    ["attributes_of_stages", "fresh_sharded_optimizer", "cached_plans", "one_rank_fails"],
+)
+def test_on_two_ranks(ranks, tmp_path, scenario):
+    ranks(2, scenario, tmp_path)
+
+
 def test_a_rank_reads_only_its_own_chunks_and_parts(ranks, tmp_path):
     ranks(2, "save_rows", tmp_path)
     ranks(4, "load_rows", tmp_path)

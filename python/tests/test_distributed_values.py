@@ -173,25 +173,65 @@ def test_a_cached_plan_saves_new_values(tmp_path):
         assert nestbuf.structural_equal(nestbuf.load(tmp_path / str(n)), state)
 
 
-def save_by_hand(state, folder, change=lambda plan: plan):
-    writer, planner = backend.Writer(folder, durable=False), dcp.DefaultSavePlanner()
-    planner.set_up_planner(state)
-    plan = writer.prepare_local_plan(planner.create_local_plan())
-    plans, metadata = planner.create_global_plan([plan])
-    with pytest.warns(UserWarning, match="keys are stored as text"):
-        results = writer.write_data(change(writer.prepare_global_plan(plans)[0]), planner).wait()
-    writer.finish(metadata, [results])
-
-
-def test_without_dcp_save_keys_are_text_and_it_warns(tmp_path):
-    save_by_hand({"a": {1: [torch.ones(1), 2]}}, tmp_path)
-    assert nestbuf.structural_equal(nestbuf.load(tmp_path), {"a": {"1": [torch.ones(1), 2]}})
+def test_outside_the_calls_that_it_knows_the_backend_refuses(tmp_path):
+    planner = dcp.DefaultSavePlanner()
+    planner.set_up_planner({"a": {1: 2}})
+    message = f"only within dcp.save.*this is PyTorch {torch.__version__[:3]}"
+    with pytest.raises(nestbuf.UnsupportedError, match=message):
+        backend.Writer(tmp_path).prepare_local_plan(planner.create_local_plan())
+    save({"n": 1}, tmp_path)
+    reader = backend.Reader(tmp_path)
+    assert list(reader.read_metadata().state_dict_metadata) == ["n"]
+    with pytest.raises(nestbuf.UnsupportedError, match=message):
+        reader.prepare_local_plan(dcp.LoadPlan([]))
 
 
 def test_a_tensor_that_no_rank_wrote_is_not_committed(tmp_path):
-    with pytest.raises(nestbuf.UsageError, match="at w: no part has a slice"):
-        save_by_hand({"w": torch.ones(2)}, tmp_path, lambda p: dataclasses.replace(p, items=[]))
+    class Forgetful(dcp.DefaultSavePlanner):
+        def finish_plan(self, new_plan):
+            return dataclasses.replace(new_plan, items=[])
+
+    with fails("at w: no part has a slice"):
+        save({"w": torch.ones(2)}, tmp_path, planner=Forgetful())
     assert not (tmp_path / "index.nestbuf").exists()
+
+
+def test_a_planner_may_transform_values(tmp_path):
+    class Doubling(dcp.DefaultSavePlanner):
+        def transform_object(self, write_item, object):
+            return super().transform_object(write_item, object * 2)
+
+    save({"n": 2, "w": torch.ones(1)}, tmp_path, planner=Doubling())
+    assert nestbuf.structural_equal(nestbuf.load(tmp_path), {"n": 4, "w": torch.full((1,), 2.0)})
+
+
+def test_the_depth_limit_is_honoured(tmp_path):
+    def chain(depth, leaf):
+        for _ in range(depth):
+            leaf = {"a": leaf}
+        return leaf
+
+    def save_within(depth, state, name):
+        limits = nestbuf.Limits(max_depth=depth)
+        dcp.save(state, storage_writer=backend.Writer(tmp_path / name, limits=limits))
+
+    with fails("max_depth"):
+        save_within(4, chain(5, torch.ones(1)), "low")
+    save_within(5, chain(5, torch.ones(1)), "exact")
+    with pytest.raises(nestbuf.LimitError, match="max_depth"):
+        backend.Reader(tmp_path / "exact", limits=nestbuf.Limits(max_depth=4)).read_metadata()
+
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(10_000)  # DCP flattens by recursion.
+    try:
+        with fails("max_depth"):
+            save(chain(1100, torch.ones(1)), tmp_path / "default")
+        save_within(1100, chain(1100, torch.ones(1)), "high")
+        weight = torch.zeros(1)
+        load(chain(1100, weight), tmp_path / "high", limits=nestbuf.Limits(max_depth=1100))
+        assert weight == 1
+    finally:
+        sys.setrecursionlimit(before)
 
 
 def test_a_url_is_a_folder_too(tmp_path):
@@ -261,14 +301,16 @@ def test_a_checkpoint_in_pytorchs_format_is_named_and_left_alone(tmp_path):
         save({"n": 2}, tmp_path)
 
 
-def test_what_a_planner_loses_is_reported(tmp_path):
+def test_keys_survive_a_planner_or_the_save_fails(tmp_path):
     class Changing(dcp.DefaultSavePlanner):
         def set_up_planner(self, state_dict, storage_meta=None, is_coordinator=False):
             super().set_up_planner({"new": state_dict}, storage_meta, is_coordinator)
             self.state_dict.pop("new.items.0")
 
-    with pytest.warns(UserWarning, match="their keys are text"):
-        save({"items": [torch.ones(1), torch.ones(1)], "o": {0: 1}}, tmp_path, planner=Changing())
+    save({"items": [torch.ones(1), torch.ones(1)], "o": {0: 1}}, tmp_path, planner=Changing())
+    assert nestbuf.load(tmp_path)["new"]["o"] == {0: 1}
+    with fails("at new.items.1: the planner has changed"):
+        save({"items": {0: 1, 1: 2}}, tmp_path / "keys", planner=Changing())
     with fails("Missing key"):
         load({"new": {"items": [torch.zeros(1), torch.zeros(1)]}}, tmp_path)
     with fails("one name"):

@@ -2,21 +2,57 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch.futures import Future
 
 from .. import _core
-from .._errors import UsageError
+from .._errors import UnsupportedError, UsageError
+from .._frameworks import torch_memory
+from .._frameworks.torch_adapter import TORCH
 from .._storage import files
 
 T = TypeVar("T")
 Location: TypeAlias = "str | os.PathLike[str]"
+Steps: TypeAlias = "tuple[str | int, ...]"
+"""A path as DCP has it: text for a mapping's key, and an integer for a list's index."""
+
+
+def name_of(steps: Steps) -> str:
+    return ".".join(map(str, steps))
+
+
+def is_flattened(value: Any) -> bool:
+    """Whether DCP takes this apart into entries."""
+    if not isinstance(value, list):
+        return isinstance(value, Mapping)
+    return any(isinstance(item, torch.Tensor) or is_flattened(item) for item in value)
+
+
+@contextlib.contextmanager
+def at(name: str) -> Iterator[None]:
+    """Names the entry in the error about it."""
+    try:
+        yield
+    except (UnsupportedError, UsageError) as error:
+        error.args = (f"at {name}: {error}",)
+        raise
+
+
+def check_storage(tensor: torch.Tensor) -> None:
+    """Refuses a tensor whose elements cannot be read or written where they are."""
+    if TORCH.is_composite(tensor):
+        raise UnsupportedError("a shard is a dense tensor, not a sparse one")
+    if not TORCH.describe(tensor).has_storage:
+        raise UnsupportedError("a shard is a dense tensor with elements, and this is on meta")
+    if type(tensor) in (torch.Tensor, torch.nn.Parameter):
+        torch_memory.check_storage(tensor)
 
 
 def step_in(run: Location, step: int) -> str:

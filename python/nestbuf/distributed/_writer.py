@@ -6,12 +6,10 @@ import pickle
 import threading
 import warnings
 import weakref
-from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, SupportsFloat
 
 import torch
-from torch.distributed.checkpoint.default_planner import DefaultSavePlanner
 from torch.distributed.checkpoint.metadata import Metadata, MetadataIndex, TensorStorageMetadata
 from torch.distributed.checkpoint.planner import SavePlan, SavePlanner, WriteItem
 from torch.distributed.checkpoint.storage import StorageWriter, WriteResult
@@ -24,9 +22,9 @@ from .._errors import UnsupportedError, UsageError
 from .._limits import Limits
 from .._storage import files
 from .._values import encoding
-from . import _nesting
-from ._nesting import Outline
-from ._storage import Location, as_stored, completed, step_in
+from . import _internals, _outline, _survey
+from ._storage import Location, as_stored, at, check_storage, completed, is_flattened, step_in
+from ._survey import Look, Orders
 
 Row = tuple[str, int, tuple[int, ...], tuple[int, ...]]
 """A slice: its entry, its leaf in the part, its offsets and its dims."""
@@ -42,85 +40,62 @@ class Written(NamedTuple):
     digest: tuple[int, int]
     rows: list[Row]
     values: dict[str, Any]
-    outline: Outline | None
+    specs: dict[str, tuple[torch.dtype, torch.Size]]
+    """Of the tensors that DCP's metadata may describe as another rank had them."""
+    outline: _outline.Outline
 
 
 class _Sharded:
     """Stands in the index for a tensor whose elements are in the parts."""
 
-    def __init__(self, meta: torch.Tensor) -> None:
-        self.meta = meta
+    def __init__(self, meta: torch.Tensor, note: str) -> None:
+        self.meta, self.note = meta, note
 
 
 def _encode(leaf: Any, in_static: bool) -> encoding.Encoded | None:
     if type(leaf) is not _Sharded:
         return encoding.encode_for_file(leaf, in_static)
     spec: Any = encoding.encode(leaf.meta)
-    return spec[0], spec[1], "cpu", None
+    return spec[0], spec[1], spec[2].replace("meta", "cpu", 1), None, leaf.note
 
 
-def _memory_of(tensor: torch.Tensor) -> Hashable:
-    return tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape
-
-
-def _is_dense(tensor: Any) -> bool:
-    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
-    return is_plain and tensor.layout == torch.strided and not tensor.is_meta
+def _stand_in(dtype: torch.dtype, size: torch.Size, look: Look) -> Any:
+    tensor = torch.empty(size, dtype=dtype, device="cpu" if 0 in size else "meta")
+    requires_grad = look.requires_grad and (dtype.is_floating_point or dtype.is_complex)
+    if look.is_parameter:
+        tensor = torch.nn.Parameter(tensor, requires_grad)
+    tensor.requires_grad_(requires_grad)
+    return tensor if 0 in size else _Sharded(tensor, look.note)
 
 
 def _unshared(tensor: torch.Tensor, seen: set[Hashable]) -> torch.Tensor:
     """A file stores equal views once, but slices of tensors that are not tied may not share."""
-    if not _is_dense(tensor):
-        return tensor
-    is_seen = _memory_of(tensor) in seen
-    seen.add(_memory_of(tensor))
+    memory = tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape
+    is_seen = memory in seen
+    seen.add(memory)
     return tensor.detach().clone() if is_seen else tensor.detach()
 
 
-def _value_of(item: WriteItem, planner: SavePlanner) -> Any:
-    """`resolve_data` would pickle it."""
-    if not isinstance(planner, DefaultSavePlanner):
-        raise UnsupportedError(f"at {item.index.fqn}: what is no tensor needs a DefaultSavePlanner")
-    value = planner.lookup_object(item.index)
-    if _nesting.outline_of(value) is not None:
-        raise UnsupportedError(f"at {item.index.fqn}: a nested state needs flatten_state_dict=True")
-    return value
-
-
-def _is_empty(item: WriteItem) -> bool:
-    return item.tensor_data is not None and 0 in item.tensor_data.chunk.sizes
-
-
-def _find_firsts(plan: SavePlan, planner: Any) -> dict[str, str]:
-    """For each entry with elements on this rank, the first that has the very same shards."""
-    # Another planner may transform one of two tied tensors, or reuse an earlier plan.
-    if type(planner) is not DefaultSavePlanner or getattr(planner, "_enable_plan_caching", False):
-        return {}
-    shards: dict[str, list[Hashable]] = {}
-    tensors = []  # Kept, so that no address is used twice.
-    for item in plan.items:
-        if item.tensor_data is None or _is_empty(item):
-            continue
-        tensors.append(tensor := planner.lookup_object(item.index))
-        if _is_dense(tensor):
-            view: Hashable = _memory_of(tensor), tensor.stride(), tensor.is_conj(), tensor.is_neg()
+def _data_of(item: WriteItem, planner: Any) -> Any:
+    """The tensor or the value that is to be stored."""
+    with at(item.index.fqn):
+        if item.tensor_data is not None:
+            tensor = planner.resolve_data(item)
+            check_storage(tensor)
+            dtype, sizes = item.tensor_data.properties.dtype, item.tensor_data.chunk.sizes
+            if (tensor.dtype, tensor.shape) != (dtype, sizes):
+                raise UsageError(
+                    f"the plan has a shard of {dtype} {list(sizes)}, "
+                    f"but the tensor is {tensor.dtype} {list(tensor.shape)}"
+                )
+            return tensor
+        if _survey.stores_as_it_is(planner):
+            value = planner.lookup_object(item.index)
         else:
-            view = item.index.fqn
-        place = item.tensor_data.chunk.offsets, item.tensor_data.size
-        shards.setdefault(item.index.fqn, []).append((view, place))
-    firsts: dict[Hashable, str] = {}
-    return {name: firsts.setdefault(tuple(views), name) for name, views in shards.items()}
-
-
-def _outline_of_save() -> Outline | None:
-    outline = _nesting.outline_of(_nesting.call_in_progress().get("state_dict"))
-    if outline is None:
-        warnings.warn(
-            "the writer was not called by dcp.save, so it sees only the flattened state: keys are "
-            "stored as text, and empty dicts are left out",
-            stacklevel=3,
-        )
-    return outline
+            value = _survey.unpickled(planner.resolve_data(item))
+        if is_flattened(value):
+            raise UnsupportedError("a nested state needs flatten_state_dict=True")
+        return value
 
 
 class Writer(StorageWriter):
@@ -197,105 +172,111 @@ class Writer(StorageWriter):
             raise UsageError("use_collectives=False leaves no rank that could write the one index")
 
     def prepare_local_plan(self, plan: SavePlan) -> SavePlan:
-        planner = _nesting.call_in_progress().get("planner")
-        return dataclasses.replace(plan, storage_data=_find_firsts(plan, planner))
+        call = _internals.save_in_progress()
+        self._save.items = items = _internals.whole_local_plan(plan, call.planner).items
+        self._save.outline = _outline.outline_of_root(call.state, call.given)
+        survey = _survey.survey(items, call.planner, call.ranks > 1, self._saving[3])
+        return dataclasses.replace(plan, storage_data=survey)
 
     def prepare_global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
+        orders = self._begin([plan.storage_data for plan in _internals.gathered_plans()])
+        pairs = zip(plans, orders, strict=True)
+        return [dataclasses.replace(plan, storage_data=order) for plan, order in pairs]
+
+    def _begin(self, surveys: list[_survey.Survey]) -> list[Orders]:
+        self._save.findings = findings = _survey.Findings(surveys)
         self._save.attempt = attempt = _core.checkpoint.ShardedSave(
             self._folder(), self._keeping, self._options()
         )
-        self._save.is_alone = len(plans) == 1
+        self._save.is_alone = len(surveys) == 1
         _tokens[threading.current_thread()] = attempt.token
-        firsts: dict[str, str] = {}
-        for plan in plans:
-            for name, first in (plan.storage_data or {}).items():
-                if firsts.setdefault(name, first) != first:
-                    firsts[name] = name
-        # DCP takes a name from any rank that has it, so a tie must hold on all that have either.
-        holders = Counter(name for plan in plans for name in plan.storage_data or ())
-        self._save.ties = ties = {
-            name: first
-            for name, first in firsts.items()
-            if name != first and holders[name] == holders[first]
-        }
-        return [
-            dataclasses.replace(
-                plan,
-                items=[item for item in plan.items if item.index.fqn not in ties],
-                storage_data=(attempt.token, number),
-            )
-            for number, plan in enumerate(plans)
-        ]
+        return [findings.orders(rank, attempt.token) for rank in range(len(surveys))]
 
     def write_data(self, plan: SavePlan, planner: SavePlanner) -> Future[list[WriteResult]]:
         try:
-            return self._write_part(plan, planner)
+            return self._write_part(plan, planner, _internals.scattered_plan().storage_data)
         except BaseException:
             # Other ranks may still be writing. Their parts are then left to a later save.
             if getattr(self._save, "is_alone", False) and "attempt" in vars(self._save):
                 vars(self._save).pop("attempt").abandon()
             raise
 
-    def _write_part(self, plan: SavePlan, planner: SavePlanner) -> Future[list[WriteResult]]:
-        values = {i.index.fqn: _value_of(i, planner) for i in plan.items if i.tensor_data is None}
-        outline = _outline_of_save()
+    def _write_part(
+        self, plan: SavePlan, planner: SavePlanner, orders: Orders
+    ) -> Future[list[WriteResult]]:
+        local, outline = vars(self._save).pop("items"), vars(self._save).pop("outline")
+        led = [item for item in local if item.index.fqn in orders.led]
+        items = [item for item in plan.items if item.index.fqn not in orders.dropped] + led
+        values = {i.index.fqn: _data_of(i, planner) for i in items if i.tensor_data is None}
         # These go to the coordinator, as all of DCP's messages do. What cannot be sent or stored is
         # refused here, where the other ranks hear of it, and before the long write.
-        for unstored in (values, outline and outline.keys()):
+        for unstored in (values, outline.keys()):
             save_load.dumps(unstored, limits=self._saving[3])
         if torch.distributed.is_initialized():
             pickle.dumps((values, outline))
-        tensors: dict[Any, torch.Tensor] = {}
+        tensors: dict[Any, Any] = {}
         seen: set[Hashable] = set()
-        boxes = []
-        for item in plan.items:
-            if item.tensor_data is None or _is_empty(item):
+        boxes: list[Any] = []
+        for item in items:
+            if item.tensor_data is None or _survey.is_empty(item):
                 continue
             name, chunk = item.index.fqn, item.tensor_data.chunk
-            dtype = item.tensor_data.properties.dtype
-            tensor: Any = planner.resolve_data(item)
-            if (tensor.dtype, tensor.shape) != (dtype, chunk.sizes):
-                raise UsageError(
-                    f"at {name}: the plan has a shard of {dtype} {list(chunk.sizes)}, "
-                    f"but the tensor is {tensor.dtype} {list(tensor.shape)}"
-                )
-            tensors[(name, *chunk.offsets) if name in tensors else name] = _unshared(tensor, seen)
-            boxes.append((name, as_stored(chunk.offsets, dtype), as_stored(chunk.sizes, dtype)))
-        # With plan caching, `plan` is an earlier save's, and so is its token.
-        token, number = (_nesting.call_in_progress().get("central_plan") or plan).storage_data
+            tensor = _unshared(_data_of(item, planner), seen)
+            tensors[(name, *chunk.offsets) if name in tensors else name] = tensor
+            boxes.append(
+                (name, *(as_stored(n, tensor.dtype) for n in (chunk.offsets, chunk.sizes)))
+            )
+        size = sum(tensor.nbytes for tensor in tensors.values())
+        if orders.own or orders.partial:
+            own = {i.index.fqn: _data_of(i, planner) for i in local if i.index.fqn in orders.own}
+            tensors[None] = {"values": own, "names": orders.partial}
         digest, leaves = _core.checkpoint.write_part(
-            self._folder(), token, number, tensors, self._options()
+            self._folder(), orders.token, orders.rank, tensors, self._options()
         )
         rows = [(box[0], leaf, *box[1:]) for box, leaf in zip(boxes, leaves, strict=True)]
-        size = sum(tensor.nbytes for tensor in tensors.values())
-        written = Written(digest, rows, values, outline)
+        specs = {
+            item.index.fqn: (item.tensor_data.properties.dtype, item.tensor_data.size)
+            for item in led
+            if item.tensor_data is not None
+        }
+        written = Written(digest, rows, values, specs, outline)
         return completed([WriteResult(MetadataIndex(""), size, written)])
 
     def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
+        attempt, findings = vars(self._save).pop("attempt"), vars(self._save).pop("findings")
         written: list[Written] = [result.storage_data for (result,) in results]
-        values = {name: value for part in written for name, value in part.values.items()}
-        sharded, ties = {}, getattr(self._save, "ties", {})
-        for name, entry in metadata.state_dict_metadata.items():
-            if isinstance(entry, TensorStorageMetadata) and name not in ties:
-                is_empty = 0 in entry.size
-                device = "cpu" if is_empty else "meta"
-                tensor = torch.empty(entry.size, dtype=entry.properties.dtype, device=device)
-                if is_empty:
-                    values[name] = tensor
-                else:
-                    values[name] = sharded[name] = _Sharded(tensor)
-        steps = metadata.planner_data if isinstance(metadata.planner_data, Mapping) else {}
-        entries = {
-            tuple(steps.get(name, (name,))): values[ties.get(name, name)]
-            for name in metadata.state_dict_metadata
-        }
-        state = _nesting.nest(entries, _nesting.merged(part.outline for part in written))
-        parts = [(part.digest, part.rows) for part in written]
         live = [_tokens[thread] for thread in threading.enumerate() if thread in _tokens]
-        attempt = vars(self._save).pop("attempt")
         try:
+            try:
+                state, sharded = _state_of(metadata, written, findings)
+            except BaseException:
+                attempt.abandon()
+                raise
+            attempt.set_ranks(len(written), sorted(findings.differing), sorted(findings.partial))
+            parts = [(part.digest, part.rows) for part in written]
             attempt.commit(state, _encode, sharded, parts, self._metric, live, self._options())
         finally:
             _tokens.pop(threading.current_thread(), None)
             for line in attempt.take_warnings():
                 warnings.warn(line, stacklevel=2)
+
+
+def _state_of(
+    metadata: Metadata, written: list[Written], findings: _survey.Findings
+) -> tuple[Any, dict[str, list[_Sharded]]]:
+    """The state for the index, and for each tensor in the parts the leaves that stand for it."""
+    values = {name: value for part in written for name, value in part.values.items()}
+    specs = {name: spec for part in written for name, spec in part.specs.items()}
+    sharded: dict[str, list[_Sharded]] = {}
+    for name, entry in metadata.state_dict_metadata.items():
+        if isinstance(entry, TensorStorageMetadata):
+            first = findings.ties.get(name, name)
+            spec = specs.get(first, (entry.properties.dtype, entry.size))
+            values[name] = _stand_in(*spec, findings.looks.get(name, Look()))
+            if type(values[name]) is _Sharded:
+                sharded.setdefault(first, []).append(values[name])
+    steps = metadata.planner_data if isinstance(metadata.planner_data, Mapping) else {}
+    entries = {
+        tuple(steps.get(name, (name,))): values[name] for name in metadata.state_dict_metadata
+    }
+    return _outline.nest(entries, (part.outline for part in written)), sharded

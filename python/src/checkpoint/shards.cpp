@@ -1,7 +1,8 @@
-// What nestbuf/distributed is made of.
+// What the writer of nestbuf/distributed is made of.
+
+#include "shards.hpp"
 
 #include <algorithm>
-#include <list>
 #include <unordered_map>
 
 #include "calls.hpp"
@@ -13,7 +14,6 @@
 #include "values/converted.hpp"
 
 namespace nestbuf::python::checkpoint {
-namespace {
 
 std::vector<std::int64_t> to_numbers(nb::handle numbers) {
   std::vector<std::int64_t> converted;
@@ -24,12 +24,24 @@ std::vector<std::int64_t> to_numbers(nb::handle numbers) {
 
 nb::tuple from_digest(const Digest& digest) { return nb::make_tuple(digest.low, digest.high); }
 
+namespace {
+
+// It reads no element, but refuses the tensors that a save would.
+nb::list notes_of(const nb::list& tensors) {
+  const values::Converted converted(tensors, {});
+  nb::list notes;
+  for (const Value& leaf : converted.view().leaves()) notes.append(from_utf8(leaf.type().note));
+  return notes;
+}
+
+// Under the key None, which comes last, a rank may keep what is no shard.
 nb::tuple write_part(nb::handle folder, detail::Token token, std::size_t number,
                      const nb::dict& tensors, const SaveOptions& saving) {
   const values::Converted converted(tensors, {.limits = WalkLimits(saving.limits)});
   const View<const Value> part = converted.view();
+  const std::size_t shards = part.size() - (tensors.contains(nb::none()) ? 1 : 0);
   nb::list leaves;
-  for (std::size_t nth = 0; nth < part.size(); ++nth) {
+  for (std::size_t nth = 0; nth < shards; ++nth) {
     const std::size_t position = part.inserted(nth);
     const std::size_t leaf = part.leaf_offset(position);
     if (!part.child(position).is_leaf() || !part.leaves()[leaf].is_tensor()) {
@@ -47,23 +59,28 @@ nb::tuple write_part(nb::handle folder, detail::Token token, std::size_t number,
 void list_shards(const values::Converted& converted, const nb::dict& sharded, const nb::list& parts,
                  detail::StepJob& job) {
   detail::StepIndex& index = job.shards;
-  std::unordered_map<PyObject*, std::size_t> first_leaves;
-  for (const auto [name, stand_in] : sharded) first_leaves.emplace(stand_in.ptr(), SIZE_MAX);
-  for (std::size_t leaf = 0; leaf < converted.objects().size(); ++leaf) {
-    const auto found = first_leaves.find(converted.objects()[leaf]);
-    if (found == first_leaves.end()) continue;
-    found->second = std::min(found->second, leaf);
-    if (found->second != leaf) index.ties.emplace(leaf, found->second);
+  std::unordered_map<PyObject*, PyObject*> tensors;  // From a stand-in to the list of its ties.
+  std::unordered_map<PyObject*, std::size_t> first_leaves;  // By that list.
+  for (const auto [name, stand_ins] : sharded) {
+    for (const nb::handle stand_in : stand_ins) tensors.emplace(stand_in.ptr(), stand_ins.ptr());
+    first_leaves.emplace(stand_ins.ptr(), SIZE_MAX);
   }
-  for (const auto& [stand_in, leaf] : first_leaves) job.sharded.push_back(leaf);
+  for (std::size_t leaf = 0; leaf < converted.objects().size(); ++leaf) {
+    const auto found = tensors.find(converted.objects()[leaf]);
+    if (found == tensors.end()) continue;
+    std::size_t& first = first_leaves.at(found->second);
+    first = std::min(first, leaf);
+    if (first != leaf) index.ties.emplace(leaf, first);
+  }
+  for (const auto& [stand_ins, leaf] : first_leaves) job.sharded.push_back(leaf);
   if (std::ranges::count(job.sharded, SIZE_MAX) > 0) {
     throw UsageError("the state has no place for one of the sharded tensors");
   }
   for (const nb::handle part : parts) {
     const nb::object rows = part[1];
     for (const nb::handle row : rows) {
-      const nb::object stand_in = sharded[row[0]];
-      const std::size_t leaf = first_leaves.at(stand_in.ptr());
+      const nb::object stand_ins = sharded[row[0]];
+      const std::size_t leaf = first_leaves.at(stand_ins.ptr());
       index.add_slice({leaf, index.parts.size(), nb::cast<std::size_t>(row[1]), to_numbers(row[2]),
                        to_numbers(row[3])});
     }
@@ -80,12 +97,20 @@ class ShardedSave {
 
   [[nodiscard]] detail::Token token() const noexcept { return attempt_.token(); }
 
+  void set_ranks(std::size_t count, const nb::list& differing, const nb::list& partial) {
+    if (differing.size() + partial.size() == 0) return;
+    ranks_.count = count;
+    for (const nb::handle name : differing) ranks_.differing.emplace_back(to_utf8(name));
+    for (const nb::handle name : partial) ranks_.partial.emplace_back(to_utf8(name));
+  }
+
   void commit(nb::handle state, nb::handle encode, const nb::dict& sharded, const nb::list& parts,
               nb::handle metric, const nb::list& live, const SaveOptions& options) {
     const values::Converted converted(state,
                                       {.encode = encode, .limits = WalkLimits(options.limits)});
     detail::StepJob job = {converted.view(), std::nullopt, options};
     if (!metric.is_none()) job.metric = nb::cast<double>(metric);
+    job.shards.ranks = ranks_;
     list_shards(converted, sharded, parts, job);
     std::vector<detail::Token> spared;
     for (const nb::handle token : live) spared.push_back(nb::cast<detail::Token>(token));
@@ -124,6 +149,7 @@ class ShardedSave {
   detail::Run run_;
   detail::RunWriter writer_{run_};
   detail::Attempt attempt_;
+  detail::RankNames ranks_;
 };
 
 nb::tuple newest_step(nb::handle run) {
@@ -134,57 +160,22 @@ nb::tuple newest_step(nb::handle run) {
   return step ? nb::make_tuple(*step, lines) : nb::make_tuple(nb::none(), lines);
 }
 
-// A step whose parts are opened when they are needed.
-class Shards {
- public:
-  Shards(nb::handle folder, const LoadOptions& options) : options_(options) {
-    const detail::Location input = to_location(folder);
-    step_ = unlocked(
-        [&] { return detail::open_folder(input, options, detail::OpenParts::when_needed); });
-  }
-
-  [[nodiscard]] Part root() const { return {detail::reader_of(step_), step_->name(), options_}; }
-
-  [[nodiscard]] nb::tuple identity() const { return from_digest(step_->digest()); }
-
-  void read(const nb::list& wanted) const {
-    std::list<Buffer> buffers;
-    std::vector<detail::StepStore::BoxRead> boxes;
-    for (const nb::handle box : wanted) {
-      const detail::Place leaf = detail::locate(step_->structure(), to_path(box[0]));
-      detail::expect_leaf(leaf.structure);
-      const std::span<std::byte> bytes = buffers.emplace_back(box[3], true).bytes();
-      const Tensor out(bytes.data(), step_->index().spec_of(leaf.first_leaf).dtype,
-                       to_numbers(box[2]));
-      if (out.byte_size() != bytes.size()) throw UsageError("a box does not fill its buffer");
-      boxes.push_back({leaf.first_leaf, to_numbers(box[1]), out});
-    }
-    unlocked([&] { step_->read_boxes(boxes); });
-  }
-
- private:
-  LoadOptions options_;
-  std::shared_ptr<const detail::StepStore> step_;
-};
-
 }  // namespace
 
 void bind_shards(nb::module_& module) {
   module.def("newest_step", newest_step);
   module.def("step_name", [](std::uint64_t step) { return from_utf8(detail::step_name(step)); });
+  module.def("notes_of", notes_of);
   module.def("write_part", write_part);
   nb::class_<ShardedSave>(module, "ShardedSave")
       .def(nb::init<nb::handle, const nb::dict&, const SaveOptions&>())
       .def_prop_ro("token", &ShardedSave::token)
+      .def("set_ranks", &ShardedSave::set_ranks)
       .def("commit", &ShardedSave::commit, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg().none(), nb::arg(), nb::arg())
       .def("abandon", &ShardedSave::abandon)
       .def("take_warnings", &ShardedSave::take_warnings);
-  nb::class_<Shards>(module, "Shards")
-      .def(nb::init<nb::handle, const LoadOptions&>())
-      .def("root", &Shards::root)
-      .def("identity", &Shards::identity)
-      .def("read", &Shards::read);
+  bind_shard_reading(module);
 }
 
 }  // namespace nestbuf::python::checkpoint
