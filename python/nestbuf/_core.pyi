@@ -108,6 +108,8 @@ class Rule:
     @property
     def ordered(self) -> bool: ...
     @property
+    def match_static(self) -> bool: ...
+    @property
     def split(self) -> Callable[[Any], tuple[Any, Any]] | None: ...
     @property
     def join(self) -> Callable[[Any, Any, Any], Any] | None: ...
@@ -389,9 +391,9 @@ class checkpoint:
         """`read(offset, count)` returns up to that many bytes, and none only at the end."""
     @staticmethod
     def restore(
-        part: Part, like: Any, loader: Any, options: dict[str, Any], /
-    ) -> tuple[Any, tuple[Any, ...], str | None]:
-        """The state, the fields of the report, and why the restore failed if it did."""
+        part: Part, like: Any, hooks: Any, options: dict[str, Any], /
+    ) -> tuple[tuple[Any, ...], str | None]:
+        """The fields of the report, and why the restore failed if it did."""
     @staticmethod
     def convert(
         source: bytes, target: bytes, subtree: object, lossy: bool, replace: bool, /

@@ -138,7 +138,7 @@ def restore_part(
     }
     hooks = _Hooks(like, loader, in_place, dry_run, bool(moves))
     with hooks.writing:
-        fields, fault = _core.checkpoint.restore(part, like, hooks, options)  # type: ignore[misc]
+        fields, fault = _core.checkpoint.restore(part, like, hooks, options)
     report = RestoreReport(*fields)
     if fault is not None and not dry_run:
         error = RestoreError(f"{part.file}: {fault}" if part.file else fault)
