@@ -331,10 +331,11 @@ def read_only(array):
     "make",
     [
         lambda: freed(torch.zeros(4, dtype=torch.complex64)),
+        lambda: freed(torch.zeros(4, dtype=torch.complex64)).conj(),
         lambda: torch.zeros(1, dtype=torch.complex64).expand(4).conj(),
         lambda: read_only(np.zeros(4, ">c8")),
     ],
-    ids=["freed", "broadcast", "read-only"],
+    ids=["freed", "freed and conjugated", "broadcast", "read-only"],
 )
 def test_an_array_that_cannot_be_written_is_found_before_any_write(make):
     like = {"a": np.zeros(1), "w": make()}

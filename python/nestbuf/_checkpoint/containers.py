@@ -104,6 +104,8 @@ def _attributes(saved: Any, own: Any, items: Any, *, same_class: bool, is_whole:
     Only a saved dict of the same class and with all of its keys speaks for every attribute. Beside
     any other, the template keeps what is not saved, such as the version of a module that is new.
     """
+    if callable(own) and isinstance(saved, dict):
+        own = {"default_factory": own}  # A class with a `__reduce__` may store only its factory.
     if not isinstance(saved, dict | None) or not isinstance(own, dict | None):
         return own
     own, saved = own or {}, _with_functions(saved or {}, own)
