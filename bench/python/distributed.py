@@ -109,6 +109,9 @@ def big_on_rank(rank: int, folder: Path, rounds: int) -> dict[str, dict[str, flo
     }
     together({"clean": clean} | saves(True), 1, os.sync)
     times["load of big"] = together(loads, rounds, os.sync)
+    once = Reader(folder / "ours", verify_first=False)
+    unchecked = loads | {"nestbuf": lambda: dcp.load(state, storage_reader=once)}
+    times["load of big, not verified first"] = together(unchecked, rounds, os.sync)
     state = sharded(1)
     times["load of big, split the other way"] = together(loads, rounds, os.sync)
     dist.destroy_process_group()

@@ -7,6 +7,7 @@
 #include "checkpoint/file_kind.hpp"
 #include "checkpoint/streams.hpp"
 #include "core/describe.hpp"
+#include "core/text.hpp"
 #include "interop/formats.hpp"
 #include "interop/imported_store.hpp"
 #include "interop/importer.hpp"
@@ -25,7 +26,18 @@ namespace {
 struct Contents {
   Document document;
   std::optional<Reader> reader = std::nullopt;
+  std::string warning = {};
 };
+
+std::string warning_about(const StepStore& step) {
+  const RankNames& ranks = step.index().ranks;
+  if (ranks.differing.empty()) return {};
+  std::string names;
+  for (const std::string& name : ranks.differing) names += (names.empty() ? "" : ", ") + name;
+  return step.name() + ": the " + std::to_string(ranks.count) +
+         " ranks that saved it had different values for " + shorten(names, 500) +
+         ". These are the lowest rank's";
+}
 
 // How the caller wants a file's format to be chosen.
 struct Choice {
@@ -158,7 +170,7 @@ Contents read_folder(const Location& folder, const std::vector<std::string>& nam
     return read_file(file, file.open_existing(), {std::nullopt, false}, options);
   }
   const auto step = open_folder(folder, options);
-  return {{.state = {}, .file_size = step->file_size()}, reader_of(step)};
+  return {{.state = {}, .file_size = step->file_size()}, reader_of(step), warning_about(*step)};
 }
 
 Contents read_any(const Location& place, const Choice& choice, const LoadOptions& options) {
@@ -187,8 +199,10 @@ Reader reader_for(Contents contents, std::string name, const LoadOptions& option
 
 }  // namespace
 
-Reader open_any(const Location& place, const LoadOptions& options) {
-  return reader_for(read_any(place, {std::nullopt, true}, options), place.label(), options);
+Reader open_any(const Location& place, const LoadOptions& options, std::string* warning) {
+  Contents contents = read_any(place, {std::nullopt, true}, options);
+  if (warning != nullptr) *warning = contents.warning;
+  return reader_for(std::move(contents), place.label(), options);
 }
 
 Reader open_any(const std::shared_ptr<const Input>& input, const LoadOptions& options) {
@@ -221,7 +235,7 @@ Nest<Value> load(std::istream& in, const LoadOptions& options) {
 
 Document import_file(const std::filesystem::path& file, const LoadOptions& options,
                      std::optional<FileFormat> format) {
-  auto [document, reader] =
+  auto [document, reader, warning] =
       detail::read_any(detail::Location::local(file), {format, false}, options);
   if (!reader) return document;
   return {reader->deferred(), reader->metadata(), document.format, document.file_size};

@@ -4,14 +4,17 @@
 // command and the Python package all come through here.
 
 #include <memory>
+#include <string>
 
 #include "nestbuf/reader.hpp"
 #include "storage/storage.hpp"
 
 namespace nestbuf::detail {
 
-/// `open`, for an object or folder of any storage.
-[[nodiscard]] Reader open_any(const Location& place, const LoadOptions& options);
+/// `open`, for an object or folder of any storage. `warning` is set for a step whose ranks
+/// differed, of which the reader gives only the lowest rank's values.
+[[nodiscard]] Reader open_any(const Location& place, const LoadOptions& options,
+                              std::string* warning = nullptr);
 
 /// `open`, for bytes that lie in no folder, and so cannot be an index of shards.
 [[nodiscard]] Reader open_any(const std::shared_ptr<const Input>& input,

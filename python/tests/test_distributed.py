@@ -73,7 +73,8 @@ def test_ranks_that_differ_in_their_data_or_their_folder(ranks, tmp_path):
 def test_each_rank_gets_its_own_values_back_or_is_told(ranks, tmp_path):
     ranks(3, "save_own", tmp_path)
     ranks(2, "load_lowest", tmp_path)
-    assert nestbuf.load(tmp_path)["loader"]["seen"] == 0
+    with pytest.warns(UserWarning, match=r"3 ranks.*loader.seen.*lowest rank's"):
+        assert nestbuf.load(tmp_path)["loader"]["seen"] == 0
 
 
 @pytest.mark.parametrize(

@@ -135,7 +135,10 @@ void bind_part(nb::module_& module) {
 
   module.def("open_file", [](nb::handle location, const LoadOptions& options) {
     const detail::Location file = to_location(location);
-    return Part{unlocked([&] { return detail::open_any(file, options); }), file.label(), options};
+    std::string warning;
+    Reader reader = unlocked([&] { return detail::open_any(file, options, &warning); });
+    if (!warning.empty()) check(PyErr_WarnFormat(PyExc_UserWarning, 3, "%s", warning.c_str()));
+    return Part{std::move(reader), file.label(), options};
   });
   module.def("open_buffer", [](nb::handle data, const LoadOptions& options) {
     const auto buffer = std::make_shared<const Buffer>(data, false);
