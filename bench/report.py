@@ -20,6 +20,8 @@ SECTIONS = {
     "checkpoints": "Checkpoints",
     "distributed": "Sharded checkpoints",
     "convert": "Converting",
+    "messages": "Messages in Python",
+    "structs": "Messages in C++",
     "core": "C++ core",
     "structures": "C++ structures",
     "scaling": "Limits and growth",

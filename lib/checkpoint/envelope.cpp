@@ -61,7 +61,8 @@ void check_footer(const Footer& footer, std::uint64_t at) {
   expect(footer.manifest_offset >= sizeof(Header) && footer.manifest_offset < at, at,
          "the footer is damaged: the manifest is out of range");
   expect(footer.manifest_size == at - footer.manifest_offset, at,
-         "the footer is damaged, or bytes were added or lost: the manifest does not end at it");
+         "the footer is damaged, or bytes were added or lost: the manifest does not end at it. "
+         "If several saves went into this file, load them in turn from a file object");
   if (footer.manifest_size > kMaxManifestSize) {
     throw LimitError("the manifest is past the format's limit of 2 GiB");
   }
@@ -80,6 +81,28 @@ void write_manifest(Sink& sink, std::string_view magic, std::span<const std::byt
                          0,      to_magic(magic)};
   sink.write(manifest);
   sink.write(as_bytes(bytes_of(footer)));
+}
+
+// A footer counts from the start of its own checkpoint, so one in a tensor's bytes does not fit.
+std::uint64_t first_checkpoint_size(const Input& input) {
+  constexpr std::size_t kBlock = std::size_t{1} << 20;
+  if (read_part<Header>(input, 0).magic != to_magic(kCheckpointMagic)) return input.size();
+  std::string block;
+  for (std::uint64_t start = sizeof(Header); start < input.size(); start += kBlock) {
+    block.resize(std::min<std::uint64_t>(kBlock + sizeof(Footer), input.size() - start));
+    input.read(start, std::as_writable_bytes(std::span(block)));
+    constexpr std::size_t kMagicAt = offsetof(Footer, magic);
+    for (std::size_t at = block.find(kCheckpointMagic, kMagicAt); at != std::string::npos;
+         at = block.find(kCheckpointMagic, at + 1)) {
+      const auto footer = read_as<Footer>(&block[at - kMagicAt]);
+      const std::uint64_t offset = start + at - kMagicAt;
+      if (footer.manifest_offset + footer.manifest_size != offset) continue;
+      // Anything else after it is damage, which the reader of the whole reports.
+      const std::uint64_t end = offset + sizeof(Footer);
+      return read_part<Header>(input, end).magic == footer.magic ? end : input.size();
+    }
+  }
+  return input.size();
 }
 
 Checker read_manifest(const Input& input, std::string_view magic, Arena& arena) {

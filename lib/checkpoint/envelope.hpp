@@ -24,4 +24,8 @@ void write_manifest(Sink& sink, std::string_view magic, std::span<const std::byt
 /// Returns a checker over that copy.
 [[nodiscard]] Checker read_manifest(const Input& input, std::string_view magic, Arena& arena);
 
+/// Where the first checkpoint ends, in an input that may have several end to end. The size of the
+/// whole input if none is seen to end sooner.
+[[nodiscard]] std::uint64_t first_checkpoint_size(const Input& input);
+
 }  // namespace nestbuf::detail

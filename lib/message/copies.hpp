@@ -2,7 +2,7 @@
 
 // A list of copies between the members of an object and flat bytes, compiled once for a type.
 
-#include <array>
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -27,6 +27,19 @@ inline void copy_bytes(std::byte* out, const std::byte* in, std::size_t size) no
     copy_ends.operator()<2>();
   } else if (size == 1) {
     *out = *in;
+  }
+}
+
+/// `memcpy` for bytes in the processor's cache. For more than 2 KiB the C library may use
+/// `rep movsb`, which is a third slower when the two addresses are not aligned alike.
+[[gnu::noinline]] inline void copy_in_pieces(std::byte* out, const std::byte* in,
+                                             std::size_t size) noexcept {
+  constexpr std::size_t kMaxCached = std::size_t{256} << 10;
+  const std::size_t piece = size > kMaxCached ? size : 2048;
+  for (std::size_t done = 0; done < size; done += piece) {
+    std::size_t count = std::min(piece, size - done);
+    asm("" : "+r"(count));  // With a known bound, the compiler would use `rep movs` itself.
+    std::memcpy(out + done, in + done, count);
   }
 }
 
@@ -55,6 +68,8 @@ class CopyList {
     for_each([=](Move move, std::size_t size) {
       std::memcpy(flat + move.flat, object + move.member, size);
     });
+    for (const auto& [move, size] : runs_)
+      copy_in_pieces(flat + move.flat, object + move.member, size);
   }
 
   [[gnu::always_inline]] void scatter(const std::byte* flat, std::byte* object) const noexcept {
@@ -62,6 +77,8 @@ class CopyList {
     for_each([=](Move move, std::size_t size) {
       std::memcpy(object + move.member, flat + move.flat, size);
     });
+    for (const auto& [move, size] : runs_)
+      copy_in_pieces(object + move.member, flat + move.flat, size);
   }
 
  private:
@@ -79,7 +96,6 @@ class CopyList {
     for (const Move move : bytes_) copy(move, 1);
     for (const Move move : halves_) copy(move, 4);
     for (const Move move : words_) copy(move, 8);
-    for (const Run& run : runs_) copy(run.start, run.size);
   }
 
   std::vector<Move> bools_;

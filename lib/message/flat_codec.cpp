@@ -59,7 +59,7 @@ bool decode_large(const FlatCodec& self, const std::byte* message, std::byte* ob
   const Scratch scratch;
   const std::size_t size = self.header.size;
   const std::span copy = reserve_bytes(*scratch, kAlignment - kHeaderSize + size).last(size);
-  std::memcpy(copy.data(), message, size);
+  copy_in_pieces(copy.data(), message, size);
   const FrameHeader header = header_of(copy);
   if (!header.is_like(self.header) || header.checksum != (hash_of_body(copy) ^ self.key)) {
     return false;

@@ -41,7 +41,7 @@ class FileInput final : public Input {
   std::unique_ptr<FileHandle> file_;
 };
 
-class MemoryInput final : public Input {
+class MemoryInput : public Input {
  public:
   MemoryInput(std::span<const std::byte> bytes, std::shared_ptr<const void> owner)
       : Input({}, bytes.size()), bytes_(bytes.data()), owner_(std::move(owner)) {}
@@ -63,6 +63,11 @@ class MemoryInput final : public Input {
  private:
   const std::byte* bytes_;
   std::shared_ptr<const void> owner_;
+};
+
+class SharedInput final : public MemoryInput {
+ public:
+  using MemoryInput::MemoryInput;
 };
 
 [[noreturn]] void throw_cut_off(const Input& input, const char* reason, std::uint64_t offset) {
@@ -97,7 +102,15 @@ std::shared_ptr<const std::byte> window_of(const Input& input, std::uint64_t off
   return memory != nullptr ? memory->window(offset) : nullptr;
 }
 
+std::shared_ptr<const Input> shared_input(std::span<std::byte> bytes,
+                                          std::shared_ptr<const void> owner) {
+  return std::make_shared<SharedInput>(bytes, std::move(owner));
+}
+
 std::shared_ptr<std::byte> mapping_of(const Input& input) {
+  if (const auto* const shared = dynamic_cast<const SharedInput*>(&input)) {
+    return std::const_pointer_cast<std::byte>(shared->window(0));
+  }
   const auto* const file = dynamic_cast<const FileInput*>(&input);
   return file != nullptr ? file->map() : nullptr;
 }

@@ -20,6 +20,10 @@ using nestbuf::memory_input;
 /// memory: a file is never mapped for this, since cutting it off would then kill the process.
 [[nodiscard]] std::shared_ptr<const std::byte> window_of(const Input& input, std::uint64_t offset);
 
+/// `memory_input`, for memory that passes for its own mapping: `Reader::mapped` gives views of it.
+[[nodiscard]] std::shared_ptr<const Input> shared_input(std::span<std::byte> bytes,
+                                                        std::shared_ptr<const void> owner);
+
 /// A new copy-on-write mapping of the whole. Null if there is no file. Throws `IoError`.
 [[nodiscard]] std::shared_ptr<std::byte> mapping_of(const Input& input);
 

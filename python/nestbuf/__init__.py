@@ -37,6 +37,9 @@ from ._errors import (
     WrongFormatError,
 )
 from ._limits import Limits
+from ._messages.log import Log
+from ._messages.schema import Schema
+from ._messages.streams import Receiver, Sender
 from ._specs import UNKNOWN, TensorSpec
 from ._trees.batching import ravel, stack, unstack
 from ._trees.functions import (
@@ -68,12 +71,16 @@ __all__ = [
     "Error",
     "LimitError",
     "Limits",
+    "Log",
     "NewerFormatError",
     "NotFoundError",
     "Reader",
+    "Receiver",
     "RestoreError",
     "RestoreReport",
     "Restored",
+    "Schema",
+    "Sender",
     "StructureError",
     "StructureTypeError",
     "TensorSpec",

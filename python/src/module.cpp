@@ -8,12 +8,24 @@ NB_MODULE(_core, module) {
   bind_checkpoint(module);
   bind_command(module);
   bind_errors(module);
+  bind_from_bytes(module);
   bind_keys();
+  bind_messages(module);
   bind_package(module);
   bind_policy(module);
   bind_descriptor(module);
   bind_dropins(module);
+  bind_stack(module);
   bind_trees(module);
   bind_values(module);
   bind_hashing(module);
 }
+
+// LOCAL
+#include "checkpoint/from_bytes.cpp"
+#include "frameworks/new_ndarrays.cpp"
+#include "messages/decoder.cpp"
+#include "messages/plain_state.cpp"
+#include "messages/schema.cpp"
+#include "messages/streams.cpp"
+#include "trees/stack.cpp"

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="attr-defined, name-defined, no-any-return"
 """Saving and loading `.nestbuf` files. docs/checkpoints.md has the whole story.
 
 All of these are thread-safe, release the GIL while they move tensors, and stop at Ctrl-C.
@@ -15,6 +16,7 @@ from .._limits import Limits
 from .._storage import files, urls
 from .._storage.files import File
 from .._storage.urls import StorageOptions
+from .buffer_loaders import PLAIN, ViewLoader
 from .loader import Loader
 from .reader import KeyPath, Reader
 from .restoring import Restored, restore_part
@@ -64,7 +66,8 @@ def _open(
     threads: int,
     limits: Limits | None,
     progress: Progress,
-) -> _core.checkpoint.Part:
+) -> tuple[_core.checkpoint.Part, Callable[[], object]]:
+    """The second result moves a file object on to the next checkpoint in it."""
     place = files.resolve(file, storage_options)
     _check(threads, limits, progress)
     if isinstance(place, str):
@@ -73,7 +76,9 @@ def _open(
         verify, threads = True, 1
     options = load_options(verify, _threads_for(place, threads), limits, progress)
     if isinstance(place, bytes | str):
-        return _core.checkpoint.open_file(files.located(place, storage_options), options)
+        return _core.checkpoint.open_file(
+            files.located(place, storage_options), options
+        ), lambda: None
     return files.open_object(place, options)
 
 
@@ -167,8 +172,10 @@ def load(
 
     It runs no code from the file. Raises `CorruptError`, `LimitError`, `RestoreError` or `OSError`.
     """
-    part = _open(file, storage_options, verify, threads, limits, progress)
-    return load_part(part, like, subtree, framework, device, types)
+    part, move_past = _open(file, storage_options, verify, threads, limits, progress)
+    state = load_part(part, like, subtree, framework, device, types)
+    move_past()
+    return state
 
 
 def loads(
@@ -183,10 +190,29 @@ def loads(
     threads: int = 0,
     limits: Limits | None = None,
     progress: Progress = None,
+    copy: bool = True,
 ) -> Any:
-    """`load`, from bytes. The result shares no memory with them."""
-    part = _core.checkpoint.open_buffer(data, load_options(verify, threads, limits, progress))
-    return load_part(part, like, subtree, framework, device, types)
+    """`load`, from bytes. The result shares no memory with them.
+
+    copy: if false, arrays are views of `data`, which must not change while they are in use.
+    """
+    if (
+        type(data) is bytes
+        and like is framework is device is limits is None
+        and progress is None
+        and (subtree, types, threads, copy) == ((), (), 0, True)
+        and (plain := _core.checkpoint.load_plain(data, PLAIN))
+    ):
+        return plain[0]
+    options = load_options(verify, threads, limits, progress)
+    if copy:
+        part = _core.checkpoint.open_buffer(data, options)
+        return load_part(part, like, subtree, framework, device, types)
+    if like is not None:
+        raise UsageError("a template takes a copy, so it does not go with copy=False")
+    loader = ViewLoader(framework, device, types)
+    loader.is_writable = not memoryview(data).readonly
+    return _core.checkpoint.open_shared(data, options).at(subtree).load(loader, True)
 
 
 def open(
@@ -205,7 +231,7 @@ def open(
 
     A file object must stay open for as long as the reader is used, and is not closed with it.
     """
-    part = _open(file, storage_options, verify, threads, limits, progress)
+    part, _ = _open(file, storage_options, verify, threads, limits, progress)
     return Reader(part, framework, device, types)
 
 

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="attr-defined, name-defined, no-any-return"
 """Paths, URLs and binary file objects, as the extension takes them."""
 
 from __future__ import annotations
@@ -7,11 +8,12 @@ import io
 import os
 import re
 import threading
+import weakref
 from collections.abc import Callable
 from typing import IO, Any, TypeAlias
 
 from .. import _core
-from .._errors import UsageError
+from .._errors import CorruptError, UsageError
 from . import urls
 from .urls import StorageOptions
 
@@ -82,11 +84,28 @@ def writer(file: Any) -> Callable[[bytes], None]:
     return write
 
 
-def open_object(file: Any, options: _core.checkpoint.LoadOptions) -> _core.checkpoint.Part:
-    """A file object is read from its position to its end: in ranges if it can seek."""
+# What was read of a file object that cannot seek, if it held several checkpoints.
+_read_ahead: weakref.WeakKeyDictionary[Any, io.BytesIO] = weakref.WeakKeyDictionary()
+
+
+def open_object(
+    file: Any, options: _core.checkpoint.LoadOptions
+) -> tuple[_core.checkpoint.Part, Callable[[], object]]:
+    """The checkpoint at a file object's position, and a function that moves the position past it.
+
+    It is read in ranges if the file object can seek.
+    """
     _check_binary(file, "read")
-    if not (hasattr(file, "seekable") and file.seekable()):
-        return _core.checkpoint.open_buffer(file.read(), options)
+    if isinstance(file, io.IOBase) and file in _read_ahead:
+        file = _read_ahead[file]
+    elif not (hasattr(file, "seekable") and file.seekable()):
+        data = file.read()
+        try:
+            return _core.checkpoint.open_buffer(data, options), lambda: None
+        except CorruptError:
+            if not isinstance(file, io.IOBase):
+                raise
+            file = _read_ahead.setdefault(file, io.BytesIO(data))
     start = file.tell()
     file.seek(0, os.SEEK_END)
     size = max(file.tell() - start, 0)
@@ -101,4 +120,11 @@ def open_object(file: Any, options: _core.checkpoint.LoadOptions) -> _core.check
 
     label = getattr(file, "name", "")
     label = os.fsencode(label) if isinstance(label, str | bytes) else b""
-    return _core.checkpoint.open_ranges(read, label, size, options)
+    try:
+        part = _core.checkpoint.open_ranges(read, label, size, options)
+    except CorruptError:
+        whole, size = size, _core.checkpoint.first_size(read, size)
+        if size == whole:
+            raise
+        part = _core.checkpoint.open_ranges(read, label, size, options)
+    return part, lambda: file.seek(start + size)

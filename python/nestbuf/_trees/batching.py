@@ -1,3 +1,4 @@
+# mypy: disable-error-code="attr-defined, name-defined, no-any-return"
 """Operations on the elements of a tree's arrays.
 
 Each array's own framework does the work, so devices, gradients and tracing carry through. A number
@@ -6,12 +7,13 @@ counts as a NumPy array of rank 0, and None stays None. Nothing is converted to 
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._core import Descriptor, tree_flatten
-from .._errors import Error, LimitError, UnsupportedError, UsageError
+from .._core import Descriptor, stack_columns, tree_flatten
+from .._errors import Error, LimitError, StructureError, UnsupportedError, UsageError
 from .._frameworks import framework_of
 from .._limits import Limits
 from .functions import IsLeaf, split_each
@@ -64,14 +66,16 @@ def stack(
     dataclass_is_leaf: bool = True,
 ) -> Any:
     """One tree whose arrays join those of `trees` along a new axis."""
-    trees = list(trees)
+    trees = tuple(trees)
     if not trees:
         raise UsageError("cannot stack: there are no trees")
     _, descriptor = tree_flatten(
         trees[0], is_leaf, none_is_leaf=none_is_leaf, dataclass_is_leaf=dataclass_is_leaf
     )
 
-    def join(column: tuple[Any, ...]) -> Any:
+    def join(column: Any) -> Any:
+        if type(column) is not tuple:
+            return column  # The extension has stacked it.
         parts: list[Any] = [(None, None) if leaf is None else _as_array(leaf) for leaf in column]
         module, first = parts[0]
         for index, (other, array) in enumerate(parts):
@@ -86,8 +90,14 @@ def stack(
         _check_axis(axis, first.ndim + 1)
         return module.stack([array for _, array in parts], axis)
 
-    rows = split_each(descriptor, trees, lambda index: (index,))
-    return descriptor.unflatten(_each(descriptor, zip(*rows, strict=True), join))
+    columns: Iterable[Any] | None = None
+    if axis == 0:
+        # `split_each` raises the same error again, with the index of the tree in its path.
+        with contextlib.suppress(StructureError):
+            columns = stack_columns(descriptor, trees)
+    if columns is None:
+        columns = zip(*split_each(descriptor, trees, lambda index: (index,)), strict=True)
+    return descriptor.unflatten(_each(descriptor, columns, join))
 
 
 def unstack(

@@ -1,0 +1,1 @@
+"""Schemas, streams and logs: see docs/messages.md."""
