@@ -5,4 +5,5 @@ test(
 )
 
 subdir('cache')
+subdir('messages')
 subdir('restore')

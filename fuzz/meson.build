@@ -14,7 +14,18 @@ write_seeds = executable(
   override_options: ['optimization=0'],
 )
 
-foreach name : ['descriptor', 'file', 'index', 'json', 'path', 'round_trip', 'safetensors']
+foreach name : [
+  'descriptor',
+  'file',
+  'index',
+  'json',
+  'message',
+  'path',
+  'round_trip',
+  'safetensors',
+  'schema',
+  'stream',
+]
   program = executable(
     'fuzz_' + name,
     name + '.cpp',

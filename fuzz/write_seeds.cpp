@@ -4,10 +4,12 @@
 #include <iostream>
 
 #include "core/bytes.hpp"
+#include "every_field.hpp"
 #include "nestbuf/checkpoint.hpp"
 #include "nestbuf/flatten.hpp"
 #include "nestbuf/interop.hpp"
 #include "nestbuf/literal.hpp"
+#include "nestbuf/stream.hpp"
 #include "steps.hpp"
 #include "support/model.hpp"
 #include "support/temp_dir.hpp"
@@ -44,6 +46,27 @@ Nest<Value> with_notes(const Nest<Value>& state) {
   });
 }
 
+template <class Add>
+void write_message_seeds(Add add, unsigned seed, const Nest<Value>& random) {
+  const auto sized = [](unsigned size) {
+    return every_field(Tensor::zeros(DType::int16, {size % 2, 3, size % 3}),
+                       Tensor::zeros(DType::float64, {size % 4, 1}),
+                       Tensor::zeros(DType::float6_e2m3fn, {4 * (size % 5)}));
+  };
+  add("message", every_field_schema().encode(sized(seed)));
+  std::vector<std::byte> stream;
+  Sender sender([&](std::span<const std::byte> bytes) {
+    std::ranges::copy(bytes, std::back_inserter(stream));
+  });
+  for (const unsigned size : {seed, seed, seed + (seed % 2)}) sender.send(sized(size));
+  try {
+    add("schema", (seed % 10 == 0 ? every_field_schema() : Schema(random)).to_bytes());
+    sender.send(random);
+  } catch (const Error&) {  // A message holds no spec, and nothing unknown.
+  }
+  add("stream", stream);
+}
+
 void write_seeds(const std::filesystem::path& folder, unsigned seed) {
   const auto add = [&](const char* target, const auto& bytes) {
     std::filesystem::create_directories(folder / target);
@@ -57,6 +80,7 @@ void write_seeds(const std::filesystem::path& folder, unsigned seed) {
   add("file", dumps(state, {.metadata = metadata}));
   add("index", random_index(random, state, metadata));
   if (state.leaf_count() > 0) add("path", format_path(state.leaf_path(0)));
+  write_message_seeds(add, seed, state);
   write_exported_seeds(folder, seed, {state, metadata});
 
   std::vector<std::uint8_t> choices(200);

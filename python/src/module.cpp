@@ -21,7 +21,7 @@ NB_MODULE(_core, module) {
   bind_hashing(module);
 }
 
-// LOCAL
+// These are compiled as part of this file.
 #include "checkpoint/from_bytes.cpp"
 #include "frameworks/new_ndarrays.cpp"
 #include "messages/decoder.cpp"
