@@ -1,4 +1,3 @@
-# mypy: disable-error-code="attr-defined, name-defined, no-any-return"
 """Saving and loading `.nestbuf` files. docs/checkpoints.md has the whole story.
 
 All of these are thread-safe, release the GIL while they move tensors, and stop at Ctrl-C.

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="attr-defined, name-defined, no-any-return"
 """What messages do otherwise than checkpoints on the way from and to Python objects."""
 
 from __future__ import annotations

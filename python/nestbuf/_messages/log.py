@@ -1,4 +1,3 @@
-# mypy: disable-error-code="attr-defined, name-defined, no-any-return"
 """A file of numbered records."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="attr-defined, name-defined, no-any-return"
 """Messages: the leaves of a state, flat, for a reader that has its schema."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="attr-defined, name-defined, no-any-return"
 """States of any shapes over a pipe or a socket. Each schema is sent once."""
 
 from __future__ import annotations

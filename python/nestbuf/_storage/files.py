@@ -1,4 +1,3 @@
-# mypy: disable-error-code="attr-defined, name-defined, no-any-return"
 """Paths, URLs and binary file objects, as the extension takes them."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="attr-defined, name-defined, no-any-return"
 """Operations on the elements of a tree's arrays.
 
 Each array's own framework does the work, so devices, gradients and tracing carry through. A number
