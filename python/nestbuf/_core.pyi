@@ -179,6 +179,8 @@ def restore_descriptor(policy: Policy, items: tuple[Any, ...], /) -> Descriptor:
 
 _Encode: TypeAlias = Callable[[Any, bool], tuple[Any, str, str, object] | None]
 
+def hand_over(**members: object) -> None: ...
+
 class values:
     @staticmethod
     def dtype_bits(name: str, /) -> int: ...

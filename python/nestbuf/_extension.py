@@ -22,7 +22,7 @@ def _read_foreign_file(*arguments: Any) -> Any:
 
 def connect() -> None:
     """The keywords are the members of `Package`, in python/src/package.hpp."""
-    _core.hand_over(  # type: ignore[attr-defined]
+    _core.hand_over(
         policy=encoding.POLICY,
         expanding_policy=encoding.EXPANDING,
         error=_errors.Error,
