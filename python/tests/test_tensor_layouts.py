@@ -67,6 +67,14 @@ def test_random_views_come_back_as_from_torch_save(route, tmp_path):
         _assert_as_pytorch_has_it(ROUTES[route](state, tmp_path), state)
 
 
+def test_a_file_of_pytorchs_keeps_its_layouts_and_views(tmp_path):
+    weight = torch.randn(4, 3, 2, 2).to(memory_format=torch.channels_last)
+    state = [weight, weight[1], weight.transpose(0, 1), weight.clone()]
+    torch.save(state, tmp_path / "a.pt")
+    nestbuf.convert(tmp_path / "a.pt", tmp_path / "a.nestbuf")
+    _assert_as_pytorch_has_it(nestbuf.load(tmp_path / "a.nestbuf"), state)
+
+
 def test_views_share_on_a_stand_in_device(monkeypatch):
     monkeypatch.setattr(TORCH, "is_host", lambda device: False)
     for seed in range(25 * SCALE):

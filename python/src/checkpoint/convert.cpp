@@ -116,8 +116,9 @@ std::optional<Document> ForeignFiles::read(const std::filesystem::path& file, co
         Package::get().read_foreign_file(nb::bytes(file.c_str()), kind, from_path(subtree));
     if (contents.is_none()) return std::nullopt;
     const nb::object encode = contents.attr("encode");
-    const values::Converted& converted =
+    values::Converted& converted =
         states_.emplace_back(contents.attr("state"), values::Options{.encode = encode});
+    converted.note_shared_memory();
     Document document = {.state = converted.nest(),
                          .file_size = nb::cast<std::uint64_t>(contents.attr("file_size"))};
     translate_errors(document.state, file.native(), converted.scratch());

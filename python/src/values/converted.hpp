@@ -56,6 +56,8 @@ class Converted {
   /// Whether to release the GIL before reading the tensors. It is a must for deferred ones, which
   /// take the GIL on whichever thread reads them.
   [[nodiscard]] bool is_large() const noexcept { return deferred_ || bytes_ >= kLargeBytes; }
+  /// Notes which tensors share memory, for a file that is written with an `encode` of the caller's.
+  void note_shared_memory() { note_views({values_, objects_.size()}, addresses_, *arena_); }
   /// For the caller's own temporaries.
   [[nodiscard]] Arena& scratch() const noexcept { return *arena_; }
 

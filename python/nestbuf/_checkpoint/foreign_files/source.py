@@ -114,6 +114,16 @@ class Elements:
         self._item_size, self._dims, self._strides = item_size, dims, strides
         self.identity = extent, start, dims, strides
 
+    @property
+    def strides(self) -> tuple[int, ...]:
+        axes = range(1, len(self._dims) + 1)
+        return self._strides or tuple(self._item_size * math.prod(self._dims[n:]) for n in axes)
+
+    @property
+    def address(self) -> tuple[int, int]:
+        """A `Deferred.address`, for which each extent counts as a device of its own."""
+        return id(self._extent), self._start
+
     def read(self, recent: RecentExtents, offset: int, size: int) -> Any:
         """These bytes of the row-major order."""
         import numpy
@@ -146,6 +156,8 @@ class StandIns:
             dims,
             lambda offset, size: elements.read(self._recent, offset, size),
             (dtype, elements.identity),
+            strides=None if host.is_packed(dtype) else elements.strides,
+            address=elements.address,
         )
 
     def __contains__(self, array: Any) -> bool:
