@@ -8,10 +8,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 from checkpoint_support import run_python
 
 import nestbuf
 from nestbuf._frameworks import torch_adapter
+from nestbuf.distributed import Reader, Writer
 
 TENSORS = {
     "plain": lambda: torch.ones(4, 4),
@@ -50,6 +52,17 @@ def test_a_short_storage_is_an_error_with_its_path(kind, size, tmp_path):
     # These read none of its elements.
     assert nestbuf.structural_equal(state, sound, leaves="signature")
     assert nestbuf.structural_equal(nestbuf.load(file, like=state), sound)
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+@pytest.mark.parametrize("kind", ["plain", "slice"])
+def test_a_short_storage_is_an_error_through_dcp(kind, tmp_path):
+    dcp.save({"layer": {"weight": TENSORS[kind]()}}, storage_writer=Writer(tmp_path / "sound"))
+    errors = nestbuf.Error, dcp.CheckpointException
+    with pytest.raises(errors, match=r"layer.weight.*freed or shrunk"):
+        dcp.save(_shrunk(kind, 0), storage_writer=Writer(tmp_path / "short"))
+    with pytest.raises(errors, match=r"layer.weight.*freed or shrunk"):
+        dcp.load(_shrunk(kind, 0), storage_reader=Reader(tmp_path / "sound"))
 
 
 def _sparse(size, **options):
