@@ -32,6 +32,7 @@
 #include "nestbuf/restructure.hpp"
 #include "nestbuf/shallow.hpp"
 #include "nestbuf/signature.hpp"
+#include "nestbuf/storage.hpp"
 #include "nestbuf/stream.hpp"
 #include "nestbuf/struct.hpp"
 #include "nestbuf/tensor.hpp"

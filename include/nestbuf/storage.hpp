@@ -99,7 +99,7 @@ class NESTBUF_API Storage {
   /// `Put::replace` must make those that are missing.
   virtual bool write(const std::string& path, const Fill& fill, Put put, bool durable) = 0;
   /// Removes an object, a link or an empty folder. A folder that holds anything stays, and a name
-  /// that is not there is no error.
+  /// that is not there is no error. A path that ends with `/` names only a folder.
   virtual void remove(const std::string& path) = 0;
 
   // The rest is optional.
@@ -117,7 +117,8 @@ class NESTBUF_API Storage {
   }
   /// Whether a name only points to an object or folder that lies elsewhere.
   [[nodiscard]] virtual bool is_link(const std::string& /*path*/) const { return false; }
-  /// Whether requests are cheap, and each open object uses up a file descriptor.
+  /// Whether the paths are those of this machine's files, as they are for a storage that wraps the
+  /// local disk. Reads are then taken to be cheap, and each open object to use a file descriptor.
   [[nodiscard]] virtual bool is_local() const noexcept { return false; }
   /// A path as messages show it, without any secret that it holds.
   [[nodiscard]] virtual std::string label(const std::string& path) const { return path; }

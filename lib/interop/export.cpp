@@ -53,8 +53,10 @@ bool holds_just(const std::filesystem::path& file, std::span<const NamedTensor> 
   }
 }
 
-void check_no_rival(const ModelFiles& model, std::span<const NamedTensor> tensors) {
-  for (const std::string& rival : model.rivals()) {
+void check_no_rival(const ModelFiles& model, bool sharded, std::span<const NamedTensor> tensors) {
+  ModelFiles::Names rivals = model.rivals();
+  if (sharded) rivals.merge(model.shards_without_index());
+  for (const std::string& rival : rivals) {
     if (holds_just(model.folder() / rival, tensors)) continue;
     throw UsageError("the folder holds " + describe(KeyView(rival)) +
                      " with other weights, which loaders could take in place of these; remove it, "
@@ -78,7 +80,7 @@ void export_safetensors(const std::filesystem::path& file, bool sharded, const D
   const std::vector<NamedTensor> tensors = dotted_names(document.state, losses);
   const Metadata metadata = with_framework(document);
   ModelFiles model(file);
-  if (!options.replace) check_no_rival(model, tensors);
+  if (!options.replace) check_no_rival(model, sharded, tensors);
   if (sharded) {
     export_shards(model, tensors, metadata, budget, options);
   } else {

@@ -85,11 +85,23 @@ ModelFiles::Names ModelFiles::listed_by(const std::string& index) const {
 ModelFiles::Names ModelFiles::in_use() const {
   Names names = has(target_) ? listed_by(target_) : Names();
   for (const std::string& name : list()) {
-    if (name != target_ && ::fnmatch("*index*.json", name.c_str(), FNM_CASEFOLD) == 0) {
+    if (name != target_ && ::fnmatch("*.json", name.c_str(), FNM_CASEFOLD) == 0) {
       names.merge(listed_by(name));
     }
   }
   return names;
+}
+
+ModelFiles::Names ModelFiles::shards_without_index() const {
+  Names found;
+  if (has(target_)) return found;
+  for (const std::string& name : list()) {
+    // A tagged shard is what a killed export has left.
+    if (is_shard_name(name) && name.size() == shard_name(0, 0, "").size()) found.insert(name);
+  }
+  if (found.empty()) return found;
+  for (const std::string& name : in_use()) found.erase(name);
+  return found;
 }
 
 bool ModelFiles::has(const std::string& name) const {

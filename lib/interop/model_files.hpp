@@ -39,6 +39,8 @@ class ModelFiles {
   /// The files that a loader could take for this model in place of the target: the single file
   /// beside an index, or the index beside a single file.
   [[nodiscard]] Names rivals() const;
+  /// If there is no target yet: shards of its name that no index lists, which may be a model too.
+  [[nodiscard]] Names shards_without_index() const;
   /// The shards of this index. None if it is missing or is no index.
   [[nodiscard]] Names listed_by(const std::string& index) const;
   /// The shards of all the folder's indexes, the target among them.

@@ -66,26 +66,20 @@ Digest Attempt::write_part(std::size_t number, View<const Value> tensors,
   throw IoError(file.label(), "create", std::make_error_code(std::errc::file_exists));
 }
 
-std::optional<std::size_t> Attempt::first_missing(std::size_t count) const {
-  if (count == 0) return std::nullopt;
+void Attempt::expect_parts(std::size_t count) const {
+  if (count == 0) return;
   std::vector<std::string> names = folder_.location().list();
   std::ranges::sort(names);
   for (std::size_t number = 0; number < count; ++number) {
-    if (!std::ranges::binary_search(names, part_name(number, token_))) return number;
+    if (std::ranges::binary_search(names, part_name(number, token_))) continue;
+    expect_marker();
+    with_file(part(number).label(), [] {
+      throw UsageError("the coordinator does not see this part: all ranks must save to one folder");
+    });
   }
-  return std::nullopt;
 }
 
-void Attempt::expect_parts(std::size_t count) const {
-  const std::optional<std::size_t> missing = first_missing(count);
-  if (!missing) return;
-  expect_marker();
-  with_file(part(*missing).label(), [] {
-    throw UsageError("the coordinator does not see this part: all ranks must save to one folder");
-  });
-}
-
-void Attempt::commit(View<const Value> index, std::size_t parts, const SaveOptions& options) const {
+void Attempt::commit(View<const Value> index, const SaveOptions& options) const {
   expect_marker();
   // A client that repeats a request whose answer was lost finds its own index in the way.
   if (!put_file(folder_.location() / kIndexName, index, options, Storage::Put::exclusive) &&
@@ -96,12 +90,6 @@ void Attempt::commit(View<const Value> index, std::size_t parts, const SaveOptio
     expect_marker();
   } catch (const IoError& error) {
     throw IoError(error.file(), "confirm the step, whose index is in place", error.cause());
-  } catch (const UsageError&) {
-    // Whoever took the marker has either seen the index, or has removed the parts.
-    if (first_missing(parts) && folder_.committed_token() == token_) {
-      (folder_.location() / kIndexName).remove();
-    }
-    throw;
   }
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <utility>
 
 #include "manager/step_folder.hpp"
@@ -29,14 +28,12 @@ class Attempt {
                                   SaveOptions options) const;
   /// Throws `UsageError` unless the first `count` parts are in the folder.
   void expect_parts(std::size_t count) const;
-  /// Publishes the index of that many parts, which commits the step.
-  /// Throws `UsageError` if a rival was first.
-  void commit(View<const Value> index, std::size_t parts, const SaveOptions& options) const;
+  /// Publishes the index, which commits the step. Throws `UsageError` if a rival was first.
+  void commit(View<const Value> index, const SaveOptions& options) const;
   /// Removes what a failed attempt has written, as far as it can.
   void abandon() const noexcept;
 
  private:
-  [[nodiscard]] std::optional<std::size_t> first_missing(std::size_t count) const;
   void expect_marker() const;
 
   StepFolder folder_;

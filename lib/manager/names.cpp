@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::string_view kStepPrefix = "step-";
 constexpr std::string_view kPartPrefix = "part-";
-constexpr std::array<std::string_view, 3> kMarkerEndings = {".saving", ".deleting", ".passed"};
+constexpr std::array<std::string_view, 4> kMarkerEndings = {".saving", ".deleting", ".passed",
+                                                            ".bypassed"};
 
 std::string with_zeros(std::uint64_t number, std::size_t width, int base = 10) {
   std::array<char, 20> buffer{};
@@ -83,8 +84,8 @@ std::vector<Marker> markers_among(const std::vector<std::string>& names) {
   for (const std::string_view name : names) {
     if (!name.starts_with(".step-")) continue;
     const auto step = parse_step_name(name.substr(1, name.rfind('-') - 1));
-    for (const auto kind : {Marker::Kind::saving, Marker::Kind::deleting, Marker::Kind::passed}) {
-      const Marker marker = {kind, step, token_after_last_dash(name)};
+    for (std::size_t kind = 0; kind < kMarkerEndings.size(); ++kind) {
+      const Marker marker = {static_cast<Marker::Kind>(kind), step, token_after_last_dash(name)};
       if (marker.name() == name) markers.push_back(marker);
     }
   }

@@ -39,6 +39,7 @@ struct Marker {
     saving,    ///< The attempt may still commit.
     deleting,  ///< The attempt's parts are rubbish, unless the index names them.
     passed,    ///< A restore has passed over the step.
+    bypassed,  ///< The run has gone on below the damaged step. The token stands for its index.
   };
 
   Kind kind;
@@ -47,7 +48,7 @@ struct Marker {
 
   /// `.step-00000100-TOKEN.saving`.
   [[nodiscard]] std::string name() const;
-  bool operator==(const Marker&) const = default;
+  [[nodiscard]] bool is_of_attempt() const noexcept { return kind <= Kind::deleting; }
 };
 [[nodiscard]] std::vector<Marker> markers_among(const std::vector<std::string>& names);
 

@@ -1,5 +1,6 @@
 #include "manager/open.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "core/text.hpp"
@@ -17,11 +18,23 @@ bool visit_newest_first(const Location& run,
   // as steps turn out to be gone, or have been committed behind its back.
   std::set<std::uint64_t> visited;
   std::set<std::uint64_t> unsettled;  // These had no index when they were first seen.
+  std::vector<std::uint64_t> bypassed;
   for (bool has_changed = true; std::exchange(has_changed, false);) {
-    for (auto steps = steps_among(run.list()); !steps.empty(); steps.pop_back()) {
+    const std::vector<std::string> names = run.list();
+    std::set<std::optional<std::uint64_t>> marked;
+    for (const Marker& marker : markers_among(names)) {
+      if (marker.kind == Marker::Kind::bypassed) marked.insert(marker.step);
+    }
+    for (auto steps = steps_among(names); !steps.empty(); steps.pop_back()) {
       const std::uint64_t step = steps.back();
       if (visited.contains(step)) continue;
-      const StepState state = StepFolder(run / step_name(step)).state();
+      const StepFolder folder(run / step_name(step));
+      if (marked.contains(step) && folder.is_bypassed()) {
+        visited.insert(step);
+        bypassed.push_back(step);
+        continue;
+      }
+      const StepState state = folder.state();
       if (state == StepState::absent || state == StepState::saving) {
         if (!unsettled.insert(step).second) continue;
         has_changed = true;
@@ -38,7 +51,9 @@ bool visit_newest_first(const Location& run,
       }
     }
   }
-  return false;
+  return std::ranges::any_of(bypassed, [&](std::uint64_t step) {
+    return visit(step, StepFolder(run / step_name(step)).state());
+  });
 }
 
 std::optional<std::uint64_t> newest_committed(const Location& run,
@@ -80,11 +95,6 @@ std::shared_ptr<const StepStore> open_folder(const Location& folder, const LoadO
                   std::make_error_code(std::errc::no_such_file_or_directory));
   }
   return std::make_shared<const StepStore>(folder, options, when);
-}
-
-std::shared_ptr<const StepStore> open_folder(const std::filesystem::path& folder,
-                                             const LoadOptions& options) {
-  return open_folder(Location::local(folder), options);
 }
 
 }  // namespace nestbuf::detail

@@ -3,7 +3,6 @@
 // Finding the step that a folder stands for.
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -21,7 +20,7 @@ namespace nestbuf::detail {
 
 /// Calls `visit` for the steps of a run, newest first, until it returns true. Returns whether it
 /// did. A writer may be at work meanwhile: if a step is gone, or `visit` throws an error that says
-/// so, the steps that have appeared since come next.
+/// so, the steps that have appeared since come next. Steps that the run has bypassed come last.
 bool visit_newest_first(const Location& run,
                         const std::function<bool(std::uint64_t, StepState)>& visit);
 
@@ -35,7 +34,5 @@ bool visit_newest_first(const Location& run,
 [[nodiscard]] std::shared_ptr<const StepStore> open_folder(const Location& folder,
                                                            const LoadOptions& options,
                                                            OpenParts when = OpenParts::at_once);
-[[nodiscard]] std::shared_ptr<const StepStore> open_folder(const std::filesystem::path& folder,
-                                                           const LoadOptions& options);
 
 }  // namespace nestbuf::detail

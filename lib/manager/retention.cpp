@@ -15,6 +15,17 @@ bool keeps_everything(const ManagerOptions& options) noexcept {
   return options.keep == 0 && options.keep_every == 0 && options.keep_best == 0;
 }
 
+std::set<std::uint64_t> Retention::leaders(std::size_t most) const {
+  std::set<std::uint64_t> steps;
+  if (recent_.size() <= most) {
+    for (const Recent& recent : recent_) steps.insert(recent.step);
+  }
+  if (best_.size() <= most) {
+    for (const Rank& rank : best_) steps.insert(rank.second);
+  }
+  return steps;
+}
+
 void Retention::add(std::uint64_t step, std::optional<double> metric,
                     std::vector<std::uint64_t>& expired) {
   if (keeps_everything(options_)) return;

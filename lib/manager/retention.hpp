@@ -30,6 +30,8 @@ class Retention {
 
   /// Takes a step above all before it, and appends those that it makes expire.
   void add(std::uint64_t step, std::optional<double> metric, std::vector<std::uint64_t>& expired);
+  /// The steps that are among the last or the best, if there are at most `most` of each.
+  [[nodiscard]] std::set<std::uint64_t> leaders(std::size_t most) const;
 
  private:
   struct Recent {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "checkpoint/format.hpp"
 #include "core/describe.hpp"
 #include "manager/open.hpp"
 #include "manager/retention.hpp"
@@ -65,8 +64,7 @@ std::optional<StepFacts> Run::inspect(std::uint64_t step) {
         std::ignore = store.part(part);
       }
     }
-    return StepFacts{index.metric, index.higher_is_better, index.state.leaf_count(),
-                     store.digest()};
+    return StepFacts{index.metric, index.higher_is_better, store.digest()};
   } catch (const Error& error) {
     if (is_not_found(error)) return std::nullopt;
     if (!is_damage(error)) throw;
@@ -76,22 +74,28 @@ std::optional<StepFacts> Run::inspect(std::uint64_t step) {
 }
 
 std::optional<StepFacts> Run::recall(std::uint64_t step) {
-  std::unique_lock guard(mutex_);
-  if (const auto found = known_.find(step); found != known_.end()) {
-    const std::optional<StepFacts> facts = found->second;
-    guard.unlock();
-    if (!facts) return std::nullopt;
-    const auto index = (step_folder(step).location() / kIndexName).open();
-    if (index && index->size() >= sizeof(Footer) && manifest_digest(*index) == facts->digest) {
-      return facts;
-    }
-  } else {
-    guard.unlock();
+  const Token identity = step_folder(step).identity();
+  {
+    const std::scoped_lock guard(mutex_);
+    const auto found = known_.find(step);
+    if (found != known_.end() && found->second.digest.low == identity) return found->second;
   }
   const std::optional<StepFacts> facts = inspect(step);
-  guard.lock();
-  if (facts) known_.insert_or_assign(step, facts);
+  const std::scoped_lock guard(mutex_);
+  if (facts) known_.insert_or_assign(step, *facts);
   return facts;
+}
+
+std::optional<std::string> Run::damage_in(std::uint64_t step, const Progress& progress) const {
+  try {
+    const auto store = open(step, progress);
+    store->verify({store->structure(), 0});
+  } catch (const Error& error) {
+    if (is_damage(error) || is_not_found(error)) return error.what();
+    // A step that is too new or too large for this manager is intact for another.
+    if (error.code() != ErrorCode::newer_format && error.code() != ErrorCode::limit_exceeded) throw;
+  }
+  return std::nullopt;
 }
 
 void Run::use_newest_intact(const Progress& progress, const Use& use) {
@@ -100,8 +104,6 @@ void Run::use_newest_intact(const Progress& progress, const Use& use) {
   const auto try_step = [&](std::uint64_t step) {
     try {
       use(step, open(step, progress));
-      const std::scoped_lock guard(mutex_);
-      known_.erase(step);
       return true;
     } catch (const Error& error) {
       if (!is_damage(error)) throw;
@@ -110,7 +112,6 @@ void Run::use_newest_intact(const Progress& progress, const Use& use) {
       warnings_.push_back(warning_of(step, kPassedOver, error));
       warned_.insert(step);
       passed_.insert(step);
-      known_.insert_or_assign(step, std::nullopt);
       return false;
     }
   };
@@ -139,12 +140,18 @@ std::optional<std::uint64_t> Run::best_step() {
   });
   if (steps.empty()) return std::nullopt;
   const bool higher = options_.higher_is_better.value_or(steps.rbegin()->second.higher_is_better);
-  std::optional<Rank> best;
+  std::set<Rank> ranks;
   for (const auto& [step, facts] : steps) {
-    const std::optional<Rank> rank = rank_of(step, facts.metric, higher);
-    if (rank && (!best || *rank < *best)) best = rank;
+    if (const std::optional<Rank> rank = rank_of(step, facts.metric, higher)) ranks.insert(*rank);
   }
-  return best ? std::optional(best->second) : std::nullopt;
+  // Only reading all of it tells whether a step that was found damaged still is.
+  for (const auto& [loss, step] : ranks) {
+    std::unique_lock guard(mutex_);
+    const bool was_damaged = warned_.contains(step);
+    guard.unlock();
+    if (!(was_damaged || step_folder(step).is_suspect()) || !damage_in(step, {})) return step;
+  }
+  return std::nullopt;
 }
 
 bool Run::is_higher_better() {

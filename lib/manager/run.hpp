@@ -21,7 +21,6 @@ namespace nestbuf::detail {
 struct StepFacts {
   std::optional<double> metric;
   bool higher_is_better;
-  std::size_t leaves;
   Digest digest;  // Of the index.
 };
 
@@ -49,6 +48,10 @@ class Run {
   /// which it warns once. Any other error is thrown.
   [[nodiscard]] std::optional<StepFacts> inspect(std::uint64_t step);
 
+  /// Why the step is damaged or gone, after reading all of it. None if it is intact.
+  [[nodiscard]] std::optional<std::string> damage_in(std::uint64_t step,
+                                                     const Progress& progress) const;
+
   using Use = std::function<void(std::uint64_t step, const std::shared_ptr<const StepStore>&)>;
   /// Offers the steps to `use`, newest first, until it meets no damage in one.
   void use_newest_intact(const Progress& progress, const Use& use);
@@ -74,8 +77,7 @@ class Run {
   ManagerOptions options_;
 
   std::mutex mutex_;  // For the rest.
-  // None for a step whose tensors were found damaged, which `inspect` would not notice.
-  std::map<std::uint64_t, std::optional<StepFacts>> known_;
+  std::map<std::uint64_t, StepFacts> known_;
   std::set<std::uint64_t> passed_;
   std::set<std::uint64_t> warned_;
   std::vector<std::string> warnings_;

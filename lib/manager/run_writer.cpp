@@ -9,7 +9,8 @@ namespace {
 
 // What a chore costs, counted in names listed.
 constexpr std::size_t kCostOfInspecting = 8;
-constexpr std::size_t kLeavesPerName = 128;
+// So many of the last steps, and of the best, are checked again before each deletion.
+constexpr std::size_t kCheckedLeaders = 16;
 
 // The token of a `deleting` marker that stands for no attempt, but for a damaged step.
 constexpr Token kClaimToken = UINT64_MAX;
@@ -43,7 +44,6 @@ void RunWriter::unlock() noexcept {
 void RunWriter::start_afresh() noexcept {
   last_step_.reset();
   higher_is_better_.reset();
-  damaged_.clear();
   retention_.reset();
 }
 
@@ -79,48 +79,41 @@ void RunWriter::check_later_steps(std::uint64_t step, const Progress& progress) 
   for (auto steps = steps_among(names); !steps.empty() && steps.back() > step; steps.pop_back()) {
     const std::uint64_t later = steps.back();
     const StepFolder folder = run_->step_folder(later);
-    // A rival that saves the step anew removes the marker.
-    if (damaged_.contains(later) && folder.is_marked(Marker::Kind::passed, 0)) continue;
-    if (!folder.has_index()) continue;
-    if (!damage_in(later, progress)) {
+    const StepState state = folder.state();
+    if ((state != StepState::committed && state != StepState::orphaned) || folder.is_bypassed()) {
+      continue;
+    }
+    const Token identity = folder.identity();
+    if (!run_->damage_in(later, progress)) {
       refuse_at(run_->folder(),
                 "step " + std::to_string(step) + " cannot be saved below step " +
                     std::to_string(later) + ", which a restore would take in its place. Use " +
                     "another folder, or delete the later steps with the manager's rewind");
     }
-    if (!folder.has_index()) {  // A rival has deleted it, for a step that was not listed yet.
+    if (folder.state() != state) {  // A rival has deleted it, for a step not listed yet.
       check_later_steps(step, progress);
       return;
     }
-    folder.mark(Marker::Kind::passed, 0);
-    damaged_.insert(later);
+    folder.mark(Marker::Kind::bypassed, identity);
   }
-}
-
-std::optional<std::string> RunWriter::damage_in(std::uint64_t step, const Progress& progress) {
-  try {
-    const auto store = run_->open(step, progress);
-    store->verify({store->structure(), 0});
-  } catch (const Error& error) {
-    if (is_damage(error) || is_not_found(error)) return error.what();
-    // A step that is too new or too large for this manager is intact for another.
-    if (error.code() != ErrorCode::newer_format && error.code() != ErrorCode::limit_exceeded) throw;
-  }
-  return std::nullopt;
 }
 
 // The marker keeps a rival from replacing the step between the check and the removal.
 void RunWriter::set_aside(const StepFolder& folder, const Progress& progress) {
   const std::string step = "step " + std::to_string(*folder.step());
-  if (!damage_in(*folder.step(), progress)) throw_already_saved(folder);
+  const auto find_damage = [&] {
+    if (auto damage = run_->damage_in(*folder.step(), progress)) return *damage;
+    if (!folder.is_bypassed()) throw_already_saved(folder);
+    return std::string("it can be read again, but the run has gone on below it");
+  };
+  find_damage();
   if (!folder.mark(Marker::Kind::deleting, kClaimToken, Storage::Put::exclusive)) {
     refuse_at(folder.location(), step +
                                      " is damaged, and another writer is replacing it. If that " +
                                      "one has died, delete the step with the manager");
   }
   const auto replace = [&] {
-    const std::optional<std::string> damage = damage_in(*folder.step(), progress);
-    if (!damage) throw_already_saved(folder);
+    const std::string damage = find_damage();
     const std::string stem = folder.location().name() + ".damaged";
     Location aside = run_->folder() / stem;
     for (int copy = 2; !aside.list().empty(); ++copy) {
@@ -131,7 +124,7 @@ void RunWriter::set_aside(const StepFolder& folder, const Progress& progress) {
     folder.copy_to(aside);
     folder.remove();
     run_->warn(step + " was damaged, and is set aside as " + printable(aside.label()) + ": " +
-               *damage);
+               damage);
   };
   const auto release = [&] { folder.unmark(Marker::Kind::deleting, kClaimToken); };
   try {
@@ -163,7 +156,9 @@ void RunWriter::commit(const Attempt& attempt, StepJob job, std::span<const Toke
   retention_ = std::move(before);
 
   tidy([&] {
-    attempt.folder().unmark(Marker::Kind::passed, 0);  // Of a step that this one replaces.
+    // The first two are of a step that this one replaces.
+    attempt.folder().unmark(Marker::Kind::bypassed, 0);
+    attempt.folder().unmark(Marker::Kind::passed, 0);
     attempt.folder().unmark(Marker::Kind::saving, attempt.token());
   });
   const auto is_overtaken = [&](const Marker& marker) {
@@ -178,7 +173,7 @@ void RunWriter::commit(const Attempt& attempt, StepJob job, std::span<const Toke
 std::optional<Location> RunWriter::base_for(std::uint64_t step) {
   const auto is_sound = [&](std::uint64_t earlier) {
     const StepFolder folder = run_->step_folder(earlier);
-    return folder.has_index() && !folder.is_marked(Marker::Kind::passed, 0);
+    return folder.has_index() && !folder.is_suspect();
   };
   if (last_step_ && is_sound(*last_step_)) return run_->step_folder(*last_step_).location();
   for (auto steps = steps_among(run_->folder().list()); !steps.empty(); steps.pop_back()) {
@@ -194,7 +189,11 @@ void RunWriter::retain(std::uint64_t step, std::optional<double> metric) {
     higher_is_better_ = run_->is_higher_better();
   }
   std::vector<std::uint64_t> expired;
-  if (surveying_.is_due() || !retention_) survey(step, expired);
+  const auto is_sound = [&](std::uint64_t leader) { return inspect_own(leader).has_value(); };
+  if (surveying_.is_due() || !retention_ ||
+      !std::ranges::all_of(retention_->leaders(kCheckedLeaders), is_sound)) {
+    survey(step, expired);
+  }
   retention_->add(step, metric, expired);
   bool is_done = true;
   for (const std::uint64_t old : expired) {
@@ -203,24 +202,30 @@ void RunWriter::retain(std::uint64_t step, std::optional<double> metric) {
   if (!is_done) retention_.reset();
 }
 
-// Tells the rule of every sound step below `step`.
+// Tells the rule of every sound step below `step` that could expire, or could make another expire.
 void RunWriter::survey(std::uint64_t step, std::vector<std::uint64_t>& expired) {
-  retention_.emplace(run_->options(), higher_is_better_.value_or(false));
-  std::size_t cost = 0;
-  for (const std::uint64_t earlier : steps_among(run_->folder().list())) {
-    if (earlier >= step) break;
-    const std::optional<StepFacts> facts = inspect_own(earlier);
-    cost += kCostOfInspecting + (facts ? facts->leaves / kLeavesPerName : 0);
-    if (facts) retention_->add(earlier, facts->metric, expired);
+  const ManagerOptions& options = run_->options();
+  const std::vector<std::uint64_t> steps = steps_among(run_->folder().list());
+  std::size_t cost = steps.size();
+  std::vector<std::pair<std::uint64_t, std::optional<double>>> sound;  // The newest first.
+  for (auto next = std::ranges::lower_bound(steps, step); next != steps.begin();) {
+    const std::uint64_t earlier = *--next;
+    const bool stays = options.keep_every != 0 && earlier % options.keep_every == 0;
+    if (stays && options.keep_best == 0 && sound.size() >= options.keep) continue;
+    cost += kCostOfInspecting;
+    if (const auto facts = inspect_own(earlier)) sound.emplace_back(earlier, facts->metric);
   }
   surveying_.was_done(cost);
+  retention_.emplace(options, higher_is_better_.value_or(false));
+  for (; !sound.empty(); sound.pop_back()) {
+    retention_->add(sound.back().first, sound.back().second, expired);
+  }
 }
 
 std::optional<StepFacts> RunWriter::inspect_own(std::uint64_t step) {
   const StepFolder folder = run_->step_folder(step);
   try {
-    if (folder.location().storage->is_link(folder.location().path) ||
-        folder.is_marked(Marker::Kind::passed, 0)) {
+    if (folder.location().storage->is_link(folder.location().path) || folder.is_suspect()) {
       return std::nullopt;
     }
     return run_->inspect(step);
@@ -242,19 +247,26 @@ void RunWriter::delete_step(std::uint64_t step) {
     throw IoError(folder.location().label(), "delete a step that this run does not have",
                   std::make_error_code(std::errc::no_such_file_or_directory));
   }
-  start_afresh();
-  remove(step);
-  for (const Marker& marker : folder.markers()) {
-    marker.kind == Marker::Kind::passed ? folder.unmark(marker.kind, marker.token)
-                                        : folder.discard(marker.token, true);
-  }
+  erase(step, folder.markers());
 }
 
 void RunWriter::rewind(std::uint64_t step) {
-  for (auto steps = steps_among(run_->folder().list()); !steps.empty() && steps.back() > step;
-       steps.pop_back()) {
+  const std::vector<std::string> names = run_->folder().list();
+  const std::vector<Marker> markers = markers_among(names);
+  for (auto steps = steps_among(names); !steps.empty() && steps.back() > step; steps.pop_back()) {
     const StepState state = run_->step_folder(steps.back()).state();
-    if (state != StepState::absent && state != StepState::foreign) delete_step(steps.back());
+    if (state != StepState::absent && state != StepState::foreign) erase(steps.back(), markers);
+  }
+}
+
+void RunWriter::erase(std::uint64_t step, const std::vector<Marker>& markers) {
+  start_afresh();
+  remove(step);
+  const StepFolder folder = run_->step_folder(step);
+  for (const Marker& marker : markers) {
+    if (marker.step != step) continue;
+    marker.is_of_attempt() ? folder.discard(marker.token, true)
+                           : folder.unmark(marker.kind, marker.token);
   }
 }
 
@@ -263,11 +275,17 @@ void RunWriter::sweep(const std::vector<std::string>& names,
   for (const Marker& marker : markers_among(names)) {
     if (!marker.step || !is_dead(marker)) continue;
     const StepFolder folder = run_->step_folder(*marker.step);
-    if (marker.kind != Marker::Kind::passed) {
-      tidy([&] { folder.discard(marker.token, true); });
-    } else if (std::ranges::count(names, folder.location().name()) == 0) {
-      tidy([&] { folder.unmark(marker.kind, marker.token); });
-    }
+    tidy([&] {
+      if (marker.is_of_attempt()) {
+        folder.discard(marker.token, true);
+        return;
+      }
+      // The step may have been saved anew, or removed by hand.
+      const Token now = marker.token == 0 ? 0 : folder.identity();
+      if ((now != 0 && now != marker.token) || folder.location().list().empty()) {
+        folder.unmark(marker.kind, marker.token);
+      }
+    });
   }
   if (!lock_) return;
   for (const std::string& name : names) {
@@ -279,7 +297,7 @@ void RunWriter::sweep(const std::vector<std::string>& names,
           (folder / inner).remove();
         }
       }
-      folder.remove();
+      (folder / "").remove();
     });
   }
 }
@@ -308,7 +326,7 @@ void commit_alone(const Attempt& attempt, StepJob job, const Warn& warn) {
   try {
     attempt.folder().unmark(Marker::Kind::saving, attempt.token());
     for (const Marker& marker : attempt.folder().markers()) {
-      attempt.folder().discard(marker.token, true);
+      if (marker.is_of_attempt()) attempt.folder().discard(marker.token, true);
     }
   } catch (const Error& error) {
     warn(kUntidy + std::string(error.what()));

@@ -5,7 +5,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -55,8 +54,6 @@ class RunWriter {
 
   void start_afresh() noexcept;
   void check_later_steps(std::uint64_t step, const Progress& progress);
-  /// Why the step is damaged, after reading all of it. None if it is intact.
-  [[nodiscard]] std::optional<std::string> damage_in(std::uint64_t step, const Progress& progress);
   void set_aside(const StepFolder& folder, const Progress& progress);
   [[nodiscard]] std::optional<Location> base_for(std::uint64_t step);
   void retain(std::uint64_t step, std::optional<double> metric);
@@ -64,6 +61,8 @@ class RunWriter {
   /// `Run::inspect`, for a step that retention may count or delete.
   [[nodiscard]] std::optional<StepFacts> inspect_own(std::uint64_t step);
   void remove(std::uint64_t step);
+  /// Deletes the step and its attempts, of which `markers` has the markers, among others.
+  void erase(std::uint64_t step, const std::vector<Marker>& markers);
   void sweep(const std::vector<std::string>& names,
              const std::function<bool(const Marker&)>& is_dead);
   /// Turns an error into a warning: tidying up never fails a save. Returns whether there was none.
@@ -76,7 +75,6 @@ class RunWriter {
   // What earlier saves have found out.
   std::optional<std::uint64_t> last_step_;
   std::optional<bool> higher_is_better_;
-  std::set<std::uint64_t> damaged_;  // Steps that the run goes on below.
   std::optional<Retention> retention_;
   Chore listing_;
   Chore surveying_;

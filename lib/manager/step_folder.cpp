@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "checkpoint/format.hpp"
 #include "hash/chunks.hpp"
 #include "manager/index.hpp"
 #include "nestbuf/error.hpp"
@@ -46,7 +47,7 @@ StepState StepFolder::state() const {
     std::set<Token> unexplained = tokens_among(names);
     bool is_saving = false;
     for (const Marker& found : markers()) {
-      if (found.kind != Marker::Kind::passed) unexplained.erase(found.token);
+      if (found.is_of_attempt()) unexplained.erase(found.token);
       is_saving = is_saving || found.kind == Marker::Kind::saving;
     }
     if (unexplained.empty()) return is_saving ? StepState::saving : StepState::absent;
@@ -64,6 +65,17 @@ std::optional<Token> StepFolder::committed_token() const {
   const auto index = (folder_ / kIndexName).open();
   return index ? std::optional(read_index(index, limits_).token) : std::nullopt;
 }
+
+Token StepFolder::identity() const {
+  const auto index = (folder_ / kIndexName).open();
+  return index && index->size() >= sizeof(Footer) ? manifest_digest(*index).low : 0;
+}
+
+bool StepFolder::is_bypassed() const {
+  return is_marked(Marker::Kind::bypassed, 0) || is_marked(Marker::Kind::bypassed, identity());
+}
+
+bool StepFolder::is_suspect() const { return is_marked(Marker::Kind::passed, 0) || is_bypassed(); }
 
 Location StepFolder::marker(Marker::Kind kind, Token token) const {
   return marker_folder() / Marker{kind, step_, token}.name();
@@ -98,10 +110,8 @@ void StepFolder::clear(Token token, bool drafts) const {
       (folder_ / name).remove();
     }
   }
-  // Its writer has missed its marker by now, and has failed.
-  if (!is_committed && committed_token() == token) (folder_ / kIndexName).remove();
   if (durable_) folder_.storage->sync(folder_.path);
-  if (step_ && !folder_.storage->is_link(folder_.path)) folder_.remove();
+  if (step_) (folder_ / "").remove();
   unmark(Marker::Kind::deleting, token);
 }
 

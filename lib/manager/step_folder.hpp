@@ -41,6 +41,13 @@ class StepFolder {
   /// The token in the index, if there is an index. Throws what `load` throws.
   [[nodiscard]] std::optional<Token> committed_token() const;
 
+  /// Tells this step from a later one of the same number, even if it is damaged. 0 without an
+  /// index.
+  [[nodiscard]] Token identity() const;
+  [[nodiscard]] bool is_bypassed() const;
+  /// Whether a marker says that the step was once found damaged.
+  [[nodiscard]] bool is_suspect() const;
+
   /// Returns false if the marker was there already.
   bool mark(Marker::Kind kind, Token token, Storage::Put put = Storage::Put::unique) const;
   void unmark(Marker::Kind kind, Token token) const;

@@ -72,9 +72,8 @@ class StepWriter {
     SaveOptions options = {.durable = job_->options.durable,
                            .threads = job_->options.threads,
                            .limits = job_->options.limits};
-    const std::size_t parts = index_.parts.size();
     const Nest<Value> root = checked_index(options);
-    attempt_->commit(root, parts, options);
+    attempt_->commit(root, options);
   }
 
  private:

@@ -64,8 +64,8 @@ TEST_F(DamagedFile, ADeferredTensorReadsOnlyTheChunksAskedFor) {
   }
 }
 
-TEST_F(DamagedFile, ItsHashComesFromTheManifestAlone) {
-  EXPECT_EQ(structural_hash(open(file).deferred()), structural_hash(state));
+TEST_F(DamagedFile, ItIsNeverHashedAsTheSoundOne) {
+  EXPECT_THROW(std::ignore = structural_hash(open(file).deferred()), CorruptError);
 }
 
 TEST_F(DamagedFile, ChecksumsCanBeSkippedButNotByVerify) {

@@ -142,6 +142,16 @@ TEST_F(ReplacingShards, TheFilesOfOtherModelsStay) {
   EXPECT_PRED2(identical, import_file("model.safetensors.index.fp16.json").state, weights(5));
 }
 
+TEST_F(ReplacingShards, ShardsWithoutAnIndexOrWithOneOfAnyNameAreAModelToo) {
+  start_over(weights(1));
+  std::filesystem::remove(kIndex);
+  EXPECT_THAT(error_of([] { return write(kIndex, weights(2, 3)); }), Says("--replace"));
+  write(kIndex, weights(1), true);
+  std::filesystem::rename(kIndex, "old.json");
+  write(kIndex, weights(2, 3));
+  EXPECT_PRED2(identical, import_file("old.json").state, weights(1));
+}
+
 TEST_F(ReplacingShards, AModelMayBeShardedAgainInPlace) {
   start_over(weights(1, 4));
   EXPECT_THAT(run({"convert", kIndex, kIndex, "--max-shard-size", "8"}), Prints(""));

@@ -291,6 +291,25 @@ TEST_F(Manager, ARunGoesOnBelowADamagedStep) {
   EXPECT_EQ(restored(manager), 2);
   EXPECT_THAT(manager.steps(), ElementsAre(2, 9));
   EXPECT_THAT(error_of<CorruptError>([&] { return manager.restore(9); }), Says("damaged"));
+  // Once the run has gone on, the old step does not become its newest by being repaired.
+  flip_bit(part_in(dir / "step-00000009"));
+  EXPECT_EQ(restored(CheckpointManager(dir.path())), 2);
+  EXPECT_EQ(version_in(dir.path()), 2);
+  EXPECT_EQ(version_of(manager.restore(9).state), 9);
+  save_steps(manager, {3, 9});
+  EXPECT_THAT(dir.names(), ElementsAre(".lock", "step-00000009", "step-00000009.damaged"));
+}
+
+TEST_F(Retention, InALongRunTooADamagedBestStepDisplacesNone) {
+  const ManagerOptions options = {.keep_every = 2, .keep_best = 1, .durable = false};
+  CheckpointManager manager(dir.path(), options);
+  for (std::uint64_t step = 0; step <= 200; step += 2) {
+    manager.save(step, version(1), {.metric = step == 0 ? 0 : 9});
+  }
+  remove(part_in(manager.step_folder(0)));
+  manager.save(201, version(1), {.metric = 1});
+  manager.save(203, version(1), {.metric = 2});
+  EXPECT_EQ(manager.best_step(), 201);
 }
 
 TEST_F(Manager, AnErrorIsNeverTakenForTheAnswerOfBestStep) {

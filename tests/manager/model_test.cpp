@@ -179,11 +179,10 @@ class History : public RunTest {
       EXPECT_TRUE(old == steps_.end() || old->second.health != Health::sound) << save.number;
       steps_[save.number] = save.step;
     }
-    // A writer that goes on below a damaged step notes that, if need be just after it is replaced.
-    for (const detail::Marker& marker : detail::markers_among(dir.names())) {
-      if (marker.kind != detail::Marker::Kind::passed || !steps_.contains(*marker.step)) continue;
-      Step& step = steps_[*marker.step];
-      EXPECT_TRUE(step.is_passed || step.health != Health::sound || saves.size() > 1 || has_died_);
+    // A writer that goes on below a damaged step notes that.
+    for (auto& [number, step] : steps_) {
+      if (!detail::StepFolder(detail::Location::local(folder(number))).is_suspect()) continue;
+      EXPECT_TRUE(step.is_passed || step.health != Health::sound || has_died_);
       step.is_passed = true;
     }
     if (!taken.empty()) last_saved_ = *taken.rbegin();
@@ -195,10 +194,10 @@ class History : public RunTest {
       steps_[save.number].is_set_aside = fs::exists(folder(save.number).native() + ".damaged");
     }
     // Where an index is written in place, a death can leave half of one. A writer that is overtaken
-    // and dies can leave one without its parts.
+    // at the last moment can leave one without its parts.
     for (const Save& save : saves) {
       if (steps_.contains(save.number) || !exists(folder(save.number) / "index.nestbuf")) continue;
-      EXPECT_TRUE(lacking_.contains("link") || (has_died_ && saves.size() > 1));
+      EXPECT_TRUE(lacking_.contains("link") || saves.size() > 1);
       steps_[save.number] = {0, std::nullopt, Health::broken};
     }
   }
@@ -278,6 +277,12 @@ class History : public RunTest {
 
   void add_foreign() {
     const std::uint64_t number = random_.below(newest_sound().value_or(0) + 4);
+    if (!exists(folder(number)) && random_.one_in(4)) {
+      write_file(folder(number), "a checkpoint in one file");
+      foreign_.insert(folder(number));
+      taken_.insert(number);
+    }
+    if (is_regular_file(folder(number))) return;
     const bool is_checkpoint = !exists(folder(number)) && random_.one_in(2);
     if (is_checkpoint) taken_.insert(number);
     create_directories(folder(number));

@@ -126,7 +126,7 @@ class CheckpointManager:
         self._native = _core.checkpoint.Manager(location, options, saving)
         name = os.path.dirname(os.fsdecode(self._native.step_folder(0)))
         self._label = name if self._is_local else urls.label(name)
-        self._saving = threading.local()  # Its `step` is set while the thread is in `save`.
+        self._saving = threading.local()  # Its `call` is set while the thread is in `save`.
         self._threads, self._limits = threads, limits
         weakref.finalize(self, _settle, self._native)
 
@@ -154,15 +154,18 @@ class CheckpointManager:
             raise TypeError("CheckpointManager.save takes the step first, and then the state")
         number = _count("step", step, 0)
         options = save_options(metadata, True, self._threads, self._limits, progress)
-        interrupted = getattr(self._saving, "step", None)
-        if interrupted == number and self._holds(number, state):
+        score = None if metric is None else float(metric)
+        call = {"step": number, "metric": score, "metadata": dict(metadata or {}) or None}
+        interrupted = getattr(self._saving, "call", {})
+        is_repeat = all(value in (None, interrupted.get(name)) for name, value in call.items())
+        if is_repeat and self._holds(number, state):
             return
-        self._saving.step = number
+        self._saving.call = call
         try:
             with handlers_postponed(), _turn(self._native):
-                self._native.save(number, state, None if metric is None else float(metric), options)
+                self._native.save(number, state, score, options)
         finally:
-            self._saving.step = interrupted
+            self._saving.call = interrupted
 
     def _holds(self, step: int, state: Any) -> bool:
         self.wait()

@@ -316,7 +316,7 @@ class UrlStorage:
         store, path = _locate(url, self._options)
         with contextlib.suppress(FileNotFoundError), _named(url):
             store.invalidate_cache(path)
-            if not store.isdir(path):
+            if not url.endswith("/"):
                 store.rm_file(path)
-            elif not store.ls(path):
+            elif store.isdir(path) and not store.ls(path):
                 store.rmdir(path)
