@@ -25,6 +25,7 @@ def connect() -> None:
     _core.hand_over(
         policy=encoding.POLICY,
         expanding_policy=encoding.EXPANDING,
+        template_policy=encoding.TEMPLATE,
         error=_errors.Error,
         corrupt_error=_errors.CorruptError,
         unsupported_error=_errors.UnsupportedError,
@@ -37,6 +38,7 @@ def connect() -> None:
         not_same_error=dropin_errors.not_same,
         wrong_count_error=dropin_errors.wrong_count,
         encode_for_file=encoding.encode_for_file,
+        encode_for_template=encoding.encode_for_template,
         encode_in_process=digests.encode_in_process,
         spec_class=TensorSpec,
         unknown=UNKNOWN,

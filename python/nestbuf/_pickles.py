@@ -11,6 +11,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
+from ._trees.attributes import carry
 from ._trees.registry import restore_descriptor
 from ._values import stand_ins
 
@@ -19,6 +20,9 @@ _REBUILDERS = {
     "_unpickle_descriptor": restore_descriptor,
     "_unpickle_container": stand_ins.rebuild,
     "_unpickle_text": stand_ins.text,
+    "_unpickle_member": stand_ins.member,
+    "_unpickle_attributes": carry,
+    "_unsaved_factory": stand_ins.unsaved_factory,
 }
 
 # The modules of release 0.1, with the names that its pickles look for in each.

@@ -14,6 +14,7 @@ void bind_package(nb::module_& module) {
     Package::instance = {
         .policy = nb::cast<Policy*>(take("policy")),
         .expanding_policy = nb::cast<Policy*>(take("expanding_policy")),
+        .template_policy = nb::cast<Policy*>(take("template_policy")),
         .error = take("error"),
         .corrupt_error = take("corrupt_error"),
         .unsupported_error = take("unsupported_error"),
@@ -26,6 +27,7 @@ void bind_package(nb::module_& module) {
         .not_same_error = take("not_same_error"),
         .wrong_count_error = take("wrong_count_error"),
         .encode_for_file = take("encode_for_file"),
+        .encode_for_template = take("encode_for_template"),
         .encode_in_process = take("encode_in_process"),
         .spec_class = take("spec_class"),
         .unknown = take("unknown"),

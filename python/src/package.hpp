@@ -11,6 +11,7 @@ class Policy;
 struct Package {
   Policy* policy = nullptr;
   Policy* expanding_policy = nullptr;
+  Policy* template_policy = nullptr;
 
   // Errors.
   nb::handle error;
@@ -29,6 +30,7 @@ struct Package {
 
   // Values.
   nb::handle encode_for_file;
+  nb::handle encode_for_template;
   nb::handle encode_in_process;
   nb::handle spec_class;
   nb::handle unknown;

@@ -157,7 +157,7 @@ def test_unknown_types_come_back_plain_and_keep_their_names():
 
 
 def test_a_class_is_matched_by_its_fields_too():
-    assert_identical(round_trip(Point(1, 2), types=[namedtuple("Point", "a")]).y, 1)
+    assert type(round_trip(Point(1, 2), types=[Point, namedtuple("Point", "a")])) is Point
     assert round_trip(Point(1, 2), types=[namedtuple("Point", "x y")]) == (2, 1)
 
 
@@ -200,7 +200,7 @@ def test_a_value_that_its_type_cannot_have_is_corrupt(name):
 
 
 def test_unsupported_leaves_are_reported_together_before_anything_is_written(tmp_path):
-    state = {"fine": 1, "hook": print, "data": [np.array([None]), object()]}
+    state = {"fine": 1, "hook": print, "data": [np.ones(1, np.longdouble), object()]}
     with pytest.raises(nestbuf.UnsupportedError) as caught:
         nestbuf.save(tmp_path / "a.nestbuf", state)
     assert all(path in str(caught.value) for path in ("hook", "data/0", "data/1"))

@@ -271,7 +271,7 @@ def script():
 UNSUPPORTED = {
     "TorchScript": script,
     "pickled Python objects": lambda: saved(np.save, np.array([{}])),
-    "records": lambda: saved(np.save, np.zeros(2, "i4,f4")),
+    "did not store the dtype": lambda: saved(np.save, np.zeros(2, "i4,V2")),
     "torch.save did not write it": lambda: pickle.dumps({"a": 1}, 2),
     "could run code": lambda: pickle.dumps({"a": 1}, 0),
     "no other pickle": lambda: pickle.dumps({"a": 1}),

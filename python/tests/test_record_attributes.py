@@ -50,7 +50,7 @@ def test_attributes_of_a_namedtuple_count():
     assert (found, found.unit) == ((1,), "m")
 
 
-def test_an_unsupported_attribute_is_refused_until_the_class_is_registered():
+def test_an_unsupported_attribute_is_refused_until_the_class_is_a_registered_node():
     @dataclasses.dataclass
     class Guarded:
         def __post_init__(self):
@@ -59,6 +59,10 @@ def test_an_unsupported_attribute_is_refused_until_the_class_is_registered():
     with pytest.raises(nestbuf.UnsupportedError, match="at lock: no rule"):
         cache_key(Guarded())
     nestbuf.register_dataclass(Guarded)
+    with pytest.raises(nestbuf.UnsupportedError, match="at lock: no rule"):
+        cache_key(Guarded())
+    nestbuf.unregister_node(Guarded)
+    nestbuf.register_node(Guarded, lambda _: ((), None), lambda *_: Guarded())
     assert cache_key(Guarded()) == cache_key(Guarded())
     nestbuf.unregister_node(Guarded)
 

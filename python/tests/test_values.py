@@ -55,7 +55,7 @@ def test_signatures_of_arrays_count_all_but_the_elements():
 
 
 def decoded(leaf):
-    stored, type_name, _, _ = encoding.encode(leaf)
+    stored, type_name, *_ = encoding.encode(leaf)
     if isinstance(stored, Deferred):
         stored = stored.whole()
     name, parameter = encoding.split_name(type_name)
@@ -184,14 +184,14 @@ class Subtensor(torch.Tensor):
 
 
 def test_unsupported_leaves_are_reported_together():
-    state = {"a": [1, Opaque()], "b": {"c": np.array([None])}, "d": 2}
+    state = {"a": [1, Opaque()], "b": {"c": np.zeros(1, "V2")}, "d": 2}
     with pytest.raises(nestbuf.UnsupportedError) as caught:
         structural_hash(state)
     first, second = str(caught.value).splitlines()
     assert caught.value.path == ("a", 1)
     assert first.startswith("at a/1: no rule for test_values.Opaque")
     assert "nestbuf.register_leaf" in first
-    assert second.startswith("at b/c: an array of dtype object")
+    assert second.startswith("at b/c: an array of dtype |V2")
     with pytest.raises(TypeError, match=r"and 950 more$"):
         structural_hash([Opaque()] * 1000)
 
@@ -201,8 +201,8 @@ def test_unsupported_leaves_are_reported_together():
     [
         object,
         lambda: Text("a"),
-        lambda: np.ma.array([1], mask=[True]),
-        lambda: np.zeros(1, "i4,f4"),
+        lambda: np.array([object()]),
+        lambda: np.zeros(1, "i4,V4"),
         lambda: np.zeros(1, "i4,f4")[0],
         lambda: np.dtype("i4,f4"),
         lambda: np.zeros(1, np.longdouble),

@@ -210,5 +210,4 @@ def _update_items(old: Any, new: Any) -> None:
 
 
 def _update_variable(old: Any, new: Any) -> None:
-    old.set_raw_value(new.get_raw_value())
-    old.set_metadata(new.get_metadata())
+    old.update_from_state(new)

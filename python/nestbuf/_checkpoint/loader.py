@@ -137,6 +137,11 @@ class Loader:
         make = own.placeholder(saved) if own and own is self._framework_for(saved) else None
         return Recipe(None, make or self._decoder(type_name))
 
+    def noted_scalar(self, leaf_type: LeafType, note: str) -> Recipe:
+        if not leaf_type[0].startswith("enum["):
+            return self.leaf(leaf_type)
+        return Recipe(None, self._memo.once(self.classes.decoder, leaf_type[0], note))
+
     def container(self, kind: str, name: str, ordered: bool, fields: tuple[str, ...] | None) -> Any:
         # Only its own framework can make a composite array. For another, it stays in parts.
         plain = any(
@@ -160,25 +165,39 @@ class Loader:
         framework = framework_of(array)
         return framework is not None and framework.is_direct(array)
 
-    def fit(self, saved: LeafType, wanted: LeafType, like: Any, in_place: bool) -> Any:
-        """The recipe for a saved leaf that the core has matched with the template's `like`."""
+    def fit(
+        self,
+        saved: LeafType,
+        wanted: LeafType,
+        like: Any,
+        writes: bool,
+        note: str = "",
+        in_place: bool = False,
+    ) -> Any:
+        """The recipe for a saved leaf that the core has matched with the template's `like`.
+
+        `note` is the saved leaf's. With `writes`, the recipe is to overwrite `like`.
+        """
         (saved_name, _, dtype), (_, attributes, like_dtype) = saved, wanted
         name, array = _asked_for(saved, wanted)
         if array is not None:
-            owner = framework_of(like) if in_place and like_dtype is not None else None
+            if saved[1] != attributes and (own := framework_that_saves(array.name)) is not None:
+                restored = own.restored_attributes(saved[1], attributes, in_place)
+                array = array._replace(attributes=restored)
+            owner = framework_of(like) if writes and like_dtype is not None else None
             if owner is not None and owner.is_mutable:
                 return Recipe(None, functools.partial(owner.write, like, array))
             return self._array(name, array, like)
         is_array = like_dtype is not None or framework_that_saves(encoding.split_name(name)[0])
         if dtype is not None or is_array or not name:
-            return self.leaf(saved)
+            return self.leaf(saved) if dtype else self.noted_scalar(saved, note)
         if _is_numpy_scalar(name) and (not saved_name or _is_numpy_scalar(saved_name)):
             return self.leaf(saved)  # The template's type might round it.
         if saved_name not in ("", name):
             raise _misfit(saved_name, name)
         if isinstance(like, enum.Enum) and name.startswith("enum["):
             return Recipe(None, member_decoder(type(like)))
-        return self.leaf((name, attributes, None))
+        return self.noted_scalar((name, attributes, None), note)
 
     @staticmethod
     def fill(empty: Any, saved: Any) -> Any:

@@ -156,6 +156,13 @@ class Framework(abc.ABC):
         """The type of the array that a template's leaf asks for. Mostly that is its own."""
         return type_name
 
+    def restored_attributes(self, saved: str, wanted: str, in_place: bool) -> str:
+        """The `SavedArray.attributes` of a restored array, given the file's and the template's.
+
+        Raises `StructureError` if the array cannot get what was saved.
+        """
+        return wanted
+
     # Reading one.
 
     @abc.abstractmethod

@@ -9,9 +9,9 @@ from typing import Any
 
 from .. import _core
 from .._core import Rule
-from .._errors import CorruptError, UnsupportedError, UsageError
+from .._errors import CorruptError, StructureError, UnsupportedError, UsageError
 from .._specs import TensorSpec
-from . import host
+from . import host, torch_attributes
 from .interface import ArrayInfo, Deferred, Framework, Memo, Recipe, SavedArray
 from .torch_memory import TorchMemory, check_storage
 from .torch_sparse import SPARSE, sparse_layout
@@ -237,6 +237,15 @@ class PyTorch(Framework):
     def is_composite(self, array: Any) -> bool:
         return sparse_layout(array) is not None
 
+    def restored_attributes(self, saved: str, wanted: str, in_place: bool) -> str:
+        word, own = torch_attributes.word_in(saved), torch_attributes.word_in(wanted)
+        if word in ("", own):
+            return wanted
+        if in_place:
+            found = torch_attributes.decode(word)
+            raise StructureError(f"the template's tensor lacks the saved attributes {found}")
+        return f"{wanted.removesuffix(own).rstrip()} {word}"
+
     def reader(self, array: Any) -> Callable[[int, int], Any]:
         data = array.detach().view(_torch().uint8) if _holds_pairs(array) else array.detach()
         return host.piece_reader(data, _fetcher(data.device))
@@ -246,6 +255,7 @@ class PyTorch(Framework):
             return None
         info = self.describe(array)
         attributes = f"{info.device} requires_grad" if array.requires_grad else info.device
+        attributes = f"{attributes} {torch_attributes.encode(array)}".rstrip()
         if not info.has_storage:
             return Stored(TensorSpec(info.dtype, info.dims), attributes=attributes)
         is_packed = _holds_pairs(array)
@@ -275,10 +285,18 @@ class PyTorch(Framework):
         return bool(device.type == "cpu")
 
     def recipe(self, saved: SavedArray, device: Any, like: Any, memo: Memo) -> Recipe:
-        return memo.once(_recipe, saved.dtype, device, *_role(saved), memo.once(_Placed))
+        recipe = memo.once(_recipe, saved.dtype, device, *_role(saved), memo.once(_Placed))
+        word = torch_attributes.word_in(saved.attributes)
+        if not word:
+            return recipe
+        return Recipe(recipe.dtype, memo.once(torch_attributes.setting, word, recipe.make))
 
     def placeholder(self, saved: SavedArray) -> Callable[[Any], Any]:
-        return lambda spec: _meta_tensor(spec, *_role(saved))
+        def make(spec: Any) -> Any:
+            return _meta_tensor(spec, *_role(saved))
+
+        word = torch_attributes.word_in(saved.attributes)
+        return torch_attributes.setting(word, make) if word else make
 
     def is_direct(self, array: Any) -> bool:
         return self.is_host(array.device)

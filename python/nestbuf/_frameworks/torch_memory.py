@@ -61,5 +61,6 @@ class TorchMemory(Memory):
             view.set_(storage, start, old.shape, place.strides(1))
             if isinstance(old, torch.nn.Parameter):
                 view = torch.nn.Parameter(view, requires_grad=False)
+            vars(view).update(vars(old))
             views.append(view.requires_grad_(old.requires_grad))
         return views

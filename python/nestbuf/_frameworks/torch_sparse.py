@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._core import Rule
+from .._errors import UnsupportedError
+from .torch_attributes import own_attributes
 
 _SPARSE_PARTS = {
     "sparse_coo": ("_indices", "_values"),
@@ -23,6 +25,10 @@ def sparse_layout(tensor: Any) -> str | None:
 def _split(tensor: Any) -> tuple[Any, Any]:
     import torch
 
+    if names := list(own_attributes(tensor)):
+        raise UnsupportedError(
+            f"a sparse tensor's attribute {names[0]!r} cannot be saved: detach it"
+        )
     layout = sparse_layout(tensor) or ""
     parts = {part.lstrip("_"): getattr(tensor.detach(), part)() for part in _SPARSE_PARTS[layout]}
     coalesced = layout == "sparse_coo" and tensor.is_coalesced()

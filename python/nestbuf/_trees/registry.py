@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 from .. import _core
 from .._core import Descriptor, Policy, Rule
 from .._errors import UnsupportedError, UsageError
-from . import rules
+from . import records, rules
+from .static_data import own_static
 
 T = TypeVar("T")
 Class = TypeVar("Class", bound=type)
@@ -55,14 +56,14 @@ def _register(
                     f"register {cls.__name__} with mapping=True: it has keyed children"
                 )
             children = tuple(children)
-        return children, rules.own_static(static)
+        return children, own_static(static)
 
     registry[cls] = Rule(
         kind,
         name or cls.__name__,
         fields=fields,
         split=split,
-        join=lambda cls, static, children: unflatten(rules.own_static(static), children),
+        join=lambda cls, static, children: unflatten(own_static(static), children),
         match_static=True,
     )
     _core.forget_classes()
@@ -116,7 +117,7 @@ def register_node_class(cls: Class) -> Class:
 def register_dataclass(cls: Class, *, name: str | None = None) -> Class:
     """Makes a dataclass a node whatever `dataclass_is_leaf` says. Also a decorator."""
     _check_unregistered(cls)
-    registry[cls] = rules.dataclass_rule(cls, name or cls.__name__)
+    registry[cls] = records.dataclass_rule(cls, name or cls.__name__)
     _core.forget_classes()
     return cls
 
@@ -134,7 +135,7 @@ def classify(cls: type, none_is_leaf: bool = True, dataclass_is_leaf: bool = Tru
         return None if none_is_leaf else rules.NONE
     rule = registry.get(cls) or rules.standard_rule(cls)
     if rule is None and not dataclass_is_leaf and dataclasses.is_dataclass(cls):
-        return rules.dataclass_rule(cls, cls.__name__)
+        return records.dataclass_rule(cls, cls.__name__)
     return rule
 
 

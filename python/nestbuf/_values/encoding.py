@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
@@ -16,7 +14,9 @@ from .._frameworks import FRAMEWORKS
 from .._frameworks.type_rows import Leaf, Node, Stored, locate
 from .._specs import UNKNOWN, TensorSpec
 from .._trees import registry
-from . import known_types, numpy_types, stand_ins
+from .._trees.dict_subclasses import dict_subclass_rule, is_constructed
+from .._trees.records import record_of
+from . import known_types, libraries, numpy_types, records, stand_ins, static_code
 from .substitute_keys import StandIns
 
 T = TypeVar("T")
@@ -29,8 +29,6 @@ Encoder: TypeAlias = Callable[[Any, bool], Encoded | None]
 """Given a leaf, and whether it is in static data."""
 
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
-# A dataclass derived from one of these has a value that its fields do not tell.
-_HOLD_MORE = (int, float, complex, str, bytes, bytearray, list, set, frozenset, deque)
 _registered: dict[type, Leaf] = {}
 _rows: weakref.WeakKeyDictionary[type, Leaf | None] = weakref.WeakKeyDictionary()
 
@@ -63,12 +61,13 @@ def _find_row(cls: type) -> Leaf | None:
         return _registered[cls]
     if _takes("numpy:generic", cls, True) and cls.__module__ in ("numpy", "ml_dtypes"):
         return numpy_types.scalar_row("generic")
-    return next((row for row in _leaves() if _takes(row.place, cls, row.subclasses)), None)
+    rows = (*_leaves(), *libraries.leaves(cls.__module__))
+    return next((row for row in rows if _takes(row.place, cls, row.subclasses)), None)
 
 
 def leaf_named(name: str) -> Leaf | None:
     """The row for a type name without its parameter."""
-    for row in (*_registered.values(), *_leaves()):
+    for row in (*_registered.values(), *_leaves(), *libraries.leaves(name)):
         if row.name == name:
             return row
     module, _, dtype = name.partition(".")
@@ -83,12 +82,27 @@ def node_named(type_name: str) -> Node | None:
     for framework in FRAMEWORKS.values():
         if (row := framework.composite) is not None and row.rule.name == type_name:
             return Node(row.place, _or_stand_in(row.rule))
-    return next((row for row in _nodes() if row.rule.name == type_name), None)
+    rows = (*_nodes(), *libraries.nodes(name), *libraries.values(name))
+    return next((row for row in rows if row.rule.name == type_name), None)
+
+
+def library_rule(cls: type) -> Rule | None:
+    """For a data library's class, such as `DataFrame`. Only `EXPANDING` takes those apart."""
+    if cls in _registered:
+        return None
+    return next((row.rule for row in libraries.values(cls.__module__) if row.place is cls), None)
+
+
+def _library_rule_of(leaf: Any) -> Rule | None:
+    row = _row_of(type(leaf))
+    if row is None:
+        return library_rule(type(leaf))
+    return libraries.rule_for_array(leaf) if row.name == "numpy.ndarray" else None
 
 
 def is_opaque(cls: type) -> bool:
     """Whether its objects are neither containers nor leaves that have an encoding."""
-    return cls not in _SCALARS and _row_of(cls) is None and not POLICY.is_node(cls)
+    return cls not in _SCALARS and _row_of(cls) is None and not EXPANDING.is_node(cls)
 
 
 def _row_of(cls: type) -> Leaf | None:
@@ -102,6 +116,8 @@ def encode(leaf: Any, in_static: bool = False) -> Encoded | None:
     """Raises `UnsupportedError` for a leaf with no faithful encoding. None for a container."""
     cls = type(leaf)
     row = _row_of(cls)
+    if (row is None or row.name == "numpy.ndarray") and _library_rule_of(leaf) is not None:
+        return None
     if row is None:
         if cls in _SCALARS:
             return leaf, "", "", None
@@ -128,9 +144,18 @@ def encode_for_file(leaf: Any, in_static: bool) -> Encoded | None:
     try:
         return encode(leaf)
     except UnsupportedError:
-        if in_static and callable(leaf):
+        if in_static and static_code.is_code(leaf):
             return UNKNOWN, "callable", "", None
         raise
+
+
+def encode_for_template(leaf: Any, in_static: bool) -> Encoded | None:
+    """A data library's value counts as None, and so is replaced by the whole of the saved one.
+
+    Its parts are not the caller's to write to, and their sizes depend on its contents.
+    """
+    encoded = encode_for_file(leaf, in_static)
+    return (None, "", "", None) if encoded is None and _library_rule_of(leaf) else encoded
 
 
 def register_leaf(
@@ -198,74 +223,38 @@ def _decode_registered(decode: Callable[[Any], Any], cls: type, value: Any, inne
     return decode(value)
 
 
-def _declared(cls: type) -> set[str] | None:
-    """The attributes that a record's class declares. None if its objects can have no others."""
-    rule = None if cls in registry.registry or not cls.__dictoffset__ else classify(cls)
-    if rule is None or rule.kind != "record" or hasattr(cls, "__nestbuf_rule__"):
-        return None
-    lazy = functools.cached_property
-    return {
-        "__orig_class__",
-        *rule.fields,
-        *(
-            field.name
-            for field in (dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ())
-        ),
-        *(field.name for field in getattr(cls, "__attrs_attrs__", ())),
-        *(name for c in cls.__mro__ for name, part in vars(c).items() if isinstance(part, lazy)),
-    }
-
-
-def _with_attributes(rule: Rule, names: tuple[str, ...]) -> Rule:
-    """Undeclared attributes follow a record's fields, or they would be lost unnoticed."""
-    if not names:
-        return rule
-    fields, join_fields = rule.fields, rule.join
-    assert join_fields is not None
-
-    def split(record: Any) -> tuple[Any, Any]:
-        static = None if rule.split is None else rule.split(record)[1]
-        values = record if isinstance(record, tuple) else [getattr(record, f) for f in fields]
-        return (*values, *(vars(record)[name] for name in names)), static
-
-    def join(cls: type, static: Any, children: tuple[Any, ...]) -> Any:
-        record = join_fields(cls, static, children[: len(fields)])
-        vars(record).update(zip(names, children[len(fields) :], strict=True))
-        return record
-
-    return Rule("record", rule.name, fields=(*fields, *names), split=split, join=join)
-
-
-def rule_for_fields(cls: type, fields: tuple[str, ...] | None) -> Rule | None:
-    """As `classify`, but the saved fields that a record does not declare are its attributes."""
-    rule, declared = classify(cls), _declared(cls)
-    if rule is None or declared is None:
-        return rule
-    return _with_attributes(rule, tuple(sorted(set(fields or ()) - declared)))
+def _is_data(value: object) -> bool:
+    """Whether it is anything but code, or an object that has no encoding."""
+    leaves = POLICY.leaves(value)
+    return not any(is_opaque(type(leaf)) or isinstance(leaf, type) for leaf in leaves)
 
 
 def classify(cls: type) -> Rule | None:
     """The rule of a class, or None if its objects are leaves."""
     if cls in _registered or cls is TensorSpec or _takes("enum:Enum", cls, True):
         return None
-    if cls in registry.registry:
-        return registry.registry[cls]
+    rule = registry.registry.get(cls) or _built_in_rule(cls)
+    record = record_of(rule)
+    return None if record is not None and record.holds_more else rule
+
+
+def _built_in_rule(cls: type) -> Rule | None:
+    if library_rule(cls) is not None:  # One of SciPy's classes is also a dict.
+        return None
     if _takes("flax.nnx:Variable", cls, True):
         return known_types.variable_rule(cls.__name__)
-    rule = next((row.rule for row in _nodes() if _takes(row.place, cls)), None)
-    if rule is not None:
-        return rule
-    rule = registry.classify(cls, dataclass_is_leaf=False)
-    has_more = rule is not None and rule.kind == "record" and issubclass(cls, _HOLD_MORE)
-    return None if has_more else rule
+    for row in (*_nodes(), *libraries.nodes(cls.__module__)):
+        if _takes(row.place, cls):
+            return row.rule
+    if issubclass(cls, dict) and is_constructed(cls) and not stand_ins.is_stand_in(cls):
+        return dict_subclass_rule(cls, _is_data)
+    return registry.classify(cls, dataclass_is_leaf=False)
 
 
 def _classify_whole(cls: type) -> Rule | None:
-    rule, declared = classify(cls), _declared(cls)
-    if rule is None or declared is None:
-        return rule
-    extended = functools.lru_cache(16)(functools.partial(_with_attributes, rule))
-    return Rule("record", choose=lambda x: extended(tuple(sorted(vars(x).keys() - declared))))
+    rule = classify(cls)
+    record = record_of(rule)
+    return records.whole_rule(record) if record is not None and record.is_open else rule
 
 
 def _is_set(node: Any) -> bool:
@@ -315,7 +304,7 @@ def _classify_array(cls: type) -> Rule | None:
     return None
 
 
-def _classify_expanding(cls: type) -> Rule | None:
+def _classify_template(cls: type) -> Rule | None:
     rule = _classify_whole(cls) or _classify_array(cls)
     if rule is None or rule.kind != "dict":
         return rule
@@ -328,12 +317,20 @@ def _classify_expanding(cls: type) -> Rule | None:
     return Rule("dict", choose=choose)
 
 
+def _classify_expanding(cls: type) -> Rule | None:
+    if (row := _row_of(cls)) is not None and row.name == "numpy.ndarray":
+        return Rule("composite", choose=libraries.rule_for_array)
+    return _classify_template(cls) or library_rule(cls)
+
+
 # A state is first flattened by `POLICY`. If it has a composite array, or a key that the format
 # lacks, it is flattened again by `EXPANDING`. So `POLICY` need not sort such keys.
 POLICY = _core.make_policy(
     f"{__name__}:POLICY", _classify_whole, lambda keys: list(range(len(keys)))
 )
 EXPANDING = _core.make_policy(f"{__name__}:EXPANDING", _classify_expanding, registry.sort_keys)
+TEMPLATE = _core.make_policy(f"{__name__}:TEMPLATE", _classify_template, registry.sort_keys)
+"""As `EXPANDING`, but the values of data libraries stay whole: see `encode_for_template`."""
 
 _STAND_INS = StandIns(POLICY, encode, _is_set)
 stand_in_for = _STAND_INS.key_for

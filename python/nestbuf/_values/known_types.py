@@ -6,7 +6,6 @@ Names and encodings are in users' files and digests, so none may ever change.
 from __future__ import annotations
 
 import datetime
-import enum
 import operator
 from typing import Any
 
@@ -15,7 +14,7 @@ from .._errors import UnsupportedError
 from .._frameworks import FRAMEWORKS
 from .._frameworks.type_rows import Leaf, Node, Stored, construct, locate, rebuild
 from .._specs import UNKNOWN, TensorSpec
-from . import numpy_types, stand_ins
+from . import enums, numpy_types, stand_ins
 
 
 def _encode_clock(value: Any) -> str:
@@ -43,17 +42,6 @@ def _decode_clock(cls: Any, text: str, parameter: str) -> Any:
 _MICROSECOND = datetime.timedelta(microseconds=1)
 
 
-def _encode_enum(member: enum.Enum) -> Stored:
-    # A combination of flags has no name of its own.
-    which = int(member.value) if isinstance(member, enum.Flag) else member._name_
-    return Stored(f"{type(member).__name__}.{which}", type(member).__name__)
-
-
-def _decode_enum(cls: Any, text: str, parameter: str) -> Any:
-    which = text.removeprefix(f"{parameter}.")
-    return cls(int(which)) if issubclass(cls, enum.Flag) else cls[which]
-
-
 _CLASSES: dict[str, type] = {
     cls.__name__: cls
     for cls in (bool, bytes, complex, dict, float, frozenset, int, list, set, str, tuple)
@@ -78,6 +66,10 @@ def _decode_class(cls: type, text: str, parameter: str) -> Any:
     return _CLASSES[text]
 
 
+def _refuse_variable_state(state: Any) -> Any:
+    raise UnsupportedError("NNX state needs Flax 0.11 or later: upgrade it, or use to_pure_dict()")
+
+
 def _same(cls: type, value: Any, parameter: str) -> Any:
     return value
 
@@ -87,7 +79,7 @@ LEAVES = (
     Leaf("", TensorSpec, lambda spec: spec, _same),
     Leaf("", type(UNKNOWN), lambda unknown: unknown, _same),
     Leaf("", stand_ins.Text, lambda text: Stored(text[:], name=text.type_name), _same),
-    Leaf("enum", enum.Enum, _encode_enum, _decode_enum, subclasses=True),
+    *enums.LEAVES,
     Leaf("type", type, _encode_class, _decode_class, subclasses=True),
     Leaf("ellipsis", type(...), lambda _: None, lambda *_: ...),
     Leaf("bytearray", bytearray, bytes, construct),
@@ -117,6 +109,10 @@ LEAVES = (
     ),
     Leaf("uuid.UUID", "uuid:UUID", str, construct),
     numpy_types.DTYPE,
+    # Since Flax 0.11 this is another name of `Variable`, which is a node.
+    Leaf(
+        "flax.nnx.VariableState", "flax.nnx.variablelib:VariableState", _refuse_variable_state, None
+    ),
 )
 
 
@@ -147,15 +143,19 @@ def _set(name: str) -> Rule:
     return Rule("list", name, split=split, join=rebuild)
 
 
+def _split_variable(variable: Any) -> tuple[Any, Any]:
+    # Flax has the method since 0.12.1, and warns about the attribute since then.
+    is_new = hasattr(type(variable), "get_raw_value")
+    value = variable.get_raw_value() if is_new else variable.raw_value
+    return value, dict(sorted(variable.get_metadata().items()))
+
+
 def variable_rule(subclass: str) -> Rule:
     """Of a `flax.nnx.Variable`, such as a `Param`."""
     return Rule(
         "composite",
         f"flax.nnx.Variable[{subclass}]",
-        split=lambda variable: (
-            variable.get_raw_value(),
-            dict(sorted(variable.get_metadata().items())),
-        ),
+        split=_split_variable,
         join=lambda cls, metadata, value: cls.from_metadata(value, dict(metadata)),
     )
 

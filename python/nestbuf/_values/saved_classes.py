@@ -11,11 +11,12 @@ from typing import Any
 
 from .. import _core
 from .._core import Rule
-from .._errors import CorruptError, Error, StructureError, UsageError
+from .._errors import CorruptError, Error, StructureError, UnsupportedError, UsageError
 from .._frameworks.host import host_dtype
 from .._specs import UNKNOWN
 from .._trees import registry, rules
-from . import encoding, stand_ins
+from .._trees.records import record_of
+from . import encoding, enums, records, stand_ins
 
 _STANDARD = (OrderedDict, defaultdict, Counter, deque)
 _OTHER_NUMPY_SCALARS = ("str", "bytes", "datetime64", "timedelta64")
@@ -24,7 +25,7 @@ _OTHER_NUMPY_SCALARS = ("str", "bytes", "datetime64", "timedelta64")
 def _name_of(cls: type) -> str | None:
     if issubclass(cls, enum.Enum):
         return f"enum[{cls.__name__}]"
-    rule = encoding.classify(cls)
+    rule = encoding.classify(cls) or encoding.library_rule(cls)
     return None if rule is None else rule.name
 
 
@@ -59,6 +60,8 @@ def _checked(name: str, decode: Callable[..., Any]) -> Callable[..., Any]:
             return decode(*stored)
         except (Error, MemoryError):
             raise
+        except ImportError as error:
+            raise UnsupportedError(f"loading a {name} needs a library: {error}") from error
         except Exception as error:
             raise CorruptError(f"malformed: this is no {name!r}: {error!r:.200}") from error
 
@@ -77,13 +80,36 @@ def _has_form(rule: Rule | None, kind: str, fields: tuple[str, ...] | None) -> b
     return rule is not None and rule.kind == kind and set(rule.fields) == set(fields or ())
 
 
+def _fitted(name: str, make: Callable[..., Any]) -> Callable[..., Any]:
+    """For the caller's classes, which may have changed since the file was written."""
+
+    def fitted(*stored: Any) -> Any:
+        try:
+            return make(*stored)
+        except (Error, MemoryError):
+            raise
+        except Exception as error:
+            raise StructureError(
+                f"the saved {name} does not fit its class: {error!r:.200}"
+            ) from error
+
+    return fitted
+
+
+def _with_factory(static: Any) -> Any:
+    """The static data of a defaultdict, in which a factory that was not saved says so."""
+    if type(static) is dict and static.get("default_factory") is UNKNOWN:
+        return static | {"default_factory": stand_ins.unsaved_factory}
+    return stand_ins.unsaved_factory if static is UNKNOWN else static
+
+
 def member_decoder(cls: type) -> Callable[[Any], Any]:
     row: Any = encoding.leaf_named("enum")
 
     def decode(text: Any) -> Any:
         try:
             return row.decode(cls, text, cls.__name__)
-        except (AttributeError, KeyError, ValueError):
+        except (AttributeError, KeyError, TypeError, ValueError):
             raise StructureError(f"{text!r:.100} is no member of {cls.__name__}") from None
 
     return decode
@@ -121,7 +147,7 @@ class Classes:
                 return classes[-1]  # The newest, if a notebook defined it again.
         return None
 
-    def decoder(self, type_name: str) -> Callable[[Any], Any] | None:
+    def decoder(self, type_name: str, note: str = "") -> Callable[[Any], Any] | None:
         """From a stored value to the leaf. None to leave it as it is."""
         name, parameter = encoding.split_name(type_name)
         row = encoding.leaf_named(name) if name else None
@@ -129,7 +155,8 @@ class Classes:
             cls = self._given(type_name, lambda cls: issubclass(cls, enum.Enum))
             if cls is not None:
                 return member_decoder(cls)
-        elif row is not None and row.decode is not None and self._is_decodable(row):
+            return functools.partial(enums.without_class, type_name, note)
+        if row is not None and row.decode is not None and self._is_decodable(row):
             cls, decode = _find(row), row.decode
             if cls is not None:
                 return _checked(type_name, lambda stored: decode(cls, stored, parameter))
@@ -163,6 +190,29 @@ class Classes:
             cls = named if isinstance(named, type) and issubclass(named, cls) else None
         return cls, None if cls is None else row.rule
 
+    def _changed_record(self, name: str, fields: tuple[str, ...]) -> type | None:
+        """A record class of this name that such fields can be given to, though they are not its."""
+
+        def fits(cls: type) -> bool:
+            record = record_of(encoding.classify(cls))
+            return record is not None and records.Builder(cls, record).misfit(fields) is None
+
+        return self._given(name, fits)
+
+    def _refuse_misfit(self, kind: str, name: str, fields: tuple[str, ...] | None) -> None:
+        """The caller has a class of this name, and so does not expect a stand-in."""
+        cls = self._given(name, lambda cls: not stand_ins.is_stand_in(cls))
+        rule = None if cls is None else encoding.classify(cls)
+        if cls is None or rule is None:
+            return
+        if rule.kind != kind:
+            raise StructureError(f"{name} was saved as a {kind}, but its class is a {rule.kind}")
+        if (record := record_of(rule)) is not None:
+            raise StructureError(str(records.Builder(cls, record).misfit(fields or ())))
+        field = min(set(rule.fields) ^ set(fields or ()))
+        side = "its class" if field in rule.fields else "the file"
+        raise StructureError(f"only {side} has the field {field!r:.100} of {name}")
+
     def joiner(
         self, kind: str, name: str, ordered: bool, fields: tuple[str, ...] | None, plain: bool
     ) -> Callable[[Any, Any], Any]:
@@ -173,25 +223,31 @@ class Classes:
         cls: Any = None
         if name and not plain:
             cls = self._given(name, lambda cls: _has_form(encoding.classify(cls), kind, fields))
-            cls = cls or self._given(
-                name, lambda cls: _has_form(encoding.rule_for_fields(cls, fields), kind, fields)
-            )
+            if cls is None and fields is not None:
+                cls = self._changed_record(name, fields)
         is_users = cls is not None
-        rule: Any = encoding.rule_for_fields(cls, fields) if is_users else None
+        rule: Any = encoding.classify(cls) if is_users else None
+        if (record := record_of(rule)) is not None:
+            return _fitted(name, records.Builder(cls, record))
         if not is_users and not plain and (name or is_keyed):
             cls, rule = self._built_in(name)
         if not _has_form(rule, kind, fields):
+            if name and not plain:
+                self._refuse_misfit(kind, name, fields)
             cls = stand_ins.container_class(kind, name, ordered, fields)
             rule = cls.__nestbuf_rule__
-        rule = encoding.keyed_rule(rule) if is_keyed else rule
-        join, order = rule.join, rule.fields
+        join, order = (encoding.keyed_rule(rule) if is_keyed else rule).join, rule.fields
 
         def make(static: Any, children: Any) -> Any:
             if kind == "record":
                 children = tuple(children[field] for field in order)
-            node = join(cls, static, children)
-            if isinstance(node, defaultdict) and node.default_factory is UNKNOWN:  # type: ignore[comparison-overlap]
-                node.default_factory = None
-            return node
+            if issubclass(cls, defaultdict):
+                static = (
+                    (static[0], _with_factory(static[1])) if is_keyed else _with_factory(static)
+                )
+            return join(cls, static, children)  # type: ignore[misc]
 
-        return make if is_users else _checked(name, make)
+        if not is_users or stand_ins.is_stand_in(cls):
+            return _checked(name, make)
+        # What a registered function raises passes through.
+        return make if cls in registry.registry and not is_keyed else _fitted(name, make)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from .._core import Rule
-from .._errors import UnsupportedError
+from .._errors import NotFoundError, UnsupportedError
 
 
 class Text(str):
@@ -27,6 +27,33 @@ def text(type_name: str, value: str) -> Text:
     leaf = Text(value)
     leaf.type_name = type_name
     return leaf
+
+
+class Member:
+    """A member of an enum that was also a string or a number. It is equal to that value."""
+
+    type_name: str
+    stored: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return member, (self.type_name, self.stored, type(self).__bases__[1](self))
+
+
+_MEMBERS = {base: type(base.__name__, (Member, base), {}) for base in (str, int, float, bytes)}
+
+
+def member(type_name: str, stored: str, value: Any) -> Member:
+    leaf: Member = _MEMBERS[type(value)](value)
+    leaf.type_name, leaf.stored = type_name, stored
+    return leaf
+
+
+def unsaved_factory() -> Any:
+    """The `default_factory` of a defaultdict whose own was a function."""
+    raise NotFoundError(
+        "the key is missing, and this defaultdict's factory was a function, which is not saved: "
+        "load it with a template (like=), or set its default_factory"
+    )
 
 
 class _Container:
@@ -108,7 +135,7 @@ def container_class(kind: str, name: str, ordered: bool, fields: tuple[str, ...]
 
 
 def is_stand_in(cls: type) -> bool:
-    return issubclass(cls, Text | _Container)
+    return issubclass(cls, Text | Member | _Container)
 
 
 def rebuild(form: tuple[Any, ...], static: Any, children: Any) -> Any:

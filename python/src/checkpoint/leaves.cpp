@@ -95,7 +95,12 @@ const Recipe& LeafMaker::recipe_of(std::size_t leaf) {
     auto known = recipes_.find(key);
     if (known == recipes_.end()) {
       const bool is_plain = key.first == nullptr && !value.is_tensor();
-      const Recipe recipe = is_plain ? Recipe() : Recipe(loader_.attr("leaf")(type_of(value)));
+      Recipe recipe;
+      if (const std::string_view note = value.type().note; !note.empty() && !value.is_tensor()) {
+        recipe = Recipe(loader_.attr("noted_scalar")(type_of(value), from_utf8(note)));
+      } else if (!is_plain) {
+        recipe = Recipe(loader_.attr("leaf")(type_of(value)));
+      }
       known = recipes_.emplace(key, recipe).first;
     }
     last_recipe_ = &*known;

@@ -214,8 +214,9 @@ class Restoration {
     const bool is_plain = like.type() == LeafType{} && step.value.type() == LeafType{};
     recipes_[leaf] = is_plain && !through_adapter && !(like.is_tensor() && converts_)
                          ? maker.recipe_of(leaf)
-                         : Recipe(loader_.attr("fit")(type_of(step.value), type_of(like),
-                                                      object(leaf), through_adapter));
+                         : Recipe(loader_.attr("fit")(
+                               type_of(step.value), type_of(like), object(leaf), through_adapter,
+                               from_utf8(step.value.type().note), in_place_));
     if (!is_tensor) {
       results_[leaf] = maker.make(leaf, recipes_[leaf]);
     } else if (step.action == Action::replace && !recipes_[leaf].dtype.is_valid()) {

@@ -22,6 +22,7 @@ struct Torch {
   nb::handle is_conj = interned("is_conj");
   nb::handle is_neg = interned("is_neg");
   nb::handle requires_grad = interned("requires_grad");
+  nb::handle attributes = interned("__dict__");
 };
 
 const Torch* torch = nullptr;
@@ -82,6 +83,10 @@ bool view_torch(PyObject* object, bool is_parameter, const void* stand_in, Arena
                                                       {"torch.Tensor", "cpu requires_grad"},
                                                       {"torch.nn.Parameter", "cpu"},
                                                       {"torch.nn.Parameter", "cpu requires_grad"}}};
+  // The adapter encodes the attributes, and comes back with a view that has none.
+  if (check(PyObject_IsTrue(own(PyObject_GetAttr(object, torch->attributes.ptr())).ptr())) != 0) {
+    return false;
+  }
   const bool requires_grad = own(PyObject_GetAttr(object, torch->requires_grad.ptr())).is(Py_True);
   const LeafType& type = kTypes[(is_parameter ? 2U : 0U) + (requires_grad ? 1U : 0U)];
   out = plain_tensor(object, type, stand_in, arena, kept);

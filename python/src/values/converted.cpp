@@ -37,16 +37,19 @@ Converted::~Converted() {
 }
 
 Descriptor Converted::convert(nb::handle state) {
-  const Package& package = Package::get();
+  const python::Package& package = python::Package::get();
   const bool is_for_file = !options_.encode.is_valid();
-  if (is_for_file) options_.encode = package.encode_for_file;
+  if (is_for_file) {
+    options_.encode = options_.is_template ? package.encode_for_template : package.encode_for_file;
+  }
   tape_ = flatten(state, *package.policy, Py_None, objects_, options_.limits);
   if (std::ranges::any_of(tape_.steps, has_foreign_keys) || !convert_leaves(true)) {
     // Rare, and too slow to look for in every dict and tensor: what its class does not tell.
     release_all(objects_);
     release_all(tokens_);
     faults_.clear();
-    tape_ = flatten(state, *package.expanding_policy, Py_None, objects_, options_.limits);
+    Policy& policy = options_.is_template ? *package.template_policy : *package.expanding_policy;
+    tape_ = flatten(state, policy, Py_None, objects_, options_.limits);
     if (std::ranges::any_of(tape_.steps, has_foreign_keys)) {
       throw UsageError("a dict's keys changed while it was read");
     }

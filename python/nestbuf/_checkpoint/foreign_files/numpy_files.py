@@ -30,21 +30,31 @@ class StoredArray:
         self.dtype, self.shape = dtype, shape
 
 
+def _as_version_2(header: io.BytesIO) -> io.BytesIO:
+    """Version 3 differs only in that the names of a record's fields are UTF-8, not Latin-1."""
+    size = int.from_bytes(header.read(4), "little")
+    text = header.read(size).decode().encode("ascii", "backslashreplace")
+    return io.BytesIO(len(text).to_bytes(4, "little") + text)
+
+
+def _lacks_dtype(dtype: Any) -> bool:
+    if dtype.names is None:
+        return bool(dtype.kind == "V")
+    return any(_lacks_dtype(dtype[name].base) for name in dtype.names)
+
+
 def _read_header(header: io.BytesIO) -> tuple[tuple[int, ...], bool, Any]:
     format: Any = npy
     version = format.read_magic(header)
     if version not in ((1, 0), (2, 0), (3, 0)):
         raise UnsupportedError(f"version {version[0]}.{version[1]} of the .npy format is unknown")
-    # Version 3 differs from 2 only in the encoding of the names of a record's fields.
     read = format.read_array_header_1_0 if version == (1, 0) else format.read_array_header_2_0
-    if b"'descr': [" in header.getvalue()[:32]:
-        raise UnsupportedError("it is an array of records: save each field as an array")
     if b"'descr': '<f1'" in header.getvalue()[:32]:  # NumPy cannot read its own float8_e5m2.
         raise UnsupportedError(_NO_DTYPE)
-    dims, is_fortran, dtype = read(header)
+    dims, is_fortran, dtype = read(_as_version_2(header) if version == (3, 0) else header)
     if dtype.hasobject:
         raise UnsupportedError("it holds pickled Python objects, and unpickling could run code")
-    if dtype.kind == "V":
+    if _lacks_dtype(dtype):
         raise UnsupportedError(_NO_DTYPE)
     if any(dim < 0 for dim in dims):
         raise CorruptError(f"its shape is {dims}")

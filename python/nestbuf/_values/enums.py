@@ -1,0 +1,76 @@
+"""Members of enums. A member is stored by its name, and the note on its leaf has its value."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+from .._errors import CorruptError, UnsupportedError
+from .._frameworks.type_rows import Leaf, Stored
+from . import notes, stand_ins
+
+_MAX_NOTE_BYTES = 1024
+
+
+def _note(value: object) -> str:
+    """Empty for a member that is equal to nothing but itself."""
+    if isinstance(value, str):
+        text = f"s:{str.__str__(value)}"
+    elif isinstance(value, int):
+        text = f"i:{int.__repr__(value)}" if value.bit_length() < 8 * _MAX_NOTE_BYTES else "?"
+    elif isinstance(value, float):
+        text = f"f:{float.__repr__(value)}"
+    elif isinstance(value, bytes):
+        text = f"b:{bytes.hex(value)}"
+    else:
+        return ""
+    note = notes.write(value=text)
+    fits = len(note.encode(errors="surrogatepass")) <= _MAX_NOTE_BYTES
+    return note if fits else notes.write(value="?")
+
+
+def _encode(member: enum.Enum) -> Stored:
+    cls = type(member)
+    if isinstance(member, enum.Flag):  # A combination of flags has no name of its own.
+        which: object = int(member.value)
+    elif cls.__members__.get(member._name_) is member:
+        which = member._name_
+    else:
+        raise UnsupportedError(f"this member of {cls.__name__} has no name: pass its value")
+    return Stored(f"{cls.__name__}.{which}", cls.__name__, note=_note(member))
+
+
+def _decode(cls: Any, text: str, parameter: str) -> Any:
+    which = text.removeprefix(f"{parameter}.")
+    return cls(int(which)) if issubclass(cls, enum.Flag) else cls[which]
+
+
+def _encode_stand_in(member: Any) -> Stored:
+    return Stored(member.stored, name=member.type_name, note=_note(member))
+
+
+_PARSERS: dict[str, Any] = {"s": str, "i": int, "f": float, "b": bytes.fromhex}
+
+
+def without_class(type_name: str, note: str, stored: Any) -> Any:
+    """What stands for a member: its value if the member was equal to that, or else its name."""
+    if type(stored) is not str:
+        return stored
+    text = notes.read(note).get("value", "")
+    if text == "?":
+        raise UnsupportedError(
+            f"the value of {stored!r:.100} was not saved: pass its enum in types="
+        )
+    kind, _, value = text.partition(":")
+    if kind not in _PARSERS:
+        return stand_ins.text(type_name, stored)
+    try:
+        return stand_ins.member(type_name, stored, _PARSERS[kind](value))
+    except ValueError:
+        raise CorruptError(f"malformed: {text!r:.100} is no value of an enum") from None
+
+
+LEAVES = (
+    Leaf("enum", enum.Enum, _encode, _decode, subclasses=True),
+    Leaf("", stand_ins.Member, _encode_stand_in, None, subclasses=True),
+)
