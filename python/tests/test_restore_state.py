@@ -350,6 +350,17 @@ def test_a_sparse_tensor_is_overwritten():
     assert like[0].to_dense().equal(torch.eye(2) * 3)
 
 
+def test_restore_takes_the_options_of_load():
+    saved, told = {"w": np.ones(2), "modes": [Mode.EVAL]}, []
+    like = {"w": np.zeros(2), "modes": []}
+    options = {"framework": "torch", "types": [Mode], "progress": lambda *n: told.append(n)}
+    state = restore(saved, like, **options).state
+    assert state["w"].equal(torch.ones(2).double()) and state["modes"][0] is Mode.EVAL
+    assert told[-1] == (16, 16)
+    reader = nestbuf.open(io.BytesIO(nestbuf.dumps(saved)), framework="torch", device="cpu")
+    assert nestbuf.restore(reader, like, device="meta").state["w"].is_meta
+
+
 def test_a_manager_falls_back_past_a_damaged_step_in_place(tmp_path):
     def make(n):
         return {"a": np.full(9, n + 0.25), "b": np.full(9, n + 0.5), "step": n}

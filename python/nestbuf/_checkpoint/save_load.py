@@ -247,14 +247,18 @@ def restore(
     cast: bool = False,
     dry_run: bool = False,
     verify_first: bool = True,
+    framework: str | None = None,
+    device: Any = None,
+    types: Iterable[type] = (),
+    progress: Progress = None,
     limits: Limits | None = None,
     storage_options: StorageOptions = None,
 ) -> Restored:
     """Fits saved state to a template, path by path, and returns `(state, report)`.
 
-    source: a file or a URL, or a reader, whose options then apply.
+    source: a file or a URL, or a reader, whose options apply unless they are given here.
     in_place: read into the template's arrays and update its mutable containers. What is
-        immutable, such as a JAX array or a tuple, is replaced in its parent and in the result.
+        immutable, such as a JAX array or a tuple, is replaced in its parent.
     subtree: the part of the source that is matched with the template's root.
     renames: moves all that is saved under one path to another. The longest prefix wins.
     allow_missing, allow_mismatched: keep the template's value where none is saved, or none fits.
@@ -262,6 +266,8 @@ def restore(
     cast: convert numbers to the template's dtype. One out of range is still an error.
     dry_run: do all the checks, change nothing, and report instead of raising `RestoreError`.
     verify_first: check all tensors before the first is overwritten, which reads them twice.
+    framework, device, types, progress: as for `load`. An array that is overwritten stays what and
+        where it is. Once the first is, Ctrl-C and an error from `progress` wait for the rest.
     limits: for the source and the template. A reader has its own.
     storage_options: for fsspec, if `source` is a URL.
 
@@ -273,11 +279,15 @@ def restore(
         reader = source
     else:
         raise UsageError("a reader has limits of its own: pass them to nestbuf.open")
+    _check(0, None, progress)
     part = reader._part.at(subtree)
+    own_framework, own_device, own_types = reader._options
+    framework = own_framework if framework is None else framework
+    device = own_device if device is None else device
     return restore_part(
         part,
         like,
-        Loader(*reader._options, part.file, like),
+        Loader(framework, device, (*own_types, *types), part.file, like),
         in_place=in_place,
         renames=renames,
         allow_missing=allow_missing,
@@ -286,4 +296,5 @@ def restore(
         cast=cast,
         dry_run=dry_run,
         verify_first=verify_first,
+        progress=progress,
     )
