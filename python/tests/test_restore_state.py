@@ -115,10 +115,10 @@ def test_a_layer_without_a_bias_grows_none():
 
 @pytest.mark.parametrize("items", [{}, {"n": 0}])
 def test_a_dicts_attributes_are_the_saved_ones(fit, items):
-    saved = table({"n": 1}, epoch=7, hooks=[1, print], log=print)
-    state = fit(saved, table(items, epoch=0, hooks=[0, len], log=len, stale=1))
+    saved = table({"n": 1}, epoch=7, mode=Mode.EVAL, hooks=[1, print], log=print)
+    state = fit(saved, table(items, epoch=0, mode=Mode.TRAIN, hooks=[0, len], log=len, stale=1))
     assert (type(state), state) == (Table, {"n": 1})
-    assert vars(state) == {"epoch": 7, "hooks": [1, len], "log": len}
+    assert vars(state) == {"epoch": 7, "mode": Mode.EVAL, "hooks": [1, len], "log": len}
 
 
 def test_an_ordered_dict_has_the_saved_order(fit):

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sized
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeAlias
 
 from .._errors import Error, StructureError, UsageError
@@ -159,12 +158,6 @@ class Loader:
 
     # The rest serves templates.
 
-    @staticmethod
-    def is_direct(array: Any) -> bool:
-        """Whether the core may write to the memory that it sees of a template's array."""
-        framework = framework_of(array)
-        return framework is not None and framework.is_direct(array)
-
     def fit(
         self,
         saved: LeafType,
@@ -198,16 +191,3 @@ class Loader:
         if isinstance(like, enum.Enum) and name.startswith("enum["):
             return Recipe(None, member_decoder(type(like)))
         return self.noted_scalar((name, attributes, None), note)
-
-    @staticmethod
-    def fill(empty: Any, saved: Any) -> Any:
-        """The saved items in the template's kind of container, where that can hold them."""
-        rule = encoding.classify(type(empty))
-        is_ready = type(saved) is type(empty) and type(empty) not in (defaultdict, deque)
-        if rule is None or rule.join is None or is_ready:
-            return saved
-        if not isinstance(saved, Mapping if rule.kind == "dict" else (list, tuple, deque)):
-            return saved
-        static = None if rule.split is None else rule.split(empty)[1]
-        filled = rule.join(type(empty), static, dict(saved) if rule.kind == "dict" else list(saved))
-        return filled if not isinstance(filled, Sized) or len(filled) == len(saved) else saved

@@ -46,6 +46,9 @@ def classes_in(tree: Any) -> list[type]:
         found[type(node)] = None
         if id(node) not in entered and encoding.POLICY.is_node(type(node)):
             entered[id(node)] = node
+            rule = encoding.classify(type(node))
+            if rule is not None and rule.split is not None:
+                pending.append(rule.split(node)[1])  # Its static data has classes too.
             pending += reversed(
                 encoding.POLICY.leaves(node, functools.partial(operator.is_not, node))
             )
