@@ -24,6 +24,7 @@ numpy_headers = declare_dependency(compile_args: '-isystem' + numpy_dir.stdout()
 
 py.extension_module(
   '_core',
+  'src/cache/front.cpp',
   'src/cache/key_object.cpp',
   'src/cache/structural.cpp',
   'src/calls.cpp',
@@ -42,6 +43,7 @@ py.extension_module(
   'src/frameworks/arrays.cpp',
   'src/frameworks/jax_arrays.cpp',
   'src/frameworks/numpy_arrays.cpp',
+  'src/frameworks/torch_shapes.cpp',
   'src/frameworks/torch_tensors.cpp',
   'src/key_convert.cpp',
   'src/module.cpp',
@@ -65,7 +67,7 @@ py.extension_module(
   'src/values/leaves.cpp',
   cpp_args: '-DNESTBUF_VERSION="@0@"'.format(meson.project_version()),
   include_directories: 'src',
-  dependencies: [command_dep, nanobind_headers, numpy_headers],
+  dependencies: [command_dep, nanobind_headers, numpy_headers, dependency('dl')],
   link_with: nanobind,
   link_args: [
     cpp.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),

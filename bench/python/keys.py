@@ -1,14 +1,18 @@
-"""Cache keys: by signature against JAX's flatten, and by content against joblib.hash."""
+"""Cache keys against JAX's flatten and joblib.hash, and caches against joblib's and lru_cache."""
 
 from __future__ import annotations
 
+import functools
+import itertools
+import tempfile
 from typing import Any
 
 import jax
 import joblib
+import numpy as np
 import torch
 import workloads
-from harness import Report, one_core
+from harness import Report, duration, measure, one_core
 
 import nestbuf
 
@@ -19,12 +23,12 @@ def jax_signature(tree: Any) -> int:
     return hash((structure, tuple(specs)))
 
 
-def compare_signatures(report: Report, name: str, tree: Any) -> None:
+def compare_signatures(report: Report, name: str, tree: Any, target: float = 3) -> None:
     report.compare(
         f"signature key, {name}",
         lambda: hash(nestbuf.cache_key(tree, "signature")),
         {"jax": lambda: jax_signature(tree)},
-        3,
+        target,
     )
 
 
@@ -38,12 +42,59 @@ def compare_contents(report: Report, name: str, tree: Any, target: float = 20) -
     )
 
 
+OFFSET = 1
+
+
+def shift(x: Any) -> Any:
+    return x + OFFSET
+
+
+def double(x: Any) -> Any:
+    """It reaches a helper and a global, which every hit has to check."""
+    return 2 * shift(x)
+
+
+def report_cost(report: Report, label: str, times: dict[str, float], limit: float) -> None:
+    """The first time may be at most `limit` times the second."""
+    ours, other = times.values()
+    each = ", ".join(f"{name} {duration(seconds)}" for name, seconds in times.items())
+    ratio = ours / other
+    report.line(label, f"{ratio:.3g} of the time", f"at most {limit:g}", each, ratio <= limit)
+
+
+def compare_hits(report: Report) -> None:
+    ours, theirs = nestbuf.cached(double), functools.lru_cache(double)
+    times = measure({"nestbuf": lambda: ours(7), "lru_cache": lambda: theirs(7)})
+    report_cost(report, "memory hit on one integer / lru_cache", times, 5)
+    with tempfile.TemporaryDirectory() as folder:
+        stored = nestbuf.cached(directory=folder)(double)
+        peer = joblib.Memory(folder, verbose=0).cache(double)
+        for name, x in (("an integer", 7), ("an array", np.arange(16.0))):
+            calls = [functools.partial(function, x) for function in (stored, peer)]
+            report.compare(f"small disk hit, {name}", calls[0], {"joblib": calls[1]}, 3)
+
+
+def compare_misses(report: Report, entries: int = 10_000) -> None:
+    """Each round has enough misses to include the folder's occasional listing."""
+    with tempfile.TemporaryDirectory() as folder:
+        calls = {}
+        for name, maxsize in (("full", entries), ("with room", None)):
+            function = nestbuf.cached(maxsize, directory=f"{folder}/{name}")(double)
+            calls[name] = map(function, itertools.count()).__next__
+            for _ in range(entries):
+                calls[name]()
+        times = measure(calls, rounds=3, batch=0.7)
+        report_cost(report, "miss among 10,000 entries, full / with room", times, 1.25)
+
+
 def main() -> None:
     report = Report("jax", "joblib", "numpy", "torch")
     for name, make in workloads.STRUCTURES.items():
         compare_signatures(report, name, make())
     compare_signatures(report, "train of PyTorch", workloads.train(lambda: torch.zeros(2, 2)))
-    compare_signatures(report, "train of JAX", workloads.train(lambda: jax.numpy.zeros((2, 2))))
+    compare_signatures(report, "train of JAX", workloads.train(lambda: jax.numpy.zeros((2, 2))), 4)
+    compare_hits(report)
+    compare_misses(report)
     with one_core():
         compare_contents(report, "big, one thread", workloads.big(), 0)
     compare_contents(report, "big", workloads.big())

@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, final
 
 _IsLeaf: TypeAlias = Callable[[Any], object] | None
@@ -203,20 +203,44 @@ class hashing:
     @staticmethod
     def is_callable_with(signature: Any, args: Any, encode: _Encode, /) -> bool: ...
     @staticmethod
-    def key(
-        args: Any,
-        leaves: str,
-        any_order: bool,
-        encode: _Encode,
-        known: Container[CacheKey] | None,
-        /,
-    ) -> CacheKey:
-        """Given `known`, a key that is not in it gets a snapshot, for `explain`."""
-    @staticmethod
     def explain(now: CacheKey, before: CacheKey, names: tuple[str, ...], /) -> str | None: ...
+
+class caching:
+    class Front:
+        """Calling it returns `self._call(args, kwargs)`, unless `self._shortcut` has the result.
+
+        That is None or `(signature, guards, {scalar key: digest}, {digest: entry}, [hits, ...])`.
+        """
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
     @staticmethod
-    def portable(key: CacheKey, /) -> tuple[str, tuple[Any, ...]]:
-        """The digest without what counts by identity, and those objects."""
+    def survey(
+        state: Any, leaves: str, any_order: bool, encode: _Encode, explains: bool, /
+    ) -> tuple[CacheKey, str, tuple[Any, ...], list[Any]]:
+        """A key, its digest without what counts by identity, those objects, and the arrays."""
+    @staticmethod
+    def digest(text: str | bytes, /) -> str: ...
+    @staticmethod
+    def bind(
+        signature: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any], /
+    ) -> tuple[Any, ...] | None:
+        """A value for each name, then `*args` and `**kwargs`. None if the call does not fit.
+
+        A signature has the names, their defaults by name, how many are positional only and how
+        many may be positional, and whether there are `*args` and `**kwargs`.
+        """
+    @staticmethod
+    def scalar_key(
+        signature: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any], /
+    ) -> int | bytes | None: ...
+    @staticmethod
+    def holds(guards: list[tuple[Any, ...]], /) -> bool:
+        """Whether each guard still finds the very same objects. A guard is one of:
+
+        `(dict or class, name, value)` and `(cell, None, value)`, with no value for an absent one;
+        `(dict or class, None, size)`; `(class, ..., bases)`; `(function, code, defaults, by name)`.
+        """
 
 class checkpoint:
     """A `loader` is a `_loader.Loader`. File names are as `os.fsencode` gives them."""

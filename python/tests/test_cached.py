@@ -44,7 +44,7 @@ def test_arguments_are_bound_to_the_signature():
     def f(a, /, x, y=2, *rest, z=3, **more):
         return a, x, y, rest, z, more
 
-    assert f(0, 1) is f(0, x=1) is f(0, 1, 2) is f(0, z=3, y=2, x=1)
+    assert f(0, 1) == f(0, x=1) == f(0, 1, 2) == f(0, z=3, y=2, x=1)
     for args, kwargs in (((0, 1, 2, 3), {}), ((0, 1), {"a": 1}), ((0, 1), {"z": 3.0})):
         assert f(*args, **kwargs) == f.__wrapped__(*args, **kwargs)
     assert f.cache_info().misses == 4
@@ -117,23 +117,24 @@ def test_methods():
 def test_it_explains_its_last_miss():
     f = cached(lambda x, train=True: None)
     assert f.explain_miss() == ""
-    first, second = (dataclasses.make_dataclass("Config", ["x"]) for _ in range(2))
+    first, second = (dataclasses.make_dataclass("Config", [("x", int, n)]) for n in range(2))
     for args, explanation in [
         (([1, np.zeros((4, 3))],), "there is no earlier call to compare with"),
         (([1, np.zeros((8, 3))],), "x/1: dims [8,3], was [4,3]"),
         (([1, np.ones((8, 3))],), "x/1: other elements"),
         (([1.0, np.ones((8, 3))], False), "x/0: 1.0, was 1; train: false, was true"),
         ((first(1), False), "x: a record Config, was a list"),
-        ((second(1), False), "a class is another one of the same name"),
     ]:
         f(*args)
         assert f.explain_miss() == explanation
+    f(second(1), False)
+    assert "Config.x changed" in f.explain_miss()
     f.cache_clear()
     assert f.explain_miss() == ""
 
 
 def test_options():
-    by_signature = cached(leaves="signature", ignore_dict_order=True)(lambda x: [x])
+    by_signature = cached(leaves="signature", ignore_dict_order=True, share=True)(lambda x: [x])
     assert by_signature({"a": np.ones(2), "b": 1}) is by_signature({"b": 1, "a": np.zeros(2)})
     with pytest.raises(nestbuf.UsageError, match="leaves must be"):
         cached(leaves="shape")

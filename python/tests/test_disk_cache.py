@@ -62,7 +62,7 @@ def test_closures_of_one_function_have_entries_of_their_own(on_disk):
     assert f(1) == 2
     factor = 3
     assert f(1) == 3
-    assert f.explain_miss() == "the function's closure or defaults changed"
+    assert f.explain_miss().endswith("<lambda>.factor changed")
 
 
 def test_the_key_covers_code_defaults_and_version(on_disk):
@@ -126,18 +126,15 @@ def test_global_sentinels_are_never_taken_for_one_another(on_disk):
         return lambda: mode is FAST
 
     assert [on_disk()(choose(mode))() for mode in (FAST, EXACT)] == [True, False]
-    with pytest.raises(nestbuf.UnsupportedError, match="at mode: a bare object"):
-        on_disk()(lambda mode: mode is FAST)(FAST)
+    is_fast = on_disk()(lambda mode: mode is FAST)
+    assert is_fast(FAST)
+    with pytest.raises(nestbuf.UnsupportedError, match="at mode: no rule"):
+        is_fast(object())
 
 
 def test_what_cannot_be_named_in_another_process_is_refused(on_disk):
-    class Local:
-        pass
-
-    with pytest.raises(nestbuf.UnsupportedError, match="at closure/factor: no rule for"):
-        on_disk()(make(Local()))(1)
-    with pytest.raises(nestbuf.UnsupportedError, match="at x: the class"):
-        on_disk()(make(1))(Local)
+    with pytest.raises(nestbuf.UnsupportedError, match=r"scale\.factor: an iterator"):
+        on_disk()(make(iter([])))(1)
     with pytest.raises(nestbuf.UsageError, match="identity"):
         on_disk(leaves="identity")
     with pytest.raises(nestbuf.UsageError, match="directory"):
@@ -161,7 +158,7 @@ def test_results_come_back_with_their_types(on_disk, tmp_path):
 
 def test_every_supported_type_is_a_hit(on_disk):
     for index, expected in enumerate(value_samples.everything()):
-        f = on_disk(None)(make_constant(expected))
+        f = on_disk(None, ignore="value", version=index)(make_constant(expected))
         f()
         assert cache_key(f()) == cache_key(expected)
         assert f.cache_info() == (1, 1, None, index + 1), (expected, f.explain_miss())

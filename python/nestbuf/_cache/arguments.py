@@ -1,97 +1,90 @@
-"""From a call to a key, such that `f(1)` and `f(x=1)` agree."""
+"""A function's parameters, and how their values count."""
 
 from __future__ import annotations
 
 import enum
 import inspect
-import warnings
-from collections.abc import Callable, Container
+import os
+import stat
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .. import _core
-from .._core import CacheKey
-from .._errors import Error, UnsupportedError
-from .._frameworks import framework_of
-from .._values.encoding import POLICY, Encoder
-from .digests import LeafMode
+from .._core import caching
+from .._errors import UnsupportedError
+from .contents import Omitted
+
+_CHUNK_BYTES = 4 << 20
 
 
 class Argument(enum.Enum):
     OMITTED = enum.auto()
 
 
-def _parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    try:
-        signature = inspect.signature(function)
-    except ValueError:
-        signature = inspect.signature(lambda *args, **kwargs: None)
-    # The signature is then that of an inner function, whose defaults a wrapper may overrule.
-    hidden = hasattr(function, "__wrapped__")
-    return [
-        p.replace(default=Argument.OMITTED) if hidden and p.default is not p.empty else p
-        for p in signature.parameters.values()
-    ]
+class Parameters:
+    """Binds a call's arguments, so that `f(1)` and `f(x=1)` agree."""
 
-
-def _make_binder(parameters: list[inspect.Parameter]) -> Any:
-    """A function that returns its arguments as a tuple: many times faster than `Signature.bind`."""
-    # `Parameter` takes only identifiers for names.
-    bare = inspect.Signature([inspect.Parameter(p.name, p.kind) for p in parameters])
-    binder = eval(f"lambda {str(bare)[1:-1]}: ({''.join(f'{p.name},' for p in parameters)})", {})
-    optional = [p for p in parameters if p.default is not p.empty]
-    binder.__defaults__ = tuple(p.default for p in optional if p.kind is not p.KEYWORD_ONLY)
-    binder.__kwdefaults__ = {p.name: p.default for p in optional if p.kind is p.KEYWORD_ONLY}
-    return binder
-
-
-class Arguments:
-    """The parameters of one function, and how their values count."""
-
-    def __init__(self, function: Callable[..., Any], leaves: LeafMode, any_order: bool) -> None:
-        parameters = _parameters_of(function)
-        self.names = tuple(parameter.name for parameter in parameters)
-        self.defaults = [p.default for p in parameters if p.default is not p.empty]
-        self._binder = _make_binder(parameters)
-        self._leaves = leaves
-        self._any_order = any_order
-
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """A tuple with a value for each name, or a dict for a call that does not fit."""
+    def __init__(self, function: Callable[..., Any]) -> None:
         try:
-            return self._binder(*args, **kwargs)
-        except TypeError:
+            listed = list(inspect.signature(function).parameters.values())
+        except ValueError:
+            listed = list(inspect.signature(lambda *args, **kwargs: None).parameters.values())
+        rest = [p for p in listed if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        named = [p for p in listed if p not in rest]
+        # The signature is then that of an inner function, whose defaults a wrapper may overrule.
+        is_hidden = hasattr(function, "__wrapped__")
+        defaults = {p.name: p.default for p in named if p.default is not p.empty}
+        self.names = tuple(p.name for p in (*named, *rest))
+        self.more = next((p.name for p in rest if p.kind is p.VAR_KEYWORD), None)
+        self.signature = (
+            tuple(p.name for p in named),
+            dict.fromkeys(defaults, Argument.OMITTED) if is_hidden else defaults,
+            sum(p.kind is p.POSITIONAL_ONLY for p in named),
+            sum(p.kind is not p.KEYWORD_ONLY for p in named),
+            any(p.kind is p.VAR_POSITIONAL for p in rest),
+            self.more is not None,
+        )
+        """As `caching.bind` takes it."""
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        values = caching.bind(self.signature, args, kwargs)
+        if values is None:
             # The function will say what is wrong, unless it takes more than it shows.
-            return {"args": args, "kwargs": kwargs}
+            return {**dict(zip(self.signature[0], args, strict=False)), "*": args, "**": kwargs}
+        return dict(zip(self.names, values, strict=True))
 
-    def key(self, bound: Any, encode: Encoder, known: Container[CacheKey]) -> CacheKey:
-        """Unless it is `known`, the key can be explained."""
-        try:
-            return _core.hashing.key(bound, self._leaves, self._any_order, encode, known)
-        except UnsupportedError:
-            if type(bound) is not tuple:
-                raise
-        # Fails again, with the names of the parameters in the paths.
-        named = dict(zip(self.names, bound, strict=True))
-        return _core.hashing.key(named, self._leaves, self._any_order, encode, known)
 
-    def may_keep(self, result: Any) -> bool:
-        """Not one whose gradients would flow to this call's arguments, and not to a hit's."""
-        if self._leaves == "identity":
-            return True
-        try:
-            leaves = POLICY.leaves(result)
-        except Error:  # It has a cycle, say.
-            return True
-        if not any((owner := framework_of(x)) and owner.has_history(x) for x in leaves):
-            return True
-        reason = "the result was not cached: it is in an autograd graph, so detach it"
-        warnings.warn(reason, RuntimeWarning, stacklevel=4)
-        return False
+def omitted_by(paths: Iterable[str]) -> Omitted:
+    """From paths such as "self.connection" or "config/verbose"."""
+    root: Any = {}
+    for path in sorted(paths, key=len, reverse=True):
+        *steps, last = path.replace("/", ".").split(".")
+        level = root
+        for step in steps:
+            level = level.setdefault(step, {})
+        level[last] = None
+    return root  # type: ignore[no-any-return]
 
-    def explain(self, key: CacheKey, before: CacheKey | None) -> str:
-        if before is None:
-            return "there is no earlier call to compare with"
-        text = _core.hashing.explain(key, before, self.names)
-        if text is None:
-            return "another thread has just dropped the entry"
-        return text or "a class is another one of the same name"
+
+def file_digests(value: Any, above: tuple[tuple[int, int], ...] = ()) -> Any:
+    """Of the contents of a file, of all in a folder, or of each path in a collection."""
+    if value is None or value is Argument.OMITTED:
+        return None
+    if isinstance(value, list | tuple | Mapping):
+        items = value.values() if isinstance(value, Mapping) else value
+        return [file_digests(item) for item in items]
+    if not isinstance(value, str | bytes | os.PathLike) or "://" in os.fsdecode(value):
+        raise UnsupportedError("files= takes local paths, and lists, tuples and dicts of them")
+    path = os.path.expanduser(os.fsdecode(value))
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return "absent"
+    if stat.S_ISDIR(status.st_mode):
+        if (place := (status.st_dev, status.st_ino)) in above:
+            return above.index(place)
+        names = sorted(os.listdir(path))
+        return {name: file_digests(os.path.join(path, name), (*above, place)) for name in names}
+    if not stat.S_ISREG(status.st_mode):
+        raise UnsupportedError(f"{path} is neither a file nor a folder")
+    with open(path, "rb") as file:
+        return tuple(map(caching.digest, iter(lambda: file.read(_CHUNK_BYTES), b"")))

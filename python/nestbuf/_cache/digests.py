@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import types
+import weakref
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 from .. import _core
 from .._errors import UnsupportedError
-from .._frameworks.type_rows import locate
 from .._specs import UNKNOWN
 from .._values import encoding
 from .._values.encoding import Encoded
+from .contents import contents_of
+from .objects import is_definition
 
 LeafMode: TypeAlias = Literal["content", "signature", "identity"]
 
@@ -22,18 +24,40 @@ def by_identity(thing: object) -> Encoded:
     return f"{named.__qualname__} at {id(thing):#x}", "object", "", thing
 
 
-def is_code(leaf: object) -> bool:
-    """Whether it is a function or class. Other callables have state that may change."""
-    if isinstance(leaf, types.BuiltinFunctionType):
-        return isinstance(leaf.__self__, types.ModuleType | type | None)
-    return isinstance(leaf, type | types.FunctionType) or type(leaf) is locate("numpy:ufunc", False)
+class _Definitions(list[Any]):
+    """Keeps alive the classes and functions in an object, which count by identity in a key."""
+
+
+# Equal keys need the very same token, which lives for as long as one of them does.
+_tokens: weakref.WeakValueDictionary[tuple[int, ...], _Definitions] = weakref.WeakValueDictionary()
+
+
+def _by_state(thing: object) -> Encoded:
+    try:
+        contents = contents_of(thing)
+    except UnsupportedError as error:
+        if error.path:
+            raise UnsupportedError(
+                f"in its {'/'.join(map(str, error.path))}: {error.reason}"
+            ) from None
+        raise
+    held = contents.definitions
+    token = _tokens.setdefault(tuple(map(id, held)), _Definitions(held))
+    return f"{type(thing).__qualname__} {contents.digest}", "object", "", token
 
 
 def encode_in_process(leaf: Any, in_static: bool) -> Encoded | None:
     try:
         return encoding.encode(leaf)
     except UnsupportedError:
-        if is_code(leaf) or (in_static and callable(leaf)):
+        if is_definition(leaf) and type(leaf) is not object:
+            return by_identity(leaf)
+        if not encoding.is_opaque(type(leaf)) or type(leaf) is object:
+            raise
+    try:
+        return _by_state(leaf)
+    except UnsupportedError:
+        if in_static and callable(leaf):
             return by_identity(leaf)
         raise
 

@@ -41,6 +41,16 @@ def framework_that_saves(name: str) -> Framework | None:
     return None
 
 
-def ambient_modes() -> tuple[Hashable, ...]:
-    """The settings of all imported frameworks that can change what a function returns."""
-    return tuple(each.ambient_modes() for name, each in FRAMEWORKS.items() if sys.modules.get(name))
+def is_traced(value: object) -> bool:
+    return any(framework.is_traced(value) for framework in FRAMEWORKS.values())
+
+
+def ambient_modes() -> tuple[tuple[str, Hashable], ...]:
+    """By framework, the settings that can change a function's results, where they are unusual.
+
+    So it makes no difference whether a framework that nothing has set up is imported.
+    """
+    modes = (
+        (each, each.ambient_modes()) for each in FRAMEWORKS.values() if sys.modules.get(each.name)
+    )
+    return tuple((each.name, now) for each, now in modes if now != each.usual_modes)

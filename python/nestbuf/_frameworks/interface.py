@@ -118,6 +118,12 @@ class Framework(abc.ABC):
     """With this, its arrays are loaded with the layouts and the shared memory that they had."""
     is_mutable = False
     """Whether `write` works. A restore in place replaces the arrays of other frameworks."""
+    has_extras = False
+    """Whether `extras` ever gives any."""
+    usual_modes: Hashable = ()
+    """The `ambient_modes` of a program that has changed none."""
+    random_generators: tuple[str, ...] = ()
+    """The classes, as "module:name", whose objects change as numbers are drawn from them."""
     has_element_types = False
     """Whether it can make its own arrays that have a `SavedArray.element_type`."""
 
@@ -226,6 +232,14 @@ class Framework(abc.ABC):
     def has_history(self, array: Any) -> bool:
         """Whether gradients would flow from the array to what it was computed from."""
         return False
+
+    def is_traced(self, value: object) -> bool:
+        """Whether it only stands for an array, while a transformation runs a function."""
+        return False
+
+    def extras(self, array: Any) -> dict[str, Any] | None:
+        """What a function could read from the array besides its elements, such as a gradient."""
+        return None
 
     def ambient_modes(self) -> Hashable:
         """The calling thread's settings that change results, as a tuple of built-in scalars."""

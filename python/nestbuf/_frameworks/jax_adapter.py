@@ -24,6 +24,7 @@ _MODES = (
     "jax_default_prng_impl",
     "jax_numpy_dtype_promotion",
     "jax_threefry_partitionable",
+    "jax_numpy_rank_promotion",
 )
 
 
@@ -151,6 +152,7 @@ class Jax(Framework):
     array_class = "Array"
     type_names = ("jax.Array", _KEY, _STRUCT)
     has_element_types = True
+    usual_modes = ("False", "None", "None", "threefry2x32", "standard", "True", "allow")
 
     @property
     def leaves(self) -> tuple[Leaf, ...]:
@@ -229,6 +231,9 @@ class Jax(Framework):
 
     def namespace(self, array: Any) -> Any:
         return locate("jax:numpy", True)
+
+    def is_traced(self, value: object) -> bool:
+        return isinstance(value, locate("jax.core:Tracer", False) or ())
 
     def ambient_modes(self) -> Hashable:
         config = locate("jax:config", True)

@@ -201,6 +201,14 @@ def _place_in_memory(tensor: Any) -> tuple[int, int] | None:
     return (1 + tensor.device.index, tensor.data_ptr()) if is_linear else None
 
 
+def _matmul_precision(torch: Any) -> str:
+    try:
+        return str(torch.get_float32_matmul_precision())
+    except RuntimeError:  # It was set for each backend apart.
+        backends = torch.backends.cuda, torch.backends.mkldnn
+        return " ".join(backend.matmul.fp32_precision for backend in backends)
+
+
 class PyTorch(Framework):
     name = "torch"
     array_class = "Tensor"
@@ -209,6 +217,9 @@ class PyTorch(Framework):
     composite = Node("torch:Tensor", SPARSE)
     memory = TorchMemory(lambda array: TORCH.is_host(array.device))
     is_mutable = True
+    has_extras = True
+    usual_modes = (True, False, "torch.float32", "cpu", "highest", False)
+    random_generators = ("torch:Generator",)
 
     @property
     def leaves(self) -> tuple[Leaf, ...]:
@@ -324,6 +335,13 @@ class PyTorch(Framework):
     def has_history(self, array: Any) -> bool:
         return array.grad_fn is not None
 
+    def is_traced(self, value: object) -> bool:
+        return self.owns(value) and _torch()._C._functorch.is_functorch_wrapped_tensor(value)
+
+    def extras(self, array: Any) -> dict[str, Any] | None:
+        gradient = array.grad if array.is_leaf or array.retains_grad else None
+        return None if gradient is None and not vars(array) else {**vars(array), "grad": gradient}
+
     def ambient_modes(self) -> Hashable:
         torch = _torch()
         autocast = tuple(
@@ -336,6 +354,8 @@ class PyTorch(Framework):
             torch.is_inference_mode_enabled(),
             str(torch.get_default_dtype()),
             str(torch.get_default_device()),
+            _matmul_precision(torch),
+            torch.are_deterministic_algorithms_enabled(),
             *autocast,
         )
 

@@ -5,16 +5,15 @@
 #include <vector>
 
 #include "cache/cache_key.hpp"
-#include "hash/hasher.hpp"
 #include "cache/modes.hpp"
+#include "hash/hasher.hpp"
 
 namespace nestbuf::python::hashing {
 namespace {
 
 struct KeyObject {
   PyObject header;
-  Digest digest;    // Counts the addresses of the tokens too.
-  Digest portable;  // Does not.
+  Digest digest;  // Counts the addresses of the tokens too.
   // A tuple of the tokens, then the arrays that count by identity, or null for none. While they
   // live, nothing else can take their addresses.
   PyObject* kept;
@@ -33,12 +32,12 @@ Digest with_tokens(Digest digest, Objects tokens) noexcept {
   return hasher.finish();
 }
 
-// The key gets a snapshot unless `known` is None or holds it.
-nb::object make_key(nb::handle state, const detail::KeyOptions& options, nb::handle encode,
-                    nb::handle known) {
-  const values::Converted args(state, {encode, options.leaves == LeafMode::content});
+// With `explains`, the key gets a snapshot. `portable` is its digest without the tokens.
+nb::object make_key(const values::Converted& args, const detail::KeyOptions& options, bool explains,
+                    Digest& portable) {
   const detail::KeyProbe probe = reading(
       args.is_large(), [&] { return detail::KeyProbe(args.view(), options, args.scratch()); });
+  portable = probe.digest;
   Refs kept;
   kept.add_borrowed(args.tokens());
   for (std::size_t i = 0; options.leaves == LeafMode::identity && i < args.objects().size(); ++i) {
@@ -46,15 +45,29 @@ nb::object make_key(nb::handle state, const detail::KeyOptions& options, nb::han
   }
   nb::object object = own(PyObject_GC_New(PyObject, key_type));
   KeyObject& key = KeyObject::of(object);
-  key = {key.header, with_tokens(probe.digest, args.tokens()), probe.digest, nullptr, nullptr};
+  key = {key.header, with_tokens(probe.digest, args.tokens()), nullptr, nullptr};
   if (!kept.empty()) {
     key.kept = kept.take_tuple(kept.size()).release().ptr();
     PyObject_GC_Track(object.ptr());
   }
-  if (!known.is_none() && check(PySequence_Contains(known.ptr(), object.ptr())) == 0) {
-    key.snapshot = new detail::CacheKey(probe);
-  }
+  if (explains) key.snapshot = new detail::CacheKey(probe);
   return object;
+}
+
+nb::tuple survey(nb::handle state, nb::handle leaves, bool any_order, nb::handle encode,
+                 bool explains) {
+  const detail::KeyOptions options = {leaf_mode(leaves), any_order};
+  const values::Converted args(state, {encode, options.leaves == LeafMode::content});
+  Digest portable;
+  const nb::object key = make_key(args, options, explains, portable);
+  nb::list arrays;
+  for (std::size_t i = 0; i < args.objects().size(); ++i) {
+    const Value& leaf = args.view().leaves()[i];
+    if (leaf.is_tensor() || leaf.kind() == ValueKind::spec) {
+      arrays.append(nb::handle(args.objects()[i]));
+    }
+  }
+  return nb::make_tuple(key, from_utf8(portable.hex()), tuple_of(args.tokens()), arrays);
 }
 
 PyObject* cache_key(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
@@ -73,7 +86,9 @@ PyObject* cache_key(PyObject* /*module*/, PyObject* const* args, Py_ssize_t coun
         throw nb::type_error(("cache_key() got an unexpected argument " + show(name)).c_str());
       }
     }
-    return make_key(args[0], options, encode_in_process(), Py_None);
+    Digest portable;
+    return make_key({args[0], {encode_in_process(), options.leaves == LeafMode::content}}, options,
+                    false, portable);
   });
 }
 
@@ -157,18 +172,10 @@ void bind_cache_key(nb::module_& module, nb::module_& bound) {
   }};
   check(PyModule_AddFunctions(module.ptr(), functions.data()));
 
-  bound.def(
-      "key",
-      [](nb::handle args, nb::handle leaves, bool any_order, nb::handle encode, nb::handle known) {
-        return make_key(args, {leaf_mode(leaves), any_order}, encode, known);
-      },
-      nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   bound.def("explain", explain_key);
-  bound.def("portable", [](nb::handle object) {
-    const KeyObject& key = checked_key(object);
-    return nb::make_tuple(from_utf8(key.portable.hex()),
-                          key.kept != nullptr ? nb::borrow(key.kept) : tuple_of({}));
-  });
+  nb::module_ caching = module.def_submodule("caching");
+  caching.def("survey", survey, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+  bind_front(caching);
 }
 
 }  // namespace nestbuf::python::hashing

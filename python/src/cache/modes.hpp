@@ -14,6 +14,7 @@ namespace nestbuf::python::hashing {
 [[nodiscard]] nb::handle encode_in_process();
 
 void bind_cache_key(nb::module_& module, nb::module_& bound);
+void bind_front(nb::module_& bound);
 
 /// Runs `work`, which touches no Python object, and lets other threads run if `is_large`.
 template <class F>

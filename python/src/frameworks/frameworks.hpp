@@ -17,6 +17,8 @@ namespace nestbuf::python::values {
 void meet_torch(nb::object strided);
 [[nodiscard]] bool view_torch(PyObject* object, bool is_parameter, const void* stand_in,
                               Arena& arena, Refs& kept, Value& out);
+/// Null unless it is a plain, dense tensor on the host.
+[[nodiscard]] const Tensor* describe_torch(PyObject* object, const void* stand_in, Arena& arena);
 [[nodiscard]] bool describe_jax(PyObject* object, const void* stand_in, Arena& arena, Value& out);
 
 /// The format's dtype for a framework's, if it has one. The answer is remembered under `key`, which

@@ -70,7 +70,9 @@ Abstract read_abstract(const nb::object& aval) {
 
 bool describe_jax(PyObject* object, const void* stand_in, Arena& arena, Value& out) {
   static const nb::handle kAval = interned("aval");
-  static const nb::handle kSharding = interned("sharding");
+  // The public `sharding` is a Python function that only returns this attribute.
+  static const nb::handle kSharding =
+      interned(nb::hasattr(nb::handle(object).type(), "_sharding") ? "_sharding" : "sharding");
   static RecentObjects<Abstract> avals;
   static RecentObjects<const LeafType*> shardings;
 

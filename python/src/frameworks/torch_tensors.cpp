@@ -45,6 +45,10 @@ Value plain_tensor(PyObject* object, const LeafType& type, const void* stand_in,
   const auto call = [&](nb::handle name) {
     return own(PyObject_CallMethodNoArgs(object, name.ptr()));
   };
+  if (stand_in != nullptr) {
+    const Tensor* const described = describe_torch(object, stand_in, arena);
+    if (described != nullptr) return Value(*described).with_type(type);
+  }
   const nb::object torch_dtype = get(torch->dtype);
   const auto dtype = native_dtype(torch_dtype.ptr(), torch_dtype.ptr());
   if (!dtype || !get(torch->is_cpu).is(Py_True) || !get(torch->layout).is(torch->strided) ||

@@ -1,0 +1,184 @@
+"""What a function's bytecode does, and which names it reads and writes."""
+
+from __future__ import annotations
+
+import collections
+import dis
+import functools
+import io
+import re
+import types
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .._core import caching
+
+_GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+_ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
+_COLLECTING = ("add", "append", "appendleft", "extend", "update", "write", "flush")
+_TALLIES = (
+    *(int, float, str, list, set, dict, io.TextIOWrapper, io.StringIO),
+    *(collections.Counter, collections.defaultdict, collections.deque),
+)
+
+
+class Use(NamedTuple):
+    """A variable and the attributes that follow it, as in `helpers.scale`."""
+
+    is_global: bool
+    name: str
+    attributes: tuple[str, ...]
+    is_tally: bool
+    """Whether the statement only adds to it, as `calls += 1` and `seen.append(x)` do."""
+
+
+class Import(NamedTuple):
+    """A name that an import statement within a function binds."""
+
+    name: str
+    module: str
+    names: tuple[str, ...] | None
+    level: int
+    attributes: tuple[str, ...]
+
+
+class Summary(NamedTuple):
+    """Of a function's code, with the functions and classes that are defined within it."""
+
+    digest: str
+    """Of all but where it is written, so that moving it or adding a comment changes nothing."""
+    uses: tuple[Use, ...]
+    imports: tuple[Import, ...]
+    assigned: frozenset[str]
+    """The globals, closure variables and attributes."""
+
+
+def _text_of(constant: Any) -> str:
+    if isinstance(constant, types.CodeType):
+        return summarize(constant).digest
+    if isinstance(constant, tuple):
+        return f"({','.join(map(_text_of, constant))})"
+    if isinstance(constant, frozenset):
+        return f"{{{','.join(sorted(map(_text_of, constant)))}}}"
+    return hex(constant) if type(constant) is int else ascii(constant)
+
+
+def _is_tally(steps: list[dis.Instruction], start: int, end: int) -> bool:
+    """`steps[start:end]` load a variable and its attributes. It follows that value on the stack."""
+    depth = 1 + (steps[end - 1].opname == "LOAD_METHOD" or "NULL|self" in steps[end - 1].argrepr)
+    is_call, is_updated = depth == 2 and steps[end - 1].argval in _COLLECTING, False
+    for at in range(end, len(steps)):
+        step = steps[at]
+        if step.opcode in dis.hasjrel or step.opname.startswith(("RETURN", "YIELD")):
+            return False
+        depth += dis.stack_effect(step.opcode, step.arg)
+        if step.opname == "POP_TOP":
+            return is_call and depth == 0 and steps[at - 1].opname.startswith("CALL")
+        if step.opname.startswith("STORE"):
+            if step.opname in ("STORE_ATTR", "STORE_SUBSCR"):
+                copies = any(s.opname.startswith(("COPY", "DUP")) for s in steps[end:at])
+                return is_updated and copies and depth == 0
+            return is_updated and depth == 0 and step.argval == steps[start].argval
+        is_updated |= step.opname in ("INPLACE_ADD", "INPLACE_SUBTRACT")
+        is_updated |= step.opname == "BINARY_OP" and step.argrepr in ("+=", "-=")
+    return False
+
+
+def _uses(steps: list[dis.Instruction]) -> Iterator[Use]:
+    for start, step in enumerate(steps):
+        if step.opname == "LOAD_CONST" and isinstance(step.argval, str):
+            # pandas reads "@limit" in a query from its caller's variables.
+            yield from (Use(True, name, (), False) for name in re.findall(r"@(\w+)", step.argval))
+        is_global = step.opname in _GLOBALS
+        if not is_global and not re.search("LOAD_(FAST|.*DEREF)", step.opname):
+            continue
+        # From Python 3.13, one instruction may load two variables.
+        *others, name = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+        yield from (Use(False, other, (), False) for other in others)
+        end = start + 1
+        while steps[end].opname in _ATTRIBUTES:
+            end += 1
+        attributes = tuple(each.argval for each in steps[start + 1 : end])
+        is_tally = _is_tally(steps, start, end)
+        if is_tally and steps[end].opname in ("COPY", "DUP_TOP") and steps[end].arg != 2:
+            attributes += (steps[end + 1].argval,)  # As in `self.calls += 1`.
+        yield Use(is_global, name, attributes, is_tally)
+
+
+def _imports(steps: list[dis.Instruction]) -> Iterator[Import]:
+    for start, step in enumerate(steps):
+        if step.opname != "IMPORT_NAME":
+            continue
+        level, names = steps[start - 2].argval, steps[start - 1].argval
+        attributes: tuple[str, ...] = ()
+        left = len(names or "1")
+        for later in steps[start + 1 :]:
+            if later.opname == "IMPORT_FROM":
+                attributes += (later.argval,)
+            elif later.opname.startswith("STORE"):
+                name = later.argval[0] if isinstance(later.argval, tuple) else later.argval
+                yield Import(name, step.argval, names, level, attributes)
+                attributes, left = (), left - 1
+                if not left:
+                    break
+
+
+def summarize(code: types.CodeType) -> Summary:
+    return _summarize(code, id(code))
+
+
+@functools.lru_cache(maxsize=4096)
+def _summarize(code: types.CodeType, address: int) -> Summary:
+    """The address is there since code objects that are equal may still differ in what counts."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    uses, imports = list(_uses(steps)), list(_imports(steps))
+    stores = "STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "DELETE_GLOBAL"
+    assigned = {step.argval for step in steps if step.opname in stores}
+    for inner in (summarize(each) for each in code.co_consts if isinstance(each, types.CodeType)):
+        uses += inner.uses
+        imports += inner.imports
+        assigned |= inner.assigned
+    parts = (
+        (code.co_code, getattr(code, "co_exceptiontable", b""), code.co_consts),
+        (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags),
+        (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars),
+    )
+    digest = caching.digest(_text_of(parts))
+    return Summary(digest, tuple(dict.fromkeys(uses)), tuple(imports), frozenset(assigned))
+
+
+def is_plain_tally(value: Any, attributes: tuple[str, ...]) -> bool:
+    """Whether the attributes lead to something whose `+=` or `append` runs no user's code."""
+    for name in attributes:
+        if type(value) in _TALLIES:
+            return True
+        value = getattr(value, "__dict__", {}).get(name, getattr(type(value), name, None))
+    return type(value) in _TALLIES
+
+
+def tallies_of(method: types.FunctionType, instance: object) -> list[str]:
+    """The attributes of `self` that a method adds to, and that nothing which it calls reads."""
+    added: set[str] = set()
+    read: set[str] = set()
+    cls, pending = type(instance), [method]
+    while pending:
+        code = pending.pop().__code__
+        if "__class__" in code.co_freevars:  # It calls `super()`.
+            return []
+        for use in summarize(code).uses:
+            if use.is_global or (use.name,) != code.co_varnames[:1]:
+                continue
+            if not use.attributes or use.attributes[0] == "__dict__":
+                return []
+            name = use.attributes[0]
+            member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+            member = getattr(member, "fget", None) or getattr(member, "__wrapped__", member)
+            if isinstance(member, types.FunctionType):
+                pending += [] if name in read else [member]
+                read.add(name)
+            elif hasattr(member, "__get__") and not isinstance(member, types.MemberDescriptorType):
+                return []
+            else:
+                is_tally = use.is_tally and is_plain_tally(instance, use.attributes[:1])
+                (added if is_tally else read).add(name)
+    return sorted(added - read)

@@ -1,0 +1,261 @@
+"""The key of a call, which is the same for the caches in memory and on disk."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+import types
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from .. import _core
+from .._core import CacheKey, caching
+from .._errors import UnsupportedError, UsageError
+from .arguments import Parameters, file_digests, omitted_by
+from .bytecode import tallies_of
+from .contents import Contents, contents_of, refusal, refuse_sentinel
+from .modes import modes_for
+from .objects import is_random
+from .origins import find_named, name_of, package_of
+from .reach import Reach, function_guards, global_names
+
+_KEPT_REACHES = 16
+_SHOWN = 6
+
+# For each variable that a cached function changed: the digest that it left, and the one which that
+# stands for. Functions that share a counter share its line.
+_left: dict[str, tuple[str | None, str | None]] = {}
+
+
+class Trace(NamedTuple):
+    """What is remembered of a call, to explain a later miss."""
+
+    arguments: dict[str, str]
+    """The digest of each argument and mode."""
+    reached: dict[str, str]
+    keys: Mapping[str, list[CacheKey]]
+    """Of the arguments. Empty for a call in another process."""
+
+    def differences(self, before: Trace) -> list[str]:
+        found = []
+        for name in {**self.arguments, **before.arguments}:
+            if self.arguments.get(name) != before.arguments.get(name):
+                detail = None
+                if name in self.keys and name in before.keys:
+                    detail = _core.hashing.explain(
+                        self.keys[name][0], before.keys[name][0], (name,)
+                    )
+                found.append(detail or f"{name} changed")
+        now, then = self.reached, before.reached
+        found += [f"{name} changed" for name in now if then.get(name, now[name]) != now[name]]
+        return found or [f"{name} changed" for name in sorted(now.keys() ^ then.keys())]
+
+    def explain(self, before: Trace | None) -> str:
+        if before is None:
+            return "there is no earlier call to compare with"
+        found = self.differences(before)
+        found[_SHOWN:] = ["and more"] * (len(found) > _SHOWN)
+        return "; ".join(found) or "the entry was removed, or never stored"
+
+
+class Call(NamedTuple):
+    digest: str
+    trace: Trace
+    reach: Reach
+    parameters: Parameters
+    roots: list[Any]
+    """The function, and the definitions that its arguments hold."""
+    variables: dict[str, str]
+    """The digests of the reach's live variables."""
+    read: list[Contents]
+    files: dict[str, Any]
+
+
+def _link(contents: Contents, name: str, reach: Reach, places: dict[int, str]) -> str:
+    """The digest, with what its definitions are and where else its objects were met."""
+    if not contents.definitions:
+        return contents.digest
+    names = [reach.name_for(each) for each in contents.definitions]
+    links = [places.setdefault(id(x), f"{name} {n}") for n, x in enumerate(contents.objects)]
+    return caching.digest(repr((contents.digest, names, links)))
+
+
+def _refusal(error: UnsupportedError, name: str) -> UnsupportedError:
+    return refusal(error, name, ".".join(map(str, (name, *(error.path or ())[:1]))))
+
+
+def _generators(read: list[Contents]) -> list[Any]:
+    return [each for contents in read for each in contents.objects if is_random(each)]
+
+
+class Keys:
+    """Makes the keys of one function. Threads may share it: at worst they repeat some work."""
+
+    def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
+        self._function = function
+        self._options = options
+        self._omitted = omitted_by(options["ignore"])
+        self._reaches: dict[tuple[int, ...], tuple[Reach, Parameters]] = {}
+        self._own: frozenset[str] = frozenset()  # The variables that the function itself changes.
+        self._parameters: tuple[list[Any], Parameters] | None = None
+
+    @property
+    def changes_state(self) -> bool:
+        return bool(self._own)
+
+    def _current_parameters(self) -> Parameters:
+        if self._parameters is None or not caching.holds(self._parameters[0]):
+            self._parameters = function_guards(self._function), Parameters(self._function)
+        return self._parameters[1]
+
+    def ignored_variables(self) -> set[str]:
+        """A parameter's name stands for its default too, but not for a global of that name."""
+        owner = name_of(inspect.unwrap(self._function)).replace(":", ".")
+        names = self._current_parameters().names
+        return {f"{owner}.{name}" if name in names else name for name in self._options["ignore"]}
+
+    def _new_reach(self, roots: list[Any], parameters: Parameters) -> Reach:
+        inner = inspect.unwrap(self._function)
+        namespace, ignored = getattr(inner, "__globals__", {}), self.ignored_variables()
+        # A package that caches a function of its own is the project, even if it is installed.
+        is_home = find_named(name_of(inner)) not in (None, inner, self._function)
+        reach = Reach(roots, package_of(namespace.get("__name__")) if is_home else None, ignored)
+        closure = inner.__code__.co_freevars if hasattr(inner, "__code__") else ()
+        for name in ignored.difference(reach.ignored, namespace, closure):
+            if name.isidentifier() and parameters.more is None:
+                raise UsageError(f"ignore= has {name!r}, which is no parameter or variable")
+        return reach
+
+    def _survey(self, roots: list[Any]) -> tuple[Reach, dict[str, Contents]]:
+        """What the roots reach, and what is in its live variables at this moment."""
+        address, parameters = tuple(map(id, roots)), self._current_parameters()
+        reach, made_with = self._reaches.get(address, (None, None))
+        is_new = reach is None or made_with is not parameters or not caching.holds(reach.guards)
+        while True:
+            if reach is None or is_new:
+                reach = self._new_reach(roots, parameters)
+                if len(self._reaches) >= _KEPT_REACHES:
+                    self._reaches = {}
+                self._reaches[address] = reach, parameters
+            live = {name: reach.read(name, short) for name, short, _ in reach.live}
+            for name, _, held in reach.live:
+                now = live[name].definitions
+                if len(now) != len(held) or not all(map(operator.is_, now, held)):
+                    break
+            else:
+                return reach, live
+            if is_new:
+                raise UnsupportedError(f"at {name}: it holds other code each time that it is read")
+            is_new = True
+
+    def _read_arguments(self, bound: dict[str, Any], more: str | None) -> dict[str, Contents]:
+        read = {}
+        leaves, any_order = self._options["leaves"], self._options["ignore_dict_order"]
+        for name, value in bound.items():
+            omitted = self._omitted.get(name, {})
+            if omitted is None:
+                continue
+            if name in (more, "**") and self._omitted:
+                value = {k: v for k, v in value.items() if self._omitted.get(k, {}) is not None}
+            if name == "self" and isinstance(
+                inner := inspect.unwrap(self._function), types.FunctionType
+            ):
+                omitted = {**dict.fromkeys(tallies_of(inner, value)), **omitted}
+            try:
+                read[name] = contents_of(value, leaves, any_order, omitted)
+            except UnsupportedError as error:
+                raise _refusal(error, name) from error.__cause__
+        return read
+
+    def _read_files(self, files: dict[str, Any]) -> dict[str, str]:
+        digests = {}
+        for name, paths in files.items():
+            try:
+                digests[f"the file in {name}"] = caching.digest(repr(file_digests(paths)))
+            except UnsupportedError as error:
+                raise refusal(error, name, name) from None
+        return digests
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        parameters = self._current_parameters()
+        bound = parameters.bind(args, kwargs)
+        read = self._read_arguments(bound, parameters.more)
+        if type(self._function) is not types.FunctionType or self._options["version"] is not None:
+            own = {"function": self._function, "version": self._options["version"]}
+            read.update({f"the {name}": contents_of(value) for name, value in own.items()})
+        roots = [self._function] if type(self._function) is types.FunctionType else []
+        for contents in read.values():
+            roots += contents.definitions
+        reach, live = self._survey(roots)
+        for name, contents in read.items():
+            for each in contents.definitions:
+                if type(each) is object and id(each) not in reach.held and not global_names(each):
+                    try:  # Nothing tells it from any other.
+                        refuse_sentinel(bound.get(name), each)
+                    except UnsupportedError as error:
+                        raise _refusal(error, name) from None
+        places: dict[int, str] = {}
+        variables = {name: _link(each, name, reach, places) for name, each in live.items()}
+        arguments = {name: _link(each, name, reach, places) for name, each in read.items()}
+        keywords = {**kwargs, **bound}
+        files = {name: keywords.get(name) for name in self._options["files"]}
+        arguments.update(self._read_files(files), **modes_for(reach.packages))
+        reached = self._as_found({**reach.fixed, **variables})
+        trace = Trace(arguments, reached, {name: each.keys for name, each in read.items()})
+        everything = [*read.values(), *live.values()]
+        return Call(_digest(trace), trace, reach, parameters, roots, variables, everything, files)
+
+    def _as_found(self, reached: dict[str, str]) -> dict[str, str]:
+        """With the function's own changes undone, unless something else has changed them since."""
+        for name in self._own:
+            left, found = _left[name]
+            if reached.get(name) == left:
+                reached.pop(name, None)
+                reached.update({} if found is None else {name: found})
+        return reached
+
+    def watch(self, call: Call) -> Callable[[], Call | None]:
+        """Call it before the function runs, and its result afterwards. That gives the call to keep
+        the function's result under, or None if a hit would not be as good as running it again.
+        """
+        generators = _generators(call.read)
+        drawn = contents_of(generators).digest if generators else None
+
+        def settle() -> Call | None:
+            if generators and contents_of(generators).digest != drawn:
+                return None
+            try:
+                reach, live = self._survey(call.roots)
+                files = self._read_files(call.files)
+            except (UnsupportedError, OSError):
+                return None
+            places: dict[int, str] = {}
+            variables = {name: _link(each, name, reach, places) for name, each in live.items()}
+            if not files.items() <= call.trace.arguments.items():
+                return None
+            if reach is call.reach and variables == call.variables:
+                return call
+            return self._adopt(call, reach, {**reach.fixed, **variables})
+
+        return settle
+
+    def _adopt(self, call: Call, reach: Reach, after: dict[str, str]) -> Call | None:
+        """Takes what changed during a call for the function's own doing, if it can be that."""
+        before = {**call.reach.fixed, **call.variables}
+        changed = [name for name in {**before, **after} if before.get(name) != after.get(name)]
+        for name in before.keys() & after.keys() & set(changed):
+            is_same = name in reach.values and reach.values[name] is call.reach.values.get(name)
+            if not is_same and name.rpartition(".")[2].partition("#")[0] not in reach.assigned:
+                return None  # It has no such assignment, so that was another thread.
+        reached: dict[str, Any] = dict(call.trace.reached)
+        for name in changed:
+            left, found = _left.get(name, ("", None))
+            reached[name] = found if left == before.get(name) else before.get(name)
+            _left[name] = after.get(name), reached[name]
+        self._own = self._own.union(changed)
+        trace = call.trace._replace(reached={k: v for k, v in reached.items() if v is not None})
+        return call._replace(digest=_digest(trace), trace=trace)
+
+
+def _digest(trace: Trace) -> str:
+    return caching.digest(repr((trace.arguments, sorted(trace.reached.items()))))

@@ -1,0 +1,193 @@
+"""What there is to an object whose class has no rule. Nothing is pickled."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import contextvars
+import copyreg
+import functools
+import io
+import itertools
+import logging
+import struct
+import threading
+import types
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .._core import caching
+from .._errors import UnsupportedError
+from .._frameworks import FRAMEWORKS
+from .._frameworks.type_rows import locate
+from .origins import find_named, is_installed, name_of
+
+SCALARS = frozenset((type(None), bool, int, float, complex, str, bytes))
+COLLECTIONS = (dict, list, tuple, set, frozenset, collections.deque)
+
+INERT = (
+    logging.Logger,
+    logging.Handler,
+    type(threading.Lock()),
+    type(threading.RLock()),
+    threading.Condition,
+    threading.Semaphore,
+)
+"""These serve only side effects, so they count by their class alone."""
+
+DESCRIPTORS = (
+    types.MemberDescriptorType,
+    types.GetSetDescriptorType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    types.ClassMethodDescriptorType,
+)
+
+_RANDOM = (
+    "random:Random",
+    "numpy.random:BitGenerator",
+    "numpy.random:RandomState",
+    *(place for framework in FRAMEWORKS.values() for place in framework.random_generators),
+)
+
+_SPECIAL: dict[Any, Callable[[Any], dict[str, Any]]] = {
+    INERT: lambda _: {},
+    DESCRIPTORS: lambda x: {"name": x.__name__},
+    (types.MethodType, types.MethodWrapperType, types.BuiltinMethodType): lambda x: {
+        "function": getattr(x, "__func__", x.__name__),
+        "self": x.__self__,
+    },
+    (staticmethod, classmethod): lambda x: {"function": x.__func__},
+    property: lambda x: {"get": x.fget, "set": x.fset, "delete": x.fdel},
+    functools.cached_property: lambda x: {"function": x.func},
+    weakref.ref: lambda x: {"target": x()},
+    (types.MappingProxyType, weakref.WeakKeyDictionary, weakref.WeakValueDictionary): lambda x: {
+        "items": dict(x)
+    },
+    type({}.keys()): lambda x: {"items": list(x)},
+    type({}.values()): lambda x: {"items": list(x)},
+    type({}.items()): lambda x: {"items": list(x)},
+    memoryview: lambda x: {"format": x.format, "shape": x.shape, "bytes": x.tobytes()},
+    contextvars.ContextVar: lambda x: {"value": x.get(None), "is set": x.get(x) is not x},
+    threading.local: lambda x: dict(vars(x)),
+    itertools.count: lambda x: {"next": repr(x)},
+}
+_ANY_SPECIAL = tuple(_SPECIAL)
+
+
+def public_name(thing: Any) -> str | None:
+    """The name under which an installed package offers this very callable, if it does."""
+    if not callable(thing) or not isinstance(short := getattr(thing, "__name__", None), str):
+        return None
+    owner = getattr(thing, "__self__", None)
+    for home in (thing, type(thing if owner is None else owner)):
+        module = name_of(home).partition(":")[0]
+        for name in (name_of(thing), f"{module}:{short}"):
+            if name.startswith(f"{module}:") and find_named(name) is thing and is_installed(home):
+                # A wrapper of the user's function has that function's module, and so never this.
+                return name
+    return None
+
+
+def is_definition(thing: Any) -> bool:
+    """Whether it is code, or a bare `object()`: something that has a name rather than a state."""
+    if isinstance(thing, type | types.FunctionType | types.ModuleType | caching.Front):
+        return True
+    if isinstance(thing, types.BuiltinFunctionType) and isinstance(
+        thing.__self__, types.ModuleType | type | None
+    ):
+        return True
+    return type(thing) is object or public_name(thing) is not None
+
+
+def is_random(thing: object) -> bool:
+    cls: Any = type(thing)
+    return _is_random(cls)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_random(cls: type) -> bool:
+    return any(issubclass(cls, locate(place, False) or ()) for place in _RANDOM)
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(cls: type) -> tuple[dict[str, Any], bool]:
+    """Its slots, and whether its objects have memory besides their attributes."""
+    slots = [
+        (name, member)
+        for base in reversed(cls.__mro__)
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if isinstance(member, types.MemberDescriptorType)
+    ]
+    pointers = len(slots) + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
+    size = object.__basicsize__ + pointers * struct.calcsize("P")
+    return dict(slots), cls.__basicsize__ > size or cls.__itemsize__ > 0
+
+
+def is_native_wrapper(thing: object) -> bool:
+    """Such as `lru_cache` and `jax.jit` make. They give what the function within gives."""
+    cls: Any = type(thing)
+    return callable(thing) and _layout(cls)[1] and hasattr(thing, "__wrapped__")
+
+
+def reduce(thing: Any) -> Any:
+    """The parts from which `copy` would rebuild it. Raises an exception if there are none."""
+    reducer: Any = copyreg.dispatch_table.get(type(thing))
+    return thing.__reduce_ex__(4) if reducer is None else reducer(thing)
+
+
+def _native_state(thing: Any) -> Any:
+    if isinstance(thing, Iterator):
+        raise UnsupportedError("an iterator is used up by the call: pass a list")
+    try:
+        parts = reduce(thing)
+    except Exception as error:
+        name = f"{type(thing).__module__}.{type(thing).__qualname__}"
+        raise UnsupportedError(f"no rule for {name}, which does not show its state") from error
+    if isinstance(parts, str):
+        return parts
+    return [list(part) if isinstance(part, Iterator) else part for part in parts]
+
+
+def _items(thing: Any) -> dict[Any, Any]:
+    if isinstance(thing, dict):
+        base: Any = collections.OrderedDict if isinstance(thing, collections.OrderedDict) else dict
+        items = dict(base.items(thing))
+        if not all(type(key) is str for key in items):
+            items = {("keys",): list(items), ("values",): list(items.values())}
+        factory = thing.default_factory if isinstance(thing, collections.defaultdict) else None
+        return {**items, ("factory",): factory}
+    base = next(base for base in COLLECTIONS if isinstance(thing, base))
+    listed = list(base.__iter__(thing))
+    if isinstance(thing, set | frozenset):
+        listed.sort(key=lambda item: repr(item) if type(item) in SCALARS else name_of(item))
+    return {**dict(enumerate(listed)), ("limit",): getattr(thing, "maxlen", None)}
+
+
+def state_of(thing: Any) -> dict[Any, Any]:
+    """Its items and attributes by name, and under tuples whatever else it holds."""
+    if isinstance(thing, _ANY_SPECIAL):
+        return next(split(thing) for kind, split in _SPECIAL.items() if isinstance(thing, kind))
+    if is_native_wrapper(thing):
+        return {"function": thing.__wrapped__}
+    if isinstance(thing, io.IOBase) and (thing.closed or not thing.readable()):
+        return {}  # A log.
+    cls: Any = type(thing)
+    slots, is_native = _layout(cls)
+    if not is_native and cls.__reduce__ is not object.__reduce__ and is_installed(cls):
+        # Its package says what there is to it, which leaves out what it merely remembers.
+        with contextlib.suppress(UnsupportedError):
+            return {("state",): _native_state(thing)}
+    state: dict[Any, Any] = {}
+    for name, member in slots.items():
+        with contextlib.suppress(AttributeError):
+            state[name] = member.__get__(thing)
+    if cls.__dictoffset__:
+        state.update(object.__getattribute__(thing, "__dict__"))
+    if isinstance(thing, COLLECTIONS):
+        return {**_items(thing), ("attributes",): state or None}
+    if is_native:
+        state["state",] = _native_state(thing)
+    return state
