@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import joblib
 import numpy as np
+import pandas
 import torch
 import workloads
 from harness import Report, duration, measure, one_core
@@ -87,6 +88,25 @@ def compare_misses(report: Report, entries: int = 10_000) -> None:
         report_cost(report, "miss among 10,000 entries, full / with room", times, 1.25)
 
 
+def cleaned(frame: Any) -> Any:
+    return frame.dropna()
+
+
+def compare_frames(report: Report) -> None:
+    """A million rows with a text column, as the argument and as the result."""
+    random, rows = np.random.default_rng(0), 1_000_000
+    names = [f"user {number}" for number in random.integers(10**6, size=rows)]
+    frame = pandas.DataFrame({"id": np.arange(rows), "score": random.random(rows), "name": names})
+    compare_contents(report, "frame", frame, 10)
+    with tempfile.TemporaryDirectory() as folder:
+        ours = nestbuf.cached(directory=f"{folder}/nestbuf")(cleaned)
+        theirs = joblib.Memory(f"{folder}/joblib", verbose=0).cache(cleaned)
+        assert ours(frame).equals(theirs(frame))
+        peers = {"joblib": lambda: theirs(frame)}
+        report.compare("disk hit, frame", lambda: ours(frame), peers, 3, rounds=5)
+        assert ours.cache_info().misses == 1
+
+
 def main() -> None:
     report = Report("jax", "joblib", "numpy", "torch")
     for name, make in workloads.STRUCTURES.items():
@@ -99,6 +119,7 @@ def main() -> None:
         compare_contents(report, "big, one thread", workloads.big(), 0)
     compare_contents(report, "big", workloads.big())
     compare_contents(report, "many", workloads.many())
+    compare_frames(report)
 
 
 if __name__ == "__main__":
