@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nestbuf
-from nestbuf._values import encoding
+from nestbuf._values import encoding, stand_ins
 
 
 @pytest.mark.parametrize(
@@ -30,3 +30,19 @@ def test_it_is_refused_with_its_path(monkeypatch, type_name, stored):
         data = nestbuf.dumps({"x": object()})
     with pytest.raises(nestbuf.CorruptError, match="at x: malformed"):
         nestbuf.loads(data)
+
+
+def test_a_template_refuses_children_that_its_container_cannot_have():
+    form = "record", "range", False, ("start", "stop", "step")
+    data = nestbuf.dumps(stand_ins.rebuild(form, None, {"start": 0, "stop": 1, "step": 0}))
+    with pytest.raises(nestbuf.CorruptError, match="this is no 'range'"):
+        nestbuf.loads(data, like=range(2))
+
+
+def test_a_template_refuses_attributes_whose_names_are_not_strings():
+    class Table(dict):
+        pass
+
+    data = nestbuf.dumps(stand_ins.rebuild(("dict", "Table", False, None), {1: 2}, {"a": 1}))
+    with pytest.raises(nestbuf.StructureError, match="does not fit"):
+        nestbuf.loads(data, like=Table(a=0))

@@ -17,6 +17,7 @@ from .._trees import registry
 from .._trees.dict_subclasses import dict_subclass_rule, is_constructed
 from .._trees.records import record_of
 from . import known_types, libraries, numpy_types, records, stand_ins, static_code
+from .guards import checked_rule
 from .substitute_keys import StandIns
 
 T = TypeVar("T")
@@ -245,7 +246,7 @@ def _built_in_rule(cls: type) -> Rule | None:
         return known_types.variable_rule(cls.__name__)
     for row in (*_nodes(), *libraries.nodes(cls.__module__)):
         if _takes(row.place, cls):
-            return row.rule
+            return checked_rule(row.rule)
     if issubclass(cls, dict) and is_constructed(cls) and not stand_ins.is_stand_in(cls):
         return dict_subclass_rule(cls, _is_data)
     return registry.classify(cls, dataclass_is_leaf=False)
@@ -285,7 +286,7 @@ def _or_stand_in(rule: Rule) -> Rule:
     """No composite array can hold the specs of a signature, so a stand-in holds those."""
 
     def join(cls: type, static: Any, parts: dict[str, Any]) -> Any:
-        maker: Any = rule
+        maker: Any = checked_rule(rule)
         if any(isinstance(part, TensorSpec) for part in parts.values()):
             holder = stand_ins.container_class("composite", rule.name, False, None)
             cls, maker = holder, holder.__nestbuf_rule__

@@ -11,12 +11,13 @@ from typing import Any
 
 from .. import _core
 from .._core import Rule
-from .._errors import CorruptError, Error, StructureError, UnsupportedError, UsageError
+from .._errors import StructureError, UsageError
 from .._frameworks.host import host_dtype
 from .._specs import UNKNOWN
 from .._trees import registry, rules
 from .._trees.records import record_of
 from . import encoding, enums, records, stand_ins
+from .guards import checked, fitted
 
 _STANDARD = (OrderedDict, defaultdict, Counter, deque)
 _OTHER_NUMPY_SCALARS = ("str", "bytes", "datetime64", "timedelta64")
@@ -55,22 +56,6 @@ def classes_in(tree: Any) -> list[type]:
     return list(found)
 
 
-def _checked(name: str, decode: Callable[..., Any]) -> Callable[..., Any]:
-    """For the built-in types, which fail only on what no writer wrote."""
-
-    def checked(*stored: Any) -> Any:
-        try:
-            return decode(*stored)
-        except (Error, MemoryError):
-            raise
-        except ImportError as error:
-            raise UnsupportedError(f"loading a {name} needs a library: {error}") from error
-        except Exception as error:
-            raise CorruptError(f"malformed: this is no {name!r}: {error!r:.200}") from error
-
-    return checked
-
-
 def _find(row: Any) -> Any:
     """The class of a row of the built-in table, or None if its library is not installed."""
     try:
@@ -81,22 +66,6 @@ def _find(row: Any) -> Any:
 
 def _has_form(rule: Rule | None, kind: str, fields: tuple[str, ...] | None) -> bool:
     return rule is not None and rule.kind == kind and set(rule.fields) == set(fields or ())
-
-
-def _fitted(name: str, make: Callable[..., Any]) -> Callable[..., Any]:
-    """For the caller's classes, which may have changed since the file was written."""
-
-    def fitted(*stored: Any) -> Any:
-        try:
-            return make(*stored)
-        except (Error, MemoryError):
-            raise
-        except Exception as error:
-            raise StructureError(
-                f"the saved {name} does not fit its class: {error!r:.200}"
-            ) from error
-
-    return fitted
 
 
 def _with_factory(static: Any) -> Any:
@@ -162,7 +131,7 @@ class Classes:
         if row is not None and row.decode is not None and self._is_decodable(row):
             cls, decode = _find(row), row.decode
             if cls is not None:
-                return _checked(type_name, lambda stored: decode(cls, stored, parameter))
+                return checked(type_name, lambda stored: decode(cls, stored, parameter))
         return lambda stored: stand_ins.text(type_name, stored) if type(stored) is str else stored
 
     @staticmethod
@@ -231,7 +200,7 @@ class Classes:
         is_users = cls is not None
         rule: Any = encoding.classify(cls) if is_users else None
         if (record := record_of(rule)) is not None:
-            return _fitted(name, records.Builder(cls, record))
+            return fitted(name, records.Builder(cls, record))
         if not is_users and not plain and (name or is_keyed):
             cls, rule = self._built_in(name)
         if not _has_form(rule, kind, fields):
@@ -251,6 +220,6 @@ class Classes:
             return join(cls, static, children)  # type: ignore[misc]
 
         if not is_users or stand_ins.is_stand_in(cls):
-            return _checked(name, make)
+            return checked(name, make)
         # What a registered function raises passes through.
-        return make if cls in registry.registry and not is_keyed else _fitted(name, make)
+        return make if cls in registry.registry and not is_keyed else fitted(name, make)
