@@ -137,6 +137,7 @@ class NESTBUF_API Schema {
       static_assert(std::ranges::borrowed_range<Item>,
                     "decode_batch needs a range of spans or of stored messages, such as a vector");
       std::vector<std::span<const std::byte>> spans;
+      if constexpr (std::ranges::sized_range<const R>) spans.reserve(std::ranges::size(messages));
       for (const auto& message : messages) spans.emplace_back(message);
       return read_batch(Messages(spans), out);
     }

@@ -29,9 +29,9 @@ decltype(auto) in_message(std::size_t index, F work) {
   }
 }
 
-// The schema's structure, with a list of `count` leaves in place of each text.
+// The schema's structure, with a list of `count` leaves in place of each listed one.
 Descriptor batch_structure(const Layout& layout, std::size_t count) {
-  if (std::ranges::none_of(layout.fields, &Field::is_text)) return layout.signature;
+  if (std::ranges::none_of(layout.fields, &Field::is_listed)) return layout.signature;
   DescriptorBuilder builder(nullptr, SIZE_MAX);
   for (Walker walker(layout.signature, Walker::Order::insertion); walker.next();) {
     const Structure node = walker.node();
@@ -43,7 +43,7 @@ Descriptor batch_structure(const Layout& layout, std::size_t count) {
     if (!node.is_leaf()) {
       builder.begin(node.kind(), node.type_name(), node.is_ordered());
       if (const auto data = node.static_data()) builder.static_data(*data);
-    } else if (layout.fields[walker.first_leaf()].is_text()) {
+    } else if (layout.fields[walker.first_leaf()].is_listed()) {
       builder.begin(Kind::list, {}, false);
       for (std::size_t row = 0; row < count; ++row) builder.leaf();
       builder.end();
@@ -73,15 +73,16 @@ class ColumnSplitter {
     const Field& field = layout_.fields[leaf];
     const Place& place = places_[leaf];
     if (field.kind == ValueKind::null) return {};
-    if (field.is_text()) {
+    if (field.is_listed()) {
       const Place item = {place.structure.child(row),
                           place.first_leaf + place.structure.leaf_offset(row)};
       return piece_of(layout_, leaf, batch_.leaves()[leaf_at(item, layout_, leaf)]);
     }
     const Tensor& column = batch_.leaves()[place.first_leaf].as_tensor();
     const std::uint64_t size = column.byte_size() / count();
-    if (!column.is_contiguous())
+    if (!column.is_contiguous()) {
       return {nullptr, size, column.dims().subspan(1), &column, row * size};
+    }
     return {static_cast<const std::byte*>(column.data()) + (row * size), size,
             column.dims().subspan(1)};
   }
@@ -90,7 +91,7 @@ class ColumnSplitter {
   void check_column(std::size_t leaf) {
     const Field& field = layout_.fields[leaf];
     const Structure& node = places_[leaf].structure;
-    if (field.is_text()) {
+    if (field.is_listed()) {
       if (node.kind() != Kind::list && node.kind() != Kind::tuple) {
         throw_misfit(layout_, leaf, describe(node), "a list with an item for each message");
       }
@@ -194,9 +195,10 @@ Nest<Value> Batch::nest() const {
   std::vector<Value> values;
   for (std::size_t leaf = 0; leaf < layout_->fields.size(); ++leaf) {
     const Field& field = layout_->fields[leaf];
-    if (field.is_text()) {
-      for (const Body& row : rows_)
+    if (field.is_listed()) {
+      for (const Body& row : rows_) {
         values.push_back(with_type_of(*layout_, leaf, row.scalar(leaf)));
+      }
     } else if (field.has_elements()) {
       const auto shape = dims(leaf);
       const std::shared_ptr memory = allocate_buffer(extent_of(field.dtype, shape).bytes);
@@ -215,7 +217,7 @@ void Batch::write_into(View<const Value> out) const {
   const std::span<const Place> places = match_paths(layout_->signature, out, *scratch_);
   const auto column_of = [&](std::size_t leaf) -> const Tensor* {
     const Field& wanted = layout_->fields[leaf];
-    if (wanted.is_text()) {
+    if (wanted.is_listed()) {
       throw UsageError(ErrorCode::unsupported,
                        "a batch that holds " + describe(wanted) + " needs new memory",
                        layout_->signature.leaf_path(leaf));

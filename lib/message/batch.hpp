@@ -1,7 +1,7 @@
 #pragma once
 
-// Between many messages and one nest of stacked tensors. A string, bytes or a big integer is a list
-// in a batch, and a null stays null.
+// Between many messages and one nest of stacked tensors. A field that `is_listed` is a list in a
+// batch, and a null stays null.
 
 #include <cstddef>
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace nestbuf::detail::wire {
 
 using Frames = std::span<const std::span<const std::byte>>;
 
-/// The messages that lie end to end in `bytes`, unchecked. Throws `CorruptError`.
+/// The messages that lie end to end in `bytes`, unchecked.
 [[nodiscard]] Frames split_messages(const Layout& layout, std::span<const std::byte> bytes,
                                     Arena& scratch);
 

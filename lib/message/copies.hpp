@@ -68,8 +68,9 @@ class CopyList {
     for_each([=](Move move, std::size_t size) {
       std::memcpy(flat + move.flat, object + move.member, size);
     });
-    for (const auto& [move, size] : runs_)
+    for (const auto& [move, size] : runs_) {
       copy_in_pieces(flat + move.flat, object + move.member, size);
+    }
   }
 
   [[gnu::always_inline]] void scatter(const std::byte* flat, std::byte* object) const noexcept {
@@ -77,8 +78,9 @@ class CopyList {
     for_each([=](Move move, std::size_t size) {
       std::memcpy(object + move.member, flat + move.flat, size);
     });
-    for (const auto& [move, size] : runs_)
+    for (const auto& [move, size] : runs_) {
       copy_in_pieces(object + move.member, flat + move.flat, size);
+    }
   }
 
  private:

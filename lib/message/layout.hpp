@@ -41,13 +41,14 @@ struct Field {
   [[nodiscard]] bool is_text() const noexcept {
     return kind == ValueKind::string || kind == ValueKind::bytes || kind == ValueKind::big_integer;
   }
-  /// The field of a tensor that has these dims, and holds this leaf or a stack of it. Numbers lose
-  /// their meaning there, since a tensor of them is not one of them.
+  /// Whether a batch holds it as a list. A number that stands for something else, such as a
+  /// duration, is listed too, since a tensor of them would be only numbers.
+  [[nodiscard]] bool is_listed() const noexcept {
+    return is_text() || (has_elements() && kind != ValueKind::tensor && !meaning.empty());
+  }
+  /// The field of a tensor that has these dims, and holds this leaf or a stack of it.
   [[nodiscard]] Field as_tensor(std::span<const std::int64_t> its_dims) const noexcept {
-    return {.kind = ValueKind::tensor,
-            .dtype = dtype,
-            .dims = its_dims,
-            .meaning = kind == ValueKind::tensor ? meaning : ""};
+    return {.kind = ValueKind::tensor, .dtype = dtype, .dims = its_dims, .meaning = meaning};
   }
   /// Whether a tensor of these dims fits.
   [[nodiscard]] bool covers(std::span<const std::int64_t> found) const noexcept;

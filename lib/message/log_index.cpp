@@ -61,6 +61,12 @@ void LogIndex::refresh() {
   }
 }
 
+void LogIndex::expect_readable(std::span<const std::byte> frames) const {
+  if (const FrameHeader header = header_of(frames); header.kind() == FrameKind::schema) {
+    static_cast<void>(read_schema(frames.first(header.size), limits_));
+  }
+}
+
 void LogIndex::take_appended(std::span<const std::byte> frames) {
   if (const FrameHeader header = header_of(frames); header.kind() == FrameKind::message) {
     add_record(header);

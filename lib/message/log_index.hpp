@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -34,8 +33,10 @@ class LogIndex {
   LogIndex(const LogFile& file, const Limits& limits) noexcept : file_(&file), limits_(limits) {}
 
   /// Takes in the whole frames that the file has gained. Throws `CorruptError` only if it is no
-  /// log.
+  /// log of this version, and `LimitError` for a schema past the limits.
   void refresh();
+  /// For the writer, before it appends: throws `LimitError` for a schema that would stop the scan.
+  void expect_readable(std::span<const std::byte> frames) const;
   /// For the writer: takes in what it has just appended, and reads back only a new schema.
   void take_appended(std::span<const std::byte> frames);
   /// For the writer: accepts damage at the end as one lost record, so that more can follow it.

@@ -78,6 +78,7 @@ std::uint64_t OpenLog::append(View<const Value> state) {
     bool is_in_doubt = false;
     try {
       writer_->add(state, [&](std::span<const std::byte> bytes) {
+        index_.expect_readable(bytes);
         is_in_doubt = true;
         file_.append(bytes);
         index_.take_appended(bytes);
@@ -203,8 +204,9 @@ std::vector<CorruptError> OpenLog::find_damage(const Progress& progress) {
     const std::span frame = std::span(block).subspan(offset - start, size);
     try {
       static_cast<void>(body_of(record, place, frame, scratch));
-      if (!header_of(frame).is_intact())
+      if (!header_of(frame).is_intact()) {
         throw record_error(name(), record, place, "its header is damaged");
+      }
     } catch (const CorruptError& error) {
       faults.push_back(error);
     }

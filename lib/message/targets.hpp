@@ -9,7 +9,7 @@
 
 namespace nestbuf::detail::wire {
 
-/// Throws `UsageError` if two of them are seen to share memory. There is one, or null, per field.
+/// Throws `UsageError` if two of them share a byte. There is one, or null, per field.
 void expect_apart(std::span<const Tensor* const> tensors, const Layout& layout, Arena& scratch);
 
 /// Throws `UsageError` unless each element of `tensor` can be written by itself.

@@ -103,3 +103,13 @@ def test_threads_append_and_sample_at_once(tmp_path):
     with Log(tmp_path / "a.nestlog", "a") as log, ThreadPoolExecutor(4) as pool:
         assert all(pool.map(work, range(200)))
         log.verify()
+
+
+def test_a_state_past_the_limits_of_a_log_is_refused_before_it_is_written(tmp_path):
+    limits = nestbuf.Limits(max_leaves=3)
+    with nestbuf.Log(tmp_path / "log", "a", limits=limits) as log:
+        log.append([0])
+        with pytest.raises(nestbuf.LimitError, match="max_leaves"):
+            log.append([0] * 4)
+        assert log.append([1]) == 1
+    assert list(nestbuf.Log(tmp_path / "log", limits=limits)) == [[0], [1]]

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import datetime
 import enum
+import itertools
 import mmap
 import os
 import pickle
@@ -219,3 +220,48 @@ def test_a_racing_writer_never_gives_a_wrong_value():
 def test_stack_gives_what_numpy_does(column):
     stacked, expected = nestbuf.stack(column), np.stack(column)
     assert (stacked.dtype, stacked.tolist()) == (expected.dtype, expected.tolist())
+
+
+@pytest.mark.parametrize("make", [datetime.timedelta, lambda n: np.datetime64(n, "s")])
+def test_a_number_that_stands_for_something_keeps_its_type_in_a_batch(make):
+    schema = nestbuf.Schema({"at": make(0)})
+    messages = [schema.encode({"at": make(n)}) for n in (1, 2)]
+    for _ in range(2):  # The first batch is built in another way than later ones.
+        batch = schema.decode_batch(messages)
+        assert repr(batch) == repr({"at": [make(1), make(2)]})
+    assert schema.encode_batch(batch) == messages
+    with pytest.raises(nestbuf.StructureError, match="at at"):
+        schema.encode_batch({"at": np.int64([1, 2])})
+
+
+def test_a_batch_takes_messages_from_an_array_of_objects():
+    schema = nestbuf.Schema(0)
+    kept = np.array([schema.encode(n) for n in range(4)], object)
+    assert schema.decode_batch(kept[[3, 1]]).tolist() == [3, 1]
+
+
+def test_views_of_one_array_are_refused_as_out_just_when_they_overlap():
+    state = [np.full((2, 2), 1.0), np.full((2, 2), 2.0)]
+    schema = nestbuf.Schema(state)
+    message = schema.encode(state)
+    grid = np.zeros((3, 4))
+    rows = slice(0, 2), slice(1, 3), slice(None, None, -2)
+    columns = slice(0, 2), slice(1, 3), slice(2, 4), slice(0, 4, 2), slice(3, 0, -2)
+    views = [grid[row, column] for row in rows for column in columns]
+    for a, b in itertools.product(views, [*views, *(view.T for view in views)]):
+        grid[:] = 0
+        if np.shares_memory(a, b):
+            with pytest.raises(nestbuf.UsageError, match="shares memory"):
+                schema.decode(message, out=[a, b])
+            assert not grid.any()
+        else:
+            np.testing.assert_equal(schema.decode(message, out=[a, b]), state)
+
+
+def test_one_container_at_two_paths_is_refused_as_out():
+    state = [np.ones(1), {"step": 1}, {"step": 2}]
+    schema = nestbuf.Schema(state)
+    out = [np.zeros(1), *[{"step": 0}] * 2]
+    with pytest.raises(nestbuf.UsageError, match=r"at 2/step.*another path"):
+        schema.decode(schema.encode(state), out=out)
+    np.testing.assert_equal(out, [np.zeros(1), {"step": 0}, {"step": 0}])

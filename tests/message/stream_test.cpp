@@ -67,6 +67,7 @@ TEST(Stream, SendsEachSchemaOnceAndWidensDimsThatChange) {
 
 TEST(Stream, EndlessStructuresStayWithinTheDefaultLimits) {
   std::vector<Nest<>> states;
+  states.reserve(1030);
   for (int i = 0; i < 1030; ++i) states.push_back(dict({{i % 1025, i}}));
   EXPECT_EQ(receive_all(stream_of(states)), states);
 }

@@ -113,7 +113,7 @@ class Schema:
         messages: any iterable of them, or one buffer that holds them end to end.
         out: an earlier batch of this size, to overwrite as `decode` does.
         """
-        if isinstance(messages, list | tuple):
+        if isinstance(messages, list | tuple) or getattr(messages, "dtype", None) == "object":
             messages = tuple(messages)
         else:
             try:

@@ -1,6 +1,8 @@
 #include "messages/decoder.hpp"
 
 #include <algorithm>
+#include <map>
+#include <memory_resource>
 
 #include "checkpoint/state.hpp"
 #include "core/pair_walk.hpp"
@@ -42,6 +44,38 @@ bool is_ndarray(const Value& value) noexcept {
   return value.is_tensor() && value.type() == LeafType();
 }
 
+struct Assignment {
+  nb::object parent;
+  nb::object key;
+  nb::handle value;
+};
+
+// Where in `out` each of `scalars` that is set belongs. They are in its flatten order.
+std::vector<Assignment> plan_assignments(nb::handle out, const values::Converted& target,
+                                         std::span<const nb::object> scalars, Arena& scratch) {
+  const auto& steps = target.tape().steps;
+  std::vector<Assignment> assignments;
+  assignments.reserve(scalars.size());
+  std::pmr::map<PyObject*, std::size_t> step_of(&scratch);
+  std::size_t next = 0;
+  const auto plan = [&](const Step* step, std::span<const Level> levels) {
+    if (step != nullptr) return;
+    const std::size_t leaf = next++;
+    if (!scalars[leaf].is_valid()) return;
+    const auto key = [&](Level level) { return steps[level.step].key(level.begun - 1); };
+    auto parent = nb::borrow(out);
+    for (const Level level : levels.first(levels.size() - 1)) parent = parent[key(level)];
+    const Level last = levels.back();
+    if (step_of.try_emplace(parent.ptr(), last.step).first->second != last.step) {
+      throw UsageError("cannot decode into a container that is also at another path",
+                       target.view().leaf_path(leaf));
+    }
+    assignments.push_back({parent, nb::borrow(key(last)), scalars[leaf]});
+  };
+  walk(target.tape(), plan, [](const Step&) {});
+  return assignments;
+}
+
 }  // namespace
 
 values::Options message_options() { return {.encode = leaf_encoder}; }
@@ -63,7 +97,8 @@ std::optional<Decoder::Recipes> Decoder::find_recipes(nb::handle loader, bool of
   Recipes recipes;
   for (std::size_t leaf = 0; leaf < layout_->fields.size(); ++leaf) {
     const wire::Field& field = layout_->fields[leaf];
-    const bool is_array = of_columns ? field.has_elements() : field.kind == ValueKind::tensor;
+    const bool is_array =
+        of_columns ? field.has_elements() && !field.is_listed() : field.kind == ValueKind::tensor;
     const bool is_plain = of_columns && is_array && layout_->is_scalar(leaf);
     const LeafType type = is_plain ? LeafType() : layout_->signature.leaves()[leaf].type();
     recipes.emplace_back(loader.attr("leaf")(
@@ -158,15 +193,15 @@ nb::object Decoder::decode(const wire::Batch& batch) {
   for (std::size_t leaf = 0; leaf < layout_->fields.size(); ++leaf) {
     const wire::Field& field = layout_->fields[leaf];
     const checkpoint::Recipe& recipe = (*column_recipes_)[leaf];
-    if (field.has_elements()) {
-      values::EmptyArray column = values::empty_ndarray(recipe.dtype, batch.dims(leaf));
-      batch.gather(leaf, column.data);
-      leaves.add(finish_leaf(recipe, std::move(column.array)));
-    } else if (field.is_text()) {
+    if (field.is_listed()) {
       for (const wire::Body& row : batch.rows()) {
         leaves.add(finish_leaf(recipe, to_object(row.scalar(leaf))));
       }
       leaves.add(leaves.take_list(batch.rows().size()));
+    } else if (field.has_elements()) {
+      values::EmptyArray column = values::empty_ndarray(recipe.dtype, batch.dims(leaf));
+      batch.gather(leaf, column.data);
+      leaves.add(finish_leaf(recipe, std::move(column.array)));
     } else {
       leaves.add(finish_leaf(recipe, nb::none()));
     }
@@ -195,8 +230,9 @@ bool Decoder::decode_into(const wire::Body& body, nb::handle out, Arena& scratch
     const Value& value = target.view().leaves()[at];
     if (is_ndarray(value) || !layout.is_scalar(leaf)) {
       if (!is_ndarray(value)) return false;
-      if (!layout.fields[leaf].has_elements())
+      if (!layout.fields[leaf].has_elements()) {
         static_cast<void>(wire::piece_of(layout, leaf, value));
+      }
       tensors[leaf] = &wire::target_of(layout, leaf, body[leaf].dims, value);
     } else {
       static_cast<void>(wire::piece_of(layout, leaf, value));
@@ -205,25 +241,18 @@ bool Decoder::decode_into(const wire::Body& body, nb::handle out, Arena& scratch
     }
   }
   wire::expect_apart(tensors, layout, scratch);
+  const std::vector assignments = plan_assignments(out, target, scalars, scratch);
   for (std::size_t leaf = 0; leaf < tensors.size(); ++leaf) {
     if (tensors[leaf] != nullptr) wire::write_elements(*tensors[leaf], body[leaf].data, scratch);
   }
-  std::size_t at = 0;
-  const auto assign = [&](const Step* step, std::span<const Level> levels) {
-    if (step != nullptr || !scalars[at++].is_valid()) return;
-    const auto key = [&](Level level) { return steps[level.step].key(level.begun - 1); };
-    auto parent = nb::borrow(out);
-    for (const Level level : levels.first(levels.size() - 1)) parent = parent[key(level)];
-    parent[key(levels.back())] = scalars[at - 1];
-  };
-  walk(target.tape(), assign, [](const Step&) {});
+  for (const auto& [parent, key, value] : assignments) parent[key] = value;
   return true;
 }
 
 bool Decoder::decode_into(const wire::Batch& batch, nb::handle out) {
   const values::Converted target(out, message_options());
   const auto is_direct = [](const Value& value) { return value.is_null() || is_ndarray(value); };
-  if (std::ranges::any_of(batch.layout().fields, &wire::Field::is_text) ||
+  if (std::ranges::any_of(batch.layout().fields, &wire::Field::is_listed) ||
       !std::ranges::all_of(target.view().leaves(), is_direct)) {
     return false;
   }
