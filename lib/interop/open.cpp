@@ -29,16 +29,6 @@ struct Contents {
   std::string warning = {};
 };
 
-std::string warning_about(const StepStore& step) {
-  const RankNames& ranks = step.index().ranks;
-  if (ranks.differing.empty()) return {};
-  std::string names;
-  for (const std::string& name : ranks.differing) names += (names.empty() ? "" : ", ") + name;
-  return step.name() + ": the " + std::to_string(ranks.count) +
-         " ranks that saved it had different values for " + shorten(names, 500) +
-         ". These are the lowest rank's";
-}
-
 // How the caller wants a file's format to be chosen.
 struct Choice {
   std::optional<FileFormat> given;
@@ -170,7 +160,7 @@ Contents read_folder(const Location& folder, const std::vector<std::string>& nam
     return read_file(file, file.open_existing(), {std::nullopt, false}, options);
   }
   const auto step = open_folder(folder, options);
-  return {{.state = {}, .file_size = step->file_size()}, reader_of(step), warning_about(*step)};
+  return {{.state = {}, .file_size = step->file_size()}, reader_of(step), step->warning()};
 }
 
 Contents read_any(const Location& place, const Choice& choice, const LoadOptions& options) {

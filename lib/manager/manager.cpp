@@ -219,10 +219,11 @@ std::optional<std::uint64_t> CheckpointManager::best_step() const {
 void CheckpointManager::read(std::optional<std::uint64_t> step,
                              const std::function<void(const SavedStep<Reader>&)>& use,
                              const Progress& progress) const {
+  detail::Run& run = state().wait();
   const auto offer = [&](std::uint64_t number, const auto& store) {
     use({number, detail::reader_of(store), store->index().metric, store->metadata()});
+    if (std::string warning = store->warning(); !warning.empty()) run.warn(std::move(warning));
   };
-  detail::Run& run = state().wait();
   step ? offer(*step, run.open(*step, progress)) : run.use_newest_intact(progress, offer);
 }
 

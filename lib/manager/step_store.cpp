@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "checkpoint/payloads.hpp"
+#include "core/text.hpp"
 #include "nestbuf/error.hpp"
 
 namespace nestbuf::detail {
@@ -96,6 +97,16 @@ std::uint64_t StepStore::file_size() const {
     size += part(number)->input().size();
   }
   return size;
+}
+
+std::string StepStore::warning() const {
+  const RankNames& ranks = index_.ranks;
+  if (ranks.differing.empty()) return {};
+  std::string names;
+  for (const std::string& name : ranks.differing) names += (names.empty() ? "" : ", ") + name;
+  return name_ + ": the " + std::to_string(ranks.count) +
+         " ranks that saved it had different values for " + shorten(names, 500) +
+         ". These are the lowest rank's";
 }
 
 void StepStore::read_boxes(std::span<const BoxRead> boxes) const {

@@ -42,6 +42,8 @@ class StepStore final : public Store, public std::enable_shared_from_this<StepSt
   [[nodiscard]] const StepIndex& index() const noexcept { return index_; }
   /// Stands for every byte of the step.
   [[nodiscard]] const Digest& digest() const noexcept { return digest_; }
+  /// For a reader of the whole state, if the ranks that saved it differed. Otherwise empty.
+  [[nodiscard]] std::string warning() const;
   /// Of the index and all parts.
   [[nodiscard]] std::uint64_t file_size() const;
   [[nodiscard]] std::shared_ptr<const Archive> part(std::size_t number) const {
