@@ -20,12 +20,3 @@ NB_MODULE(_core, module) {
   bind_values(module);
   bind_hashing(module);
 }
-
-// These are compiled as part of this file.
-#include "checkpoint/from_bytes.cpp"
-#include "frameworks/new_ndarrays.cpp"
-#include "messages/decoder.cpp"
-#include "messages/plain_state.cpp"
-#include "messages/schema.cpp"
-#include "messages/streams.cpp"
-#include "trees/stack.cpp"

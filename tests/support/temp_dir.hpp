@@ -53,7 +53,7 @@ class TempDir {
 /// The first part in a step's folder, whatever its token.
 inline std::filesystem::path part_in(const std::filesystem::path& step) {
   for (const auto& file : std::filesystem::directory_iterator(step)) {
-    if (file.path().filename().native().starts_with("part-00000")) return file;
+    if (file.path().filename().native().starts_with("part-00000")) return file.path();
   }
   throw std::logic_error(step.native() + " has no part");
 }

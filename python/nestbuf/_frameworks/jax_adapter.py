@@ -12,7 +12,7 @@ from .._errors import UnsupportedError, UsageError
 from .._specs import TensorSpec
 from . import host
 from .interface import ArrayInfo, Deferred, Framework, Memo, Recipe, SavedArray
-from .jax_shards import Shards
+from .jax_shards import Shards, host_view
 from .type_rows import Leaf, Stored, locate
 
 _KEY = "jax.random.key"
@@ -194,9 +194,10 @@ class Jax(Framework):
         _core.values.meet_jax(type(array))
         info = self.describe(array)
         shards = Shards(array)
-        elements = Deferred(
-            info.dtype, info.dims, shards.read, info.identity, shards.whole, shards.check
-        )
+        # Listing the shards costs more than hashing a small array, and most arrays have only one.
+        is_plain = info.device.startswith("cpu") and array.is_fully_addressable
+        whole, check = (lambda: host_view(array), None) if is_plain else (shards.whole, shards.check)
+        elements = Deferred(info.dtype, info.dims, shards.read, info.identity, whole, check)
         attributes = f"{info.device} weak_type" if array.weak_type else info.device
         return Stored(elements, "" if is_native else array.dtype.name, attributes)
 

@@ -35,6 +35,13 @@ class _Box:
         return _Box(self.dtype, bounds, axis if isinstance(index, slice) else axis + 1)
 
 
+def host_view(array: Any) -> Any:
+    """The elements of an array, or a shard, that lies on one device of the host."""
+    numpy = host.import_numpy()
+    data = numpy.asarray(array)
+    return data if host.native_dtype(data.dtype) else data.view(numpy.uint8)
+
+
 class Shards:
     """Looks at the array only once its elements are needed."""
 
@@ -64,11 +71,8 @@ class Shards:
 
     def whole(self) -> Any:
         """The elements as an ndarray, if one shard on the host has them all. Otherwise None."""
-        numpy = host.import_numpy()
         data = self._held.get(tuple((0, dim) for dim in self._array.shape))
-        if not isinstance(data, numpy.ndarray):
-            return None
-        return data if host.native_dtype(data.dtype) else data.view(numpy.uint8)
+        return host_view(data) if isinstance(data, host.import_numpy().ndarray) else None
 
     def read(self, offset: int, size: int) -> Any:
         everything = _Box(self._array.dtype, tuple((0, dim) for dim in self._array.shape))

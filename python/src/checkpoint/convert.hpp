@@ -9,8 +9,8 @@
 
 namespace nestbuf::python::checkpoint {
 
-/// Reads the files of NumPy and PyTorch, through _checkpoint/foreign_files. It owns what its documents
-/// borrow. Make and destroy it with the GIL.
+/// Reads the files of NumPy and PyTorch, through _checkpoint/foreign_files. It owns what its
+/// documents borrow. Make and destroy it with the GIL.
 class ForeignFiles {
  public:
   /// None for any other file. Only what is under `subtree` is sure to be in the document. Call it

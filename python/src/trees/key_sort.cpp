@@ -4,8 +4,8 @@
 
 #include "core/key_codec.hpp"
 #include "key_convert.hpp"
-#include "trees/keys.hpp"
 #include "nestbuf/limits.hpp"
+#include "trees/keys.hpp"
 
 namespace nestbuf::python {
 namespace {
