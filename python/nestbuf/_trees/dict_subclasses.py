@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core import Rule
+from .._errors import StructureError
 from . import attributes
 
 _State = dict[str | None, Any]
@@ -32,6 +33,14 @@ def is_constructed(cls: type) -> bool:
     except ValueError:  # It has the constructor of a built-in class.
         pass
     return True
+
+
+def _check_names(state: _State) -> _State:
+    """The static data may come from a file."""
+    for name in state:
+        if not isinstance(name, str | None):
+            raise StructureError(f"the name {name!r:.100} does not fit an attribute")
+    return state
 
 
 def _copied(cls: type) -> Rule:
@@ -61,7 +70,7 @@ def _copied(cls: type) -> Rule:
         result = base.__new__(cls)
         for key, value in items.items():
             base.__setitem__(result, key, value)
-        for name, value in (state or {}).items():
+        for name, value in _check_names(state or {}).items():
             if name is not None:
                 attributes.write(result, {name: value})
             elif value is True:
@@ -114,7 +123,7 @@ def _constructed(copied: Rule, is_data: Callable[[Any], bool] | None) -> Rule:
 
     def join(cls: Any, static: Any, items: dict[Any, Any]) -> Any:
         static, others = attributes.uncarry(static)
-        kept = static if type(static) is dict else {}
+        kept = _check_names(static) if type(static) is dict else {}
         factory = kept.get("default_factory") if kept else static
         result = cls(factory, dict(items)) if issubclass(cls, defaultdict) else cls(dict(items))
         # The items are just these, whatever the constructor made of them.
