@@ -49,7 +49,7 @@ class NESTBUF_API Sender {
 struct ReceiverOptions {
   std::uint64_t max_message_bytes = std::uint64_t{1} << 30;
   std::size_t max_schemas = 1024;
-  std::uint64_t max_schema_bytes = std::uint64_t{64} << 20;  ///< Of all schemas together.
+  std::uint64_t max_schema_bytes = std::uint64_t{16} << 20;  ///< Of all schemas together.
   Limits limits = {};                                        ///< For each schema.
 };
 

@@ -78,7 +78,7 @@ class Receiver:
         types: Iterable[type] = (),
         max_message_bytes: int = 1 << 30,
         max_schemas: int = 1024,
-        max_schema_bytes: int = 64 << 20,
+        max_schema_bytes: int = 16 << 20,
         limits: Limits | None = None,
     ) -> None:
         bounds = max_message_bytes, max_schemas, max_schema_bytes
