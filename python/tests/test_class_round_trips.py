@@ -326,6 +326,19 @@ def test_what_post_init_sets_is_made_if_it_was_not_saved():
     assert (found.pixels.tolist(), found.size, found.rank) == ([1, 1], 2, 1)
 
 
+def test_nothing_is_made_from_a_field_that_post_init_changed_twice():
+    @dataclasses.dataclass
+    class Config:
+        pixels: np.ndarray
+
+        def __post_init__(self):
+            self.pixels /= 255
+            self.mean = self.pixels.mean()
+
+    with pytest.raises(nestbuf.StructureError, match=r"'mean' of Config .* a second time"):
+        loads(dumps(_version("pixels")(np.ones(2))), types=[Config])
+
+
 @pytest.mark.parametrize(
     ("cls", "message"),
     [

@@ -96,12 +96,17 @@ def test_a_model_folder_is_loaded(tmp_path, layout):
 def test_a_name_that_the_template_ties_is_not_missing(tmp_path):
     saved, live = tiny_gpt2(), tiny_gpt2()
     saved.save_pretrained(tmp_path)
+    new = nestbuf.load(tmp_path, like=live.state_dict())
+    assert_same(new, saved.state_dict())
+    assert new["lm_head.weight"].data_ptr() == new["transformer.wte.weight"].data_ptr()
     assert not nestbuf.restore(tmp_path, live.state_dict(), in_place=True).report.missing
     assert_same(live.state_dict(), saved.state_dict())
 
     untied = live.state_dict() | {"lm_head.weight": live.lm_head.weight.detach().clone()}
     with pytest.raises(nestbuf.RestoreError, match="lm_head"):
         nestbuf.restore(tmp_path, untied, in_place=True)
+    with pytest.raises(nestbuf.RestoreError, match="lm_head"):
+        nestbuf.load(tmp_path, like=untied)
 
 
 def test_the_example_runs_on_a_folder_like_the_hubs(tmp_path, monkeypatch, capfd):

@@ -163,6 +163,48 @@ def test_a_defaultdict_has_the_templates_factory(fit, items, factory):
     assert (state["a"], state["other"]) == (1, 5)
 
 
+def test_defaultdicts_within_a_filled_one_have_the_templates_factories(fit):
+    def tree():
+        return defaultdict(tree)
+
+    def make():
+        return defaultdict(lambda: {"counts": defaultdict(lambda: 5), "tree": tree()})
+
+    saved = make()
+    saved[Mode.EVAL]["counts"]["seen"] += 1
+    saved[Mode.EVAL]["tree"]["a"]["b"]["c"] = 1
+    state = fit({"runs": saved, "mode": Mode.EVAL}, {"runs": make(), "mode": Mode.TRAIN})["runs"]
+    assert state == saved
+    assert state[Mode.EVAL]["counts"]["new"] == 5
+    assert state[Mode.EVAL]["tree"]["a"]["b"]["new"]["newer"] == {}
+
+
+def test_a_factory_is_not_called_for_plain_items(fit):
+    ids = iter(range(9))
+    assert fit(defaultdict(lambda: 0, a=7), defaultdict(lambda: next(ids)))["b"] == 0
+
+
+@pytest.mark.parametrize("cls", [set, frozenset])
+def test_a_set_drops_none_of_the_saved_items(fit, cls):
+    like = cls({1, 2})
+    with pytest.raises(nestbuf.StructureError, match=r"at x: .* some of them are equal"):
+        fit([3, 3], like)
+    assert like == {1, 2}
+    assert fit([3, 4], like) == {3, 4}
+    assert fit([3, 3], cls()) == [3, 3]
+    assert fit([([],)], cls()) == [([],)]
+
+
+@pytest.mark.parametrize("make", [torch.zeros, np.zeros])
+def test_a_view_of_a_restored_array_is_not_missing(fit, make):
+    w = make((2, 2))
+    state = fit({"w": w + 1}, {"w": w, "tied": w[:]})
+    state["w"][0, 0] = 2
+    assert state["tied"].tolist() == [[2, 1], [1, 1]]
+    with pytest.raises(nestbuf.RestoreError, match="missing: x/other"):
+        fit({"w": w}, {"w": w, "other": make((2, 2))})
+
+
 def test_a_number_in_a_template_holds_the_place_for_any_number(fit):
     saved = [0.75, 3, np.float32(0.5), torch.tensor(0.25), 1j]
     state = fit(saved, [0, float("inf"), 0, 0, 0.0])
@@ -252,8 +294,9 @@ def test_a_constructor_that_refuses_the_saved_values_changes_nothing(register):
 
 
 @pytest.mark.parametrize("frozen", [False, True])
-def test_a_cached_property_is_computed_anew(fit, frozen):
-    @dataclasses.dataclass(frozen=frozen)
+@pytest.mark.parametrize("define", [dataclasses.dataclass, attrs.define])
+def test_a_cached_property_is_computed_anew(fit, define, frozen):
+    @define(frozen=frozen)
     class Stats:
         parts: list
 

@@ -6,13 +6,15 @@ from the file. Functions are not in the file, so they come from the template.
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Hashable, Mapping, Sized
+import functools
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sized
 from typing import Any
 
 from .._core import Rule
+from .._errors import StructureError
 from .._specs import UNKNOWN
-from .._values import encoding
+from .._values import encoding, stand_ins
 
 
 def is_variable(rule: Rule) -> bool:
@@ -60,6 +62,45 @@ def adopt(
 
 def fill(empty: Any, saved: Any) -> Any:
     """The saved items in the template's kind of container, where that can hold them."""
+    filled = _filled(empty, saved)
+    give_factories(filled, empty)
+    return filled
+
+
+def give_factories(filled: Any, empty: Any) -> None:
+    """Each defaultdict in `filled` whose factory was not saved gets the one that it would have had
+    if it had grown in `empty`."""
+    has_factory = isinstance(empty, defaultdict) and empty.default_factory is not None
+    pending = [(filled, empty)] if has_factory else []
+    while pending:
+        node, model = pending.pop()
+        for path, inner in _below(node, _lacks_factory):
+            if not _lacks_factory(inner):
+                continue
+            grown = functools.reduce(_grown_at, path, model)
+            if isinstance(grown, defaultdict) and grown.default_factory is not None:
+                inner.default_factory = grown.default_factory
+            pending.append((inner, grown))
+
+
+def _lacks_factory(node: Any) -> bool:
+    return isinstance(node, defaultdict) and node.default_factory is stand_ins.unsaved_factory
+
+
+def _below(node: Any, is_leaf: Callable[[Any], bool]) -> Iterable[tuple[tuple[Any, ...], Any]]:
+    leaves, structure = encoding.TEMPLATE.flatten(node, lambda x: x is not node and is_leaf(x))
+    return zip(structure.paths(), leaves, strict=True)
+
+
+def _grown_at(model: Any, key: Hashable) -> Any:
+    """The child that `model` has or would make, or None. It does not change `model`."""
+    children = dict(_below(model, lambda child: True))
+    if (key,) not in children and isinstance(model, defaultdict) and model.default_factory:
+        return None if _lacks_factory(model) else model.default_factory()
+    return children.get((key,))
+
+
+def _filled(empty: Any, saved: Any) -> Any:
     cls = type(empty)
     rule = encoding.classify(cls)
     if rule is None or rule.join is None:
@@ -73,9 +114,10 @@ def fill(empty: Any, saved: Any) -> Any:
             return rule.join(cls, _with_functions(static, own), dict(children))
         static = _attributes(static, own, children, same_class=True, is_whole=True)
         return rule.join(cls, static, dict(children))
-    if isinstance(empty, set | frozenset) and not all(isinstance(x, Hashable) for x in saved):
+    try:
+        filled = rule.join(cls, own, dict(saved) if rule.kind == "dict" else list(saved))
+    except StructureError:  # A set cannot hold these items.
         return saved
-    filled = rule.join(cls, own, dict(saved) if rule.kind == "dict" else list(saved))
     return filled if not isinstance(filled, Sized) or len(filled) == len(saved) else saved
 
 

@@ -10,12 +10,12 @@ import contextlib
 import functools
 from collections import OrderedDict, deque
 from collections.abc import Callable, Generator, Hashable, MutableMapping
-from types import MemberDescriptorType
 from typing import Any, NamedTuple, TypeAlias
 
 from .. import _core
 from .._core import Rule
 from .._frameworks import framework_of
+from .._trees import attributes
 from .._values import encoding
 from .containers import is_variable
 
@@ -41,6 +41,7 @@ class WriteBack:
     def __init__(self, template: Any) -> None:
         self._template = template
         self._applies = False
+        self._caches_of: Callable[[type], set[str]] = functools.cache(attributes.caches_of)
         self._updated: dict[int, tuple[Any, Any, bool]] = {}
         self._refusal: Refusal | None = None
         self._open: list[tuple[_core.Descriptor, int]] = []
@@ -113,9 +114,8 @@ class WriteBack:
             if update is not None:
                 update(old, new)
         result = old if update is not None or not is_stale else new
-        if self._applies:
-            for name in _members(type(result), functools.cached_property) if rule.name else ():
-                getattr(result, "__dict__", {}).pop(name, None)
+        if self._applies and rule.name:
+            attributes.forget(result, self._caches_of(type(result)))
         return _Outcome(result, changed)
 
     def _note(self, old: Any, new: Any, is_stale: bool) -> None:
@@ -131,11 +131,6 @@ class WriteBack:
 
 def _one_level(node: Any) -> tuple[list[Any], _core.Descriptor]:
     return encoding.EXPANDING.flatten(node, lambda child: child is not node)
-
-
-def _members(cls: type, kind: type) -> list[str]:
-    names = (name for c in cls.__mro__ for name, part in vars(c).items() if isinstance(part, kind))
-    return [name for name in names if name not in ("__dict__", "__weakref__")]
 
 
 def _update_for(old: Any, new: Any, rule: Rule) -> _Update | None:
@@ -170,7 +165,7 @@ def _update_attributes(old: Any, new: Any) -> None:
     """Past `__setattr__`, whose validators could fail halfway and converters would run again."""
     if hasattr(old, "__dict__") and vars(new) is not new:
         vars(old).update(vars(new))
-    for name in _members(type(old), MemberDescriptorType):
+    for name in attributes.slots_of(type(old)):
         try:
             object.__setattr__(old, name, object.__getattribute__(new, name))
         except AttributeError:  # The slot is empty in `new`.

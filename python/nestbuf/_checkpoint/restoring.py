@@ -75,6 +75,14 @@ class _Hooks:
         self._new: Any = None
 
     @staticmethod
+    def identity(leaf: Any) -> Hashable:
+        """Equal for a template's arrays that are tied."""
+        framework = framework_of(leaf)
+        if framework is None or framework.memory is None:
+            return id(leaf)
+        return framework.describe(leaf).identity
+
+    @staticmethod
     def is_direct(leaf: Any) -> bool:
         """Whether the core may write to the memory that it sees of a template's array."""
         framework = framework_of(leaf)

@@ -27,7 +27,7 @@ def slots_of(cls: type) -> tuple[str, ...]:
 
 def caches_of(cls: type) -> set[str]:
     """The attributes that only remember what is computed from the others."""
-    names = {"__orig_class__"}
+    names: set[str] = set()
     for part in cls.__mro__:
         members = vars(part)
         # In a class with slots, attrs turns cached properties into slots that `__getattr__` fills.
@@ -38,7 +38,18 @@ def caches_of(cls: type) -> set[str]:
             if isinstance(member, functools.cached_property)
             or (isinstance(member, MemberDescriptorType) and (has_lazy_slots or name == ATTRS_HASH))
         )
-    return names
+    fields = {field.name for field in getattr(cls, "__attrs_attrs__", ())}
+    return names - fields - getattr(cls, "__dataclass_fields__", {}).keys()
+
+
+def forget(owner: object, caches: Iterable[str]) -> None:
+    """Has these of its `caches_of` computed anew when they are next asked for."""
+    for name in caches:
+        if name == ATTRS_HASH:
+            object.__setattr__(owner, name, None)
+            continue
+        with contextlib.suppress(AttributeError):
+            object.__delattr__(owner, name)
 
 
 def read_slots(owner: object, slots: Iterable[str]) -> dict[Any, Any]:

@@ -46,7 +46,7 @@ class Record:
         self.holds_more = not is_tuple and issubclass(cls, _HOLD_MORE)
         self.static = tuple(field for field, metadata in fields.items() if _is_static(metadata))
         self.children = tuple(field for field in fields if field not in self.static)
-        self.declared = frozenset(fields) | attributes.caches_of(cls)
+        self.declared = frozenset({*fields, "__orig_class__", *attributes.caches_of(cls)})
         slots = attributes.slots_of(cls)
         self._slots = tuple(slot for slot in slots if slot not in self.declared)
         self._has_dict = cls.__dictoffset__ != 0

@@ -10,7 +10,7 @@ import operator
 from typing import Any
 
 from .._core import Rule
-from .._errors import UnsupportedError
+from .._errors import StructureError, UnsupportedError
 from .._frameworks import FRAMEWORKS
 from .._frameworks.type_rows import Leaf, Node, Stored, construct, locate, rebuild
 from .._specs import UNKNOWN, TensorSpec
@@ -140,7 +140,16 @@ def _set(name: str) -> Rule:
 
         return in_key_order(items), None
 
-    return Rule("list", name, split=split, join=rebuild)
+    def join(cls: Any, static: None, children: Any) -> Any:
+        try:
+            items = cls(children)
+        except TypeError as error:
+            raise StructureError(f"a {name} cannot hold the saved items: {error}") from error
+        if len(items) != len(children):
+            raise StructureError(f"a {name} cannot hold the saved items, as some of them are equal")
+        return items
+
+    return Rule("list", name, split=split, join=join)
 
 
 def _split_variable(variable: Any) -> tuple[Any, Any]:

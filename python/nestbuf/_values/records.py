@@ -11,8 +11,9 @@ from collections.abc import Callable, Collection
 from types import FunctionType
 from typing import Any
 
+from .. import _core
 from .._core import Rule
-from .._errors import StructureError
+from .._errors import StructureError, UnsupportedError
 from .._trees import attributes
 from .._trees.records import Record
 
@@ -116,6 +117,14 @@ def _arguments(cls: Any) -> dict[str, str] | None:
     return {field.name: field.name for field in dataclasses.fields(cls) if field.init}
 
 
+def _differ(a: Any, b: Any) -> bool:
+    """False where they are no data, such as two locks."""
+    try:
+        return not _core.hashing.equal(a, b, False, "content")
+    except UnsupportedError:
+        return False
+
+
 class Builder:
     """Makes objects of a class from saved records, which an older version of it may have written.
 
@@ -169,6 +178,21 @@ class Builder:
         return node
 
     def _derive(self, names: set[str], fields: dict[str, Any]) -> dict[str, Any]:
+        made = self._construct(names, fields)
+        changed = [name for name in self._arguments or () if _differ(made.get(name), fields[name])]
+        # The saved values have been changed so once already, and nothing may follow a second time.
+        again = self._construct(names, fields | made) if changed else made
+        for name in sorted(names):
+            if changed and _differ(made.get(name), again.get(name)):
+                raise StructureError(
+                    f"{name!r} of {self._record.name} was not saved, and the constructor would "
+                    f"make it from a {changed[0]!r} that it has changed a second time: load "
+                    "without the class, and make the object from the saved fields"
+                )
+        return {name: made[name] for name in sorted(names) if name in made}
+
+    def _construct(self, names: set[str], fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields and attributes of an object that is made from copies of `fields`."""
         given = {keyword: fields[name] for name, keyword in (self._arguments or {}).items()}
         try:
             other = self._cls(**copy.deepcopy(given))
@@ -177,5 +201,4 @@ class Builder:
                 f"{min(names)!r} of {self._record.name} was not saved, "
                 f"and the constructor cannot make it: {error!r:.200}"
             ) from error
-        made = self._record.undeclared(other) | attributes.read_slots(other, self._fields)
-        return {name: made[name] for name in sorted(names) if name in made}
+        return self._record.undeclared(other) | attributes.read_slots(other, self._fields)

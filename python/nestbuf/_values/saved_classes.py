@@ -6,7 +6,7 @@ import enum
 import functools
 import operator
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .. import _core
@@ -38,13 +38,21 @@ def _by_name(classes: Iterable[type]) -> dict[str | None, list[type]]:
 
 
 def classes_in(tree: Any) -> list[type]:
+    return list(dict.fromkeys(map(type, _objects_in(tree))))
+
+
+def lacks_functions(tree: Any) -> bool:
+    """Whether a loaded value has places for functions, which only a template can supply."""
+    return any(x is UNKNOWN or x is stand_ins.unsaved_factory for x in _objects_in(tree))
+
+
+def _objects_in(tree: Any) -> Iterator[Any]:
     """It goes one level at a time, so that only the caller's own limits bound the tree."""
-    found: dict[type, None] = {}
     entered: dict[int, Any] = {}
     pending = [tree]
     while pending:
         node = pending.pop()
-        found[type(node)] = None
+        yield node
         if id(node) not in entered and encoding.POLICY.is_node(type(node)):
             entered[id(node)] = node
             rule = encoding.classify(type(node))
@@ -53,7 +61,6 @@ def classes_in(tree: Any) -> list[type]:
             pending += reversed(
                 encoding.POLICY.leaves(node, functools.partial(operator.is_not, node))
             )
-    return list(found)
 
 
 def _find(row: Any) -> Any:

@@ -81,8 +81,11 @@ class Restoration {
     static constexpr LeafType kNoType;
     const View<const Value> typed = like_.view();
     for (const Value& leaf : typed.leaves()) untyped_.push_back(leaf.with_type(kNoType));
-    plan_ = detail::plan_restore(detail::select_saved(part.reader, options_), view(), options_,
-                                 abilities());
+    const Nest<Value> saved = detail::select_saved(part.reader, options_);
+    plan_ = detail::plan_restore(saved, view(), options_, abilities());
+    if (!in_place_ && !plan_.report.missing.empty() && tie_views()) {
+      plan_ = detail::plan_restore(saved, view(), options_, abilities());
+    }
   }
 
   [[nodiscard]] const RestoreReport& report() const noexcept { return plan_.report; }
@@ -135,6 +138,22 @@ class Restoration {
     return detail::Access::make<View<const Value>>(like_.view(), untyped_.data());
   }
   [[nodiscard]] nb::handle object(std::size_t leaf) const { return like_.objects()[leaf]; }
+
+  // Unless it is to write, the core tells arrays apart by their objects. This shows it those that
+  // are one memory, as two names in a `state_dict()` may be. Returns whether there are any.
+  bool tie_views() {
+    const nb::dict first_leaves;
+    bool found = false;
+    for (std::size_t leaf = 0; leaf < untyped_.size(); ++leaf) {
+      if (!untyped_[leaf].is_tensor()) continue;
+      const auto first = nb::cast<std::size_t>(
+          first_leaves.attr("setdefault")(hooks_.attr("identity")(object(leaf)), leaf));
+      if (first == leaf) continue;
+      untyped_[leaf] = untyped_[first];
+      found = true;
+    }
+    return found;
+  }
 
   [[nodiscard]] detail::Abilities abilities() const {
     const auto overwrites = [this](std::size_t leaf) {
@@ -312,7 +331,12 @@ class Restoration {
         values.add(fill.is_valid() ? nb::borrow(fill) : results_[walker.first_leaf()]);
         continue;
       }
-      join(*open.back(), values);
+      try {
+        join(*open.back(), values);
+      } catch (const nb::python_error& error) {
+        add_place(error, context_, walker.path());
+        throw;
+      }
       if (fill.is_valid()) {
         values.add(hooks_.attr("fill")(nb::steal(values.pop()), fill));
       } else if (!plan_.adopted.empty() && !open.back()->rule->name.empty()) {
