@@ -271,6 +271,7 @@ class checkpoint:
 
         kind: str
         type_name: str
+        attributes: str
         size: int
         file: str
         def describe(self) -> str: ...

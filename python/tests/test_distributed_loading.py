@@ -2,7 +2,9 @@
 
 import argparse
 import collections
+import dataclasses
 import enum
+import functools
 import signal
 import sys
 import types
@@ -80,6 +82,55 @@ def test_a_factory_and_a_namespace_are_no_obstacle(tmp_path):
     save(state(1), tmp_path)
     loaded = load(state(2), tmp_path)
     assert (loaded["counts"]["a"], loaded["counts"]["new"], loaded["args"].n) == (1, 2, 1)
+
+
+def test_functions_come_from_the_state(tmp_path):
+    @dataclasses.dataclass
+    class Layer:
+        width: int
+        activation: object = dataclasses.field(metadata={"static": True})
+
+    def state(n):
+        counts = collections.defaultdict(lambda: collections.defaultdict(lambda: n))
+        pair = (n, collections.defaultdict(lambda: n, a=n))
+        return {"layer": Layer(n, lambda: n), "counts": counts, "pair": pair}
+
+    saved = state(1)
+    assert saved["counts"]["a"]["b"] == 1
+    save(saved, tmp_path)
+    loaded = load(state(2), tmp_path)
+    assert (loaded["layer"].width, loaded["layer"].activation()) == (1, 2)
+    assert (loaded["counts"]["a"]["b"], loaded["counts"]["a"]["new"]) == (1, 2)
+    assert (loaded["pair"][1]["a"], loaded["pair"][1]["new"]) == (1, 2)
+
+
+def test_a_cached_property_is_computed_anew(tmp_path):
+    class Weights(dict):
+        @functools.cached_property
+        def total(self):
+            return self["w"].sum().item()
+
+    save({"x": Weights(w=torch.ones(2))}, tmp_path)
+    live = Weights(w=torch.zeros(2))
+    assert live.total == 0
+    assert load({"x": live}, tmp_path)["x"].total == 2
+
+
+def test_a_tensors_attributes_are_saved_and_must_agree(tmp_path):
+    def state(n, scale):
+        codes = torch.full((2,), n)
+        codes.scale = scale
+        return {"codes": codes}
+
+    save(state(1, 0.5), tmp_path / "a")
+    assert nestbuf.load(tmp_path / "a")["codes"].scale == 0.5
+    assert load(state(0, 0.5), tmp_path / "a")["codes"].tolist() == [1, 1]
+    live = state(0, 1.0)
+    with fails("at codes: .* lacks the saved attributes"):
+        load(live, tmp_path / "a")
+    assert live["codes"].tolist() == [0, 0]
+    with fails("at codes: the tensor's attribute 'scale'"):
+        save(state(1, torch.ones(2)), tmp_path / "b")
 
 
 @pytest.mark.parametrize("way", ["stateful", "nested", "root", "async"])

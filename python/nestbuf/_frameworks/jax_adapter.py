@@ -196,7 +196,9 @@ class Jax(Framework):
         shards = Shards(array)
         # Listing the shards costs more than hashing a small array, and most arrays have only one.
         is_plain = info.device.startswith("cpu") and array.is_fully_addressable
-        whole, check = (lambda: host_view(array), None) if is_plain else (shards.whole, shards.check)
+        whole, check = (
+            (lambda: host_view(array), None) if is_plain else (shards.whole, shards.check)
+        )
         elements = Deferred(info.dtype, info.dims, shards.read, info.identity, whole, check)
         attributes = f"{info.device} weak_type" if array.weak_type else info.device
         return Stored(elements, "" if is_native else array.dtype.name, attributes)

@@ -23,11 +23,14 @@ from .. import _core
 from .._checkpoint import save_load
 from .._checkpoint.loader import Loader
 from .._errors import UsageError
+from .._frameworks import torch_attributes
+from .._frameworks.torch_adapter import TORCH
 from .._limits import Limits
 from .._storage import files, urls
 from . import _internals, _state
 from ._saved import ABSENT, Node, Saved
-from ._storage import Location, completed, latest_step, step_in
+from ._storage import Location, at, completed, latest_step, step_in
+from ._survey import attributes_word
 from ._tensors import Moves
 
 # A rank that needs no more than this keeps what it has verified, and does not read it again.
@@ -42,6 +45,13 @@ def _describe(node: Node, is_value: bool) -> TensorStorageMetadata | BytesStorag
     dtype, size = spec
     whole = ChunkStorageMetadata(torch.Size([0] * len(size)), size)
     return TensorStorageMetadata(TensorProperties(dtype), size, [whole])
+
+
+def _check_attributes(node: Node, tensor: Any) -> None:
+    """A tensor that is overwritten keeps its Python attributes, so they must be the saved ones."""
+    if torch_attributes.word_in(saved := node.part.attributes):
+        with at(node.name):
+            TORCH.restored_attributes(saved, attributes_word(tensor), in_place=True)
 
 
 class _Load:
@@ -80,12 +90,13 @@ class _Load:
                 spec: Any = node.tensor_spec()
                 self.saved.note_use(node.name)
                 self._moves.add(item, node, spec[0])
+                _check_attributes(node, old)
                 # The planner has made a new tensor for one that has no storage.
                 if place is not None and isinstance(old, torch.Tensor) and old.is_meta:
                     self._changes.put(*place, planner.state_dict[name], steps)
             elif isinstance(old, torch.Tensor):
                 raise UsageError(f"{node.part.file}: at {name}: what is saved is no PyTorch tensor")
-            elif (value := self._changes.value(node)) is not ABSENT:
+            elif (value := self._changes.value(node, old)) is not ABSENT:
                 # The default planner would unpickle it, and put it under its key turned into text.
                 is_default = type(planner).load_bytes is DefaultLoadPlanner.load_bytes
                 if place is not None and (is_default or not places.has_text_keys(steps)):

@@ -5,23 +5,23 @@ The changes are only collected while the load can still fail, and are made toget
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from types import MemberDescriptorType
 from typing import Any
 
 import torch
 from torch.distributed.tensor import DTensor
 
+from .._checkpoint.containers import give_factories
+from .._checkpoint.restoring import restore_part
 from .._errors import UsageError
-from .._specs import UNKNOWN
+from .._trees.attributes import caches_of, forget, read_slots, slots_of
 from .._values import stand_ins
-from .._values.saved_classes import classes_in
+from .._values.saved_classes import lacks_functions
 from . import _internals, _tensors
 from ._saved import ABSENT, Node, Saved, by_step, has_entries
-from ._storage import Steps, name_of
+from ._storage import Steps, at, name_of
 
 
 def containers_in(state: Any) -> Iterator[Any]:
@@ -36,13 +36,9 @@ def containers_in(state: Any) -> Iterator[Any]:
 
 def attributes_of(mapping: Any) -> dict[str, Any]:
     own = getattr(mapping, "__dict__", {}) if type(mapping) is not dict else {}
-    attributes = {} if own is mapping else dict(own)
-    for cls in type(mapping).__mro__:
-        for name, member in vars(cls).items() if cls.__module__ != "collections" else ():
-            if isinstance(member, MemberDescriptorType):
-                with contextlib.suppress(AttributeError):
-                    attributes[name] = member.__get__(mapping)
-    return attributes
+    slots = read_slots(mapping, slots_of(type(mapping)))
+    slots.pop("default_factory", None)  # A defaultdict keeps its own.
+    return slots if own is mapping else own | slots
 
 
 def check_meta_tensors(call: _internals.Call) -> None:
@@ -192,12 +188,16 @@ class Changes:
         tensor = self._like_its_parameter(node) if is_split else None
         return node.part.load(saved.loader, False) if tensor is None else tensor
 
-    def value(self, node: Node) -> Any:
-        """For an entry that the state asks for. `ABSENT` leaves it as it is."""
+    def value(self, node: Node, old: Any) -> Any:
+        """For an entry that the state asks for, in place of `old`. `ABSENT` leaves it as it is."""
         if node.path is not None and has_entries(node.part):
             return self._saved.with_classes(self.fresh(node), node)
         self._saved.note_use(node.name)
-        return self._saved.with_classes(node.part.load(self._saved.loader, False), node)
+        value = self._saved.with_classes(node.part.load(self._saved.loader, False), node)
+        if type(old) is type(value) and lacks_functions(value):
+            with at(node.name):
+                return restore_part(node.part, old, self._saved.loader).state
+        return value
 
     def complete(self, state: Any) -> None:
         """Adds what DCP does not ask for: the attributes and the order of mappings, what goes into
@@ -223,6 +223,7 @@ class Changes:
                     self._add(live, key, self.fresh(child, True), child)
             mapping = self._call.given if live is self._call.state else live
             if kind == "dict" and type(mapping) is not dict:
+                self.later(forget, mapping, caches_of(type(mapping)))
                 self._take_attributes(node, mapping, [child.stored_key for child in children])
                 if isinstance(mapping, OrderedDict):
                     self.later(_reorder, mapping, [child.node.steps[-1] for child in children])
@@ -234,7 +235,10 @@ class Changes:
 
     def _fill(self, node: Node, mapping: Any) -> None:
         whole = self.fresh(node)  # At once, so that tied tensors stay tied.
-        for key, value in () if whole is ABSENT else whole.items():
+        if whole is ABSENT:
+            return
+        give_factories(whole, mapping)
+        for key, value in whole.items():
             self._add(mapping, key, value, node)
 
     def _take_attributes(self, node: Node, mapping: Any, stored_keys: list[Any]) -> None:
@@ -249,7 +253,7 @@ class Changes:
         attributes = {
             name: self._saved.with_classes(value, node)
             for name, value in attributes_of(model).items()
-            if type(UNKNOWN) not in classes_in(value)
+            if not lacks_functions(value)
         }
         has_room = hasattr(mapping, "__dict__")
         if missing := [

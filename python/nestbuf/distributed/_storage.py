@@ -13,7 +13,7 @@ import torch
 from torch.futures import Future
 
 from .. import _core
-from .._errors import UnsupportedError, UsageError
+from .._errors import StructureError, UnsupportedError, UsageError
 from .._frameworks import torch_memory
 from .._frameworks.torch_adapter import TORCH
 from .._storage import files
@@ -40,7 +40,7 @@ def at(name: str) -> Iterator[None]:
     """Names the entry in the error about it."""
     try:
         yield
-    except (UnsupportedError, UsageError) as error:
+    except (StructureError, UnsupportedError, UsageError) as error:
         error.args = (f"at {name}: {error}",)
         raise
 

@@ -19,6 +19,7 @@ from .. import _core
 from .._cache.digests import structural_hash
 from .._checkpoint import save_load
 from .._errors import UnsupportedError
+from .._frameworks import torch_attributes
 from .._frameworks.torch_adapter import TORCH
 from .._limits import Limits
 from ._storage import at, check_storage
@@ -30,6 +31,8 @@ class Look(NamedTuple):
     is_parameter: bool = False
     requires_grad: bool = False
     note: str = ""
+    attributes: str = ""
+    """Its Python attributes, as `torch_attributes` encodes them."""
 
 
 class Survey(NamedTuple):
@@ -59,6 +62,12 @@ class Orders(NamedTuple):
 
 def is_empty(item: WriteItem) -> bool:
     return item.tensor_data is not None and 0 in item.tensor_data.chunk.sizes
+
+
+def attributes_word(tensor: Any) -> str:
+    """The attributes of a subclass, such as `DTensor`, are its own workings and not state."""
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+    return torch_attributes.encode(tensor) if is_plain else ""
 
 
 def stores_as_it_is(planner: Any) -> bool:
@@ -120,12 +129,14 @@ def survey(items: list[WriteItem], planner: Any, compare: bool, limits: Limits |
         is_compared = compare and item.type is not WriteItemType.SHARD
         digests[name] = _digest(name, value, limits) if is_compared else None
     sharded = {item.index.fqn for item in items if item.type is WriteItemType.SHARD}
-    notes, looks = _notes(tensors, sharded), {}
+    notes, looks = _notes({name: t.detach() for name, t in tensors.items()}, sharded), {}
     for name in digests:
         whole = getattr(planner, "state_dict", {}).get(name)
         if isinstance(whole, torch.Tensor):
             is_parameter = isinstance(whole, torch.nn.Parameter)
-            look = Look(is_parameter, whole.requires_grad, notes.get(name, ""))
+            with at(name):
+                word = attributes_word(whole)
+            look = Look(is_parameter, whole.requires_grad, notes.get(name, ""), word)
             looks.update({name: look} if any(look) else {})
     firsts: dict[Hashable, str] = {}
     ties = {name: firsts.setdefault(tuple(views), name) for name, views in shards.items()}

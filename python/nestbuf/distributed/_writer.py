@@ -19,6 +19,7 @@ from .. import _core
 from .._checkpoint import save_load
 from .._checkpoint.manager import run_options
 from .._errors import UnsupportedError, UsageError
+from .._frameworks import torch_attributes
 from .._limits import Limits
 from .._storage import files
 from .._values import encoding
@@ -65,6 +66,8 @@ def _stand_in(dtype: torch.dtype, size: torch.Size, look: Look) -> Any:
     if look.is_parameter:
         tensor = torch.nn.Parameter(tensor, requires_grad)
     tensor.requires_grad_(requires_grad)
+    if look.attributes:
+        vars(tensor).update(torch_attributes.decode(look.attributes))
     return tensor if 0 in size else _Sharded(tensor, look.note)
 
 
@@ -233,7 +236,7 @@ class Writer(StorageWriter):
         digest, leaves = _core.checkpoint.write_part(
             self._folder(), orders.token, orders.rank, tensors, self._options()
         )
-        rows = [(box[0], leaf, *box[1:]) for box, leaf in zip(boxes, leaves, strict=True)]
+        rows: list[Any] = [(box[0], leaf, *box[1:]) for box, leaf in zip(boxes, leaves, strict=True)]
         specs = {
             item.index.fqn: (item.tensor_data.properties.dtype, item.tensor_data.size)
             for item in led

@@ -94,6 +94,12 @@ nb::object type_name_of(const Part& part) {
   return from_utf8(leaf.value().type().name);
 }
 
+nb::object attributes_of(const Part& part) {
+  if (!part.reader.structure().is_leaf()) return from_utf8("");
+  const Nest<Value> leaf = part.reader.deferred();
+  return from_utf8(leaf.value().type().attributes);
+}
+
 nb::object load_static(const Part& part, nb::handle loader) {
   const std::optional<Nest<Value>> data = part.reader.structure().static_data();
   return data ? build(part, *data, loader) : nb::none();
@@ -155,6 +161,7 @@ void bind_part(nb::module_& module) {
                      return from_utf8(detail::kind_name(part.reader.structure().kind()));
                    })
       .def_prop_ro("type_name", type_name_of)
+      .def_prop_ro("attributes", attributes_of)
       .def_prop_ro("size", [](const Part& part) { return components_of(part).size(); })
       .def_prop_ro("file",
                    [](const Part& part) {
