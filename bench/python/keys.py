@@ -71,8 +71,13 @@ def compare_hits(report: Report) -> None:
         stored = nestbuf.cached(directory=folder)(double)
         peer = joblib.Memory(folder, verbose=0).cache(double)
         for name, x in (("an integer", 7), ("an array", np.arange(16.0))):
-            calls = [functools.partial(function, x) for function in (stored, peer)]
-            report.compare(f"small disk hit, {name}", calls[0], {"joblib": calls[1]}, 3)
+            # The cache remembers how a few entries decode, which is no help among many.
+            for label, count, target in (("small disk hit", 1, 3), ("the same among 200", 200, 0)):
+                arguments = [x + n for n in range(count)]
+                calls = [map(f, itertools.cycle(arguments)).__next__ for f in (stored, peer)]
+                for call in calls * count:
+                    call()
+                report.compare(f"{label}, {name}", calls[0], {"joblib": calls[1]}, target)
 
 
 def compare_misses(report: Report, entries: int = 10_000) -> None:

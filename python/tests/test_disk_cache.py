@@ -183,6 +183,10 @@ def test_a_damaged_entry_is_a_miss(on_disk, tmp_path):
     f(1)
     (file,) = set(entries(tmp_path)) - {other}
     good = file.read_bytes()
+    for _ in range(4):
+        result = f(1)
+        assert result[1] == 1
+        result[1] = 0
     flipped = [good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :] for at in (0, 99, len(good) - 99)]
     for count, damaged in enumerate([*flipped, good[:-1], b"", other.read_bytes()], 3):
         file.write_bytes(damaged)

@@ -16,16 +16,18 @@ from collections.abc import Callable
 from typing import Any
 
 from .._checkpoint import save_load
-from .._core import caching
+from .._core import caching, checkpoint
 from .._errors import Error, UnsupportedError
 from .._values import encoding
 from .bytecode import summarize
 from .calls import Call, Trace
-from .folder import Folder, touch
+from .folder import Folder, read_small
 from .origins import find_named, name_of, script_of
 from .results import Result
 
 _COMPARED = 32  # The most entries among which one is sought to explain a miss.
+_DECODED = 64
+_LOAD_OPTIONS = save_load.load_options(True, 0, None, None)
 
 
 def folder_of(function: Callable[..., Any], directory: str) -> str:
@@ -57,6 +59,9 @@ class DiskCache:
         self._maxsize = maxsize
         self._classes: dict[str, type] = {}  # Those of results, some of which no module names.
         self._last: Trace | None = None
+        # The bytes of some small entries, each with a maker of copies of what they hold. A hit
+        # still reads its file, but need not decode the same bytes again.
+        self._decoded: dict[str, tuple[bytes, Callable[[], Any] | None]] = {}
 
     def _file(self, call: Call) -> str:
         return f"{self._folder.path}/{call.digest}.nestbuf"
@@ -72,18 +77,28 @@ class DiskCache:
             return (), f"the entry cannot be read: {error}"
 
     def _load(self, call: Call) -> tuple[tuple[Any, ...], str]:
-        with save_load.open(file := self._file(call)) as reader:
-            notes = reader.metadata
-            if notes.get("key") != call.digest:
-                return (), "the file is that of another entry"
-            if names := notes.get("classes", "").splitlines():
-                classes: list[Any] = [find_named(name) or self._classes.get(name) for name in names]
-                result = save_load.load(file, types=filter(_is_users, classes))
-            else:
-                result = reader.load()
+        data = read_small(file := self._file(call))
+        known, make = self._decoded.get(call.digest, (None, None))
+        if make is not None and data == known:
+            return (make(),), ""
+        if data is None:
+            part = checkpoint.open_file(os.fsencode(file), _LOAD_OPTIONS)
+        else:
+            part = checkpoint.open_buffer(data, _LOAD_OPTIONS)
+        notes = part.metadata()
+        if notes.get("key") != call.digest:
+            return (), "the file is that of another entry"
+        names = notes.get("classes", "").splitlines()
+        classes: list[Any] = [find_named(name) or self._classes.get(name) for name in names]
+        result = save_load.load_part(part, None, (), None, None, filter(_is_users, classes))
         if _types_of(result)[0] != notes.get("types"):
             return (), "the entry does not load with the classes and devices that it had"
-        touch(file)
+        if data is not None and not classes:  # A class may be defined again before the next hit.
+            if len(self._decoded) >= _DECODED:
+                self._decoded = {}
+            # Only an entry that is hit again is worth a copy.
+            make = None if known is None else Result(result, (), False).copier() or (lambda: result)
+            self._decoded[call.digest] = data, make
         return (result,), ""
 
     def _nearest(self, trace: Trace) -> Trace | None:
@@ -120,5 +135,5 @@ class DiskCache:
         return self._folder.size()
 
     def clear(self) -> None:
-        self._last = None
+        self._last, self._decoded = None, {}
         self._folder.clear()

@@ -12,14 +12,26 @@ _ENTRY = re.compile(r"[0-9a-f]{32}\.nestbuf")
 _LEFTOVER = re.compile(r"\.nestbuf-\d+\.tmp")  # Release 0.1 left these when it was killed.
 _ABANDONED_AFTER = 3600  # Seconds.
 _SHARES = 16
+_SMALL_BYTES = 16 << 10
 
 
-def touch(file: str) -> int:
+def _touch(file: str | int) -> int:
     """Marks it as used. The file system's own clock is too coarse to order calls."""
     now = time.time_ns()
     with contextlib.suppress(OSError):
         os.utime(file, ns=(now, now))
     return now
+
+
+def read_small(file: str) -> bytes | None:
+    """Marks the file as used, and gives its bytes unless they are many."""
+    descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        _touch(descriptor)
+        data = os.read(descriptor, _SMALL_BYTES)
+        return data if len(data) < _SMALL_BYTES and not os.read(descriptor, 1) else None
+    finally:
+        os.close(descriptor)
 
 
 def _remove(file: str) -> None:
@@ -64,7 +76,7 @@ class Folder:
 
     def add(self, file: str, is_new: bool) -> None:
         """Takes note of a file that was just written, and makes room for it."""
-        used = touch(file)
+        used = _touch(file)
         try:
             size = os.stat(file).st_size
         except FileNotFoundError:

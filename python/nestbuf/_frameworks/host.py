@@ -35,6 +35,7 @@ def is_narrow(dtype: Any) -> bool:
     return bool(dtype.type.__module__ == "ml_dtypes" and dtype.itemsize == 1)
 
 
+@functools.lru_cache(maxsize=256)
 def numpy_dtype(name: str) -> Any:
     """The dtype of this name, which may be one of ml_dtypes'."""
     # NumPy's own parser also takes lists of fields, and evaluates their shapes.

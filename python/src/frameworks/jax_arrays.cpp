@@ -9,18 +9,31 @@
 namespace nestbuf::python::values {
 namespace {
 
-// What was found out about recent immutable objects, by their identity. It keeps them alive, and
-// two that collide only evict each other. The GIL guards it.
+// An attribute of arrays whose values are immutable and shared, with what was found out about the
+// recent ones. It keeps those alive, and two that collide only evict each other. The GIL guards it.
 template <class Facts>
-class RecentObjects {
+class SharedAttribute {
  public:
+  explicit SharedAttribute(const char* name) : name_(interned(name)) {}
+
   /// The result is valid until Python code runs.
   template <class F>
-  const Facts& find_or_add(const nb::object& object, F find_out) {
-    Slot& slot = slots_[slot_of(object.ptr())];
-    while (!object.is(slot.object)) {  // Again, as releasing an object lets other threads run.
-      Facts facts = find_out();
-      Py_XDECREF(std::exchange(slot, {Py_NewRef(object.ptr()), std::move(facts)}).object);
+  const Facts& facts_of(PyObject* array, F find_out) {
+    // JAX's getters take longer than all the rest. The array's own word is only ever compared.
+    if (PyObject* const held = word_ != 0 ? words_of(array)[word_] : nullptr) {
+      const Slot& slot = slots_[slot_of(held)];
+      if (slot.object == held) return slot.facts;
+    }
+    const nb::object value = own(PyObject_GetAttr(array, name_.ptr()));
+    const Objects words = words_of(array);
+    const bool is_held_once = std::ranges::count(words, value.ptr()) == 1;
+    const auto index = std::ranges::find(words, value.ptr()) - words.begin();
+    word_ = is_held_once ? static_cast<std::size_t>(index) : 0;
+
+    Slot& slot = slots_[slot_of(value.ptr())];
+    while (!value.is(slot.object)) {  // Again, as releasing an object lets other threads run.
+      Facts facts = find_out(value);
+      Py_XDECREF(std::exchange(slot, {Py_NewRef(value.ptr()), std::move(facts)}).object);
     }
     return slot.facts;
   }
@@ -31,6 +44,13 @@ class RecentObjects {
     Facts facts{};
   };
 
+  static Objects words_of(PyObject* array) noexcept {
+    const auto bytes = static_cast<std::size_t>(Py_TYPE(array)->tp_basicsize);
+    return {reinterpret_cast<PyObject* const*>(array), bytes / sizeof(PyObject*)};
+  }
+
+  nb::handle name_;
+  std::size_t word_ = 0;  // Where an array holds the attribute, or 0 if that is not known.
   std::array<Slot, kAddressSlots> slots_;
 };
 
@@ -69,20 +89,12 @@ Abstract read_abstract(const nb::object& aval) {
 }  // namespace
 
 bool describe_jax(PyObject* object, const void* stand_in, Arena& arena, Value& out) {
-  static const nb::handle kAval = interned("aval");
-  // The public `sharding` is a Python function that only returns this attribute.
-  static const nb::handle kSharding =
-      interned(nb::hasattr(nb::handle(object).type(), "_sharding") ? "_sharding" : "sharding");
-  static RecentObjects<Abstract> avals;
-  static RecentObjects<const LeafType*> shardings;
+  static SharedAttribute<Abstract> avals("aval");
+  static SharedAttribute<const LeafType*> shardings("sharding");
 
-  const nb::object sharding = own(PyObject_GetAttr(object, kSharding.ptr()));
-  const LeafType* const types =
-      shardings.find_or_add(sharding, [&] { return jax_types(sharding); });
+  const LeafType* const types = shardings.facts_of(object, jax_types);
   if (types == nullptr) return false;
-  const nb::object aval = own(PyObject_GetAttr(object, kAval.ptr()));
-  const auto& [dtype, dims, weak_type] =
-      avals.find_or_add(aval, [&] { return read_abstract(aval); });
+  const auto& [dtype, dims, weak_type] = avals.facts_of(object, read_abstract);
   if (!dtype) return false;
   out = Value(stand_in_tensor(stand_in, *dtype, dims, arena)).with_type(types[weak_type ? 1 : 0]);
   return true;
