@@ -251,6 +251,14 @@ void RunWriter::delete_step(std::uint64_t step) {
 }
 
 void RunWriter::rewind(std::uint64_t step) {
+  // Retention may have deleted the step that is meant, and all before it.
+  if (const auto saved = committed_steps(run_->folder());
+      step > 0 && !saved.empty() && saved.front() > step) {
+    refuse_at(run_->folder(), "going back to step " + std::to_string(step) +
+                                  " would delete every step, as the oldest is step " +
+                                  std::to_string(saved.front()) +
+                                  ". Nothing was deleted. To start the run over, rewind to 0");
+  }
   const std::vector<std::string> names = run_->folder().list();
   const std::vector<Marker> markers = markers_among(names);
   for (auto steps = steps_among(names); !steps.empty() && steps.back() > step; steps.pop_back()) {

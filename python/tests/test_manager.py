@@ -92,6 +92,20 @@ def test_going_back_is_asked_for(tmp_path):
         assert manager.steps() == [1, 2]
 
 
+def test_going_back_past_the_oldest_step_deletes_nothing(tmp_path):
+    with CheckpointManager(tmp_path, keep=2, durable=False) as manager:
+        for step in (10, 20, 30):
+            manager.save(step, state_at(step))
+        with pytest.raises(nestbuf.UsageError, match="the oldest is step 20"):
+            manager.rewind(10)
+        assert manager.steps() == [20, 30]
+        manager.rewind(25)
+        assert manager.steps() == [20]
+        manager.rewind(0)
+        manager.rewind(10)
+        assert manager.steps() == []
+
+
 def test_raised_limits_are_honoured(tmp_path):
     state = 1
     for _ in range(1500):

@@ -299,6 +299,9 @@ class History : public RunTest {
     if (steps_.contains(number) && random_.one_in(2)) {
       manager_->delete_step(number);
       steps_.erase(number);
+    } else if (const auto saved = manager_->steps();
+               number > 0 && !saved.empty() && saved.front() > number) {
+      EXPECT_THROW(manager_->rewind(number), UsageError);
     } else {
       manager_->rewind(number);
       steps_.erase(steps_.upper_bound(number), steps_.end());

@@ -175,7 +175,10 @@ class CheckpointManager:
         return False
 
     def rewind(self, step: SupportsIndex) -> None:
-        """Goes back: deletes every step after this one, which itself need not exist."""
+        """Goes back: deletes every step after this one, which itself need not exist.
+
+        Raises `UsageError` if that would leave no step. `rewind(0)` starts the run over.
+        """
         with handlers_postponed(), _turn(self._native):
             self._native.rewind(_count("step", step, 0))
 
