@@ -66,7 +66,7 @@ def test_a_pickles_code_is_not_run(tmp_path, out):
     leaf = MakesAFolder(tmp_path / "made")
     torch.save({"x": leaf}, tmp_path / "a.pt")
     np.savez(tmp_path / "a.npz", x=np.array([leaf]))
-    with pytest.raises(nestbuf.UnsupportedError, match=r"a\.pt: .*weights_only.*mkdir"):
+    with pytest.raises(nestbuf.UnsupportedError, match=r"a\.pt: .*weights_only.*mkdir.*trust"):
         nestbuf.convert(tmp_path / "a.pt", out)
     with pytest.raises(nestbuf.UnsupportedError, match=r"a\.npz: cannot read the array 'x'"):
         nestbuf.convert(tmp_path / "a.npz", out)

@@ -31,6 +31,8 @@ def load(file: IO[bytes], device: str) -> Any:
         # Only the first sentence of the cause is kept. The rest advises to drop the protection.
         cause = re.split(r"\.\s|\n", str(error.__context__ or error))[0]
         reason = f"PyTorch's weights_only loader refuses it: {cause:.300}"
+        if "GLOBAL" in cause:
+            reason += ". If you trust the file, load it with PyTorch and pass that to nestbuf.save"
         raise UnsupportedError(reason) from None
     finally:
         # A load that fails leaves its device behind, for whatever this thread unpickles next.
