@@ -75,7 +75,8 @@ class Matcher {
   };
 
   // Safetensors hold a tied tensor under only one of its names. So a part is not missing if the
-  // template ties each of its leaves to a tensor that is restored.
+  // template ties each of its leaves to a tensor that is restored. A leaf that is tied to a
+  // mismatched tensor is mismatched too.
   void follow_ties() {
     AliasSet tensors(like_.leaves(), std::pmr::new_delete_resource());
     std::map<std::size_t, Step> restored;  // By number in `tensors`.
@@ -85,6 +86,8 @@ class Matcher {
         restored.emplace(tensors.add(leaf), step);
       }
     }
+    std::map<std::size_t, std::size_t> mismatched;  // From such a number to the report's entry.
+    for (const auto& [leaf, entry] : misfits_) mismatched.emplace(tensors.add(leaf), entry);
     const auto is_tied = [&](std::size_t leaf) {
       if (!like_.leaves()[leaf].is_tensor()) return false;
       const auto twin = restored.find(tensors.add(leaf));
@@ -95,6 +98,13 @@ class Matcher {
     for (const auto [entry, first, count] : unsaved_) {
       std::size_t tied = 0;
       while (tied < count && is_tied(first + tied)) ++tied;
+      if (count == 1 && tied == 0 && like_.leaves()[first].is_tensor()) {
+        if (const auto twin = mismatched.find(tensors.add(first)); twin != mismatched.end()) {
+          report_.mismatched.push_back(
+              {report_.missing[entry], report_.mismatched[twin->second].reason});
+          is_found[entry] = true;
+        }
+      }
       if (count == 0 || tied < count) continue;
       for (std::size_t leaf = first; leaf < first + count; ++leaf) {
         const Step& twin = restored.at(tensors.add(leaf));
@@ -208,6 +218,7 @@ class Matcher {
       match = {saved};
     }
     if (!match.fault.empty()) {
+      if (like.is_tensor()) misfits_.emplace_back(leaf, report_.mismatched.size());
       refuse(std::move(match.fault));
       return;
     }
@@ -246,6 +257,8 @@ class Matcher {
   Walker walker_;
   std::vector<Level> above_;
   std::vector<Unsaved> unsaved_;
+  // The template's tensors that the saved values do not fit: the leaf, and the report's entry.
+  std::vector<std::pair<std::size_t, std::size_t>> misfits_;
 };
 
 }  // namespace

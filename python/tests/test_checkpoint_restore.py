@@ -237,3 +237,31 @@ def test_cuda_tensors_come_back_where_they_were():
     like = {name: torch.zeros_like(tensor) for name, tensor in state.items()}
     for loaded in (nestbuf.loads(nestbuf.dumps(state)), restore(state, like, in_place=True).state):
         assert all(loaded[name].is_cuda and loaded[name].equal(state[name]) for name in state)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_name_tied_to_a_mismatched_tensor_is_mismatched_too(tmp_path, in_place):
+    file = tmp_path / "a.nestbuf"
+    nestbuf.save(file, {"embed": np.ones(2), "bias": np.ones(1)})
+    grown = np.zeros(3)
+    like = {"head": grown, "embed": grown, "bias": np.zeros(1)}
+    with pytest.raises(nestbuf.RestoreError, match=r"mismatched: head: saved float64\[2\]"):
+        nestbuf.restore(file, like, allow_missing=True, in_place=in_place)
+    state, report = nestbuf.restore(file, like, allow_mismatched=True, in_place=in_place)
+    assert not report.missing and len(report.mismatched) == 2
+    assert state["head"] is state["embed"] and not state["head"].any() and state["bias"] == 1
+    with pytest.raises(nestbuf.RestoreError, match="missing: head"):
+        nestbuf.restore(file, like | {"head": np.zeros(3)}, allow_mismatched=True)
+
+
+@dataclasses.dataclass
+class Phases:
+    unresolved: "Absent" = None  # noqa: F821
+    current: "Mode | None" = None
+    past: list[Mode] = dataclasses.field(default_factory=list)
+
+
+@pytest.mark.parametrize("options", [{"types": [Phases]}, {"like": Phases()}])
+def test_an_enum_is_found_in_the_annotations_of_a_record(options):
+    saved = Phases(None, Mode.EVAL, [Mode.TRAIN])
+    assert nestbuf.loads(nestbuf.dumps(saved), **options) == saved

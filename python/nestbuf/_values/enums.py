@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Iterator
 from typing import Any
 
 from .._errors import CorruptError, UnsupportedError
@@ -10,6 +16,23 @@ from .._frameworks.type_rows import Leaf, Stored
 from . import notes, stand_ins
 
 _MAX_NOTE_BYTES = 1024
+
+
+def declared_by(cls: type) -> Iterator[type]:
+    """The enums in the annotations of a class, as in `mode: Mode | None` or `list[Mode]`."""
+    pending: list[Any] = []
+    for base in cls.__mro__:
+        scope = getattr(sys.modules.get(base.__module__), "__dict__", {})
+        # One at a time, since a name may be defined only for a type checker.
+        for name, annotation in inspect.get_annotations(base).items():
+            field = types.SimpleNamespace(__annotations__={name: annotation})
+            with contextlib.suppress(Exception):
+                pending += typing.get_type_hints(field, scope, dict(vars(base))).values()
+    while pending:
+        hint = pending.pop()
+        pending += typing.get_args(hint)
+        if isinstance(hint, enum.EnumMeta):
+            yield hint
 
 
 def _note(value: object) -> str:

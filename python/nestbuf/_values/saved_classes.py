@@ -111,6 +111,13 @@ class Classes:
             _by_name(tier) for tier in (self._types, classes_in(self._template), registry.registry)
         ]
 
+    @functools.cached_property
+    def _declared_enums(self) -> dict[str | None, list[type]]:
+        """Those that the fields of the caller's records are annotated with."""
+        classes = (cls for tier in self._tiers for named in tier.values() for cls in named)
+        owners = (cls for cls in classes if record_of(encoding.classify(cls)) is not None)
+        return _by_name({found: None for cls in owners for found in enums.declared_by(cls)})
+
     def read_template(self) -> None:
         """Now rather than when first needed, by when it may have changed."""
         _ = self._tiers
@@ -132,6 +139,8 @@ class Classes:
         row = encoding.leaf_named(name) if name else None
         if name == "enum":
             cls = self._given(type_name, lambda cls: issubclass(cls, enum.Enum))
+            if cls is None and len(declared := self._declared_enums.get(type_name, [])) == 1:
+                cls = declared[0]
             if cls is not None:
                 return member_decoder(cls)
             return functools.partial(enums.without_class, type_name, note)
