@@ -57,10 +57,10 @@ def test_an_unsupported_attribute_is_refused_until_the_class_is_a_registered_nod
             self.lock = threading.Lock()
 
     with pytest.raises(nestbuf.UnsupportedError, match="at lock: no rule"):
-        cache_key(Guarded())
+        dumps(Guarded())
     nestbuf.register_dataclass(Guarded)
     with pytest.raises(nestbuf.UnsupportedError, match="at lock: no rule"):
-        cache_key(Guarded())
+        dumps(Guarded())
     nestbuf.unregister_node(Guarded)
     nestbuf.register_node(Guarded, lambda _: ((), None), lambda *_: Guarded())
     assert cache_key(Guarded()) == cache_key(Guarded())
@@ -73,4 +73,4 @@ def test_a_dataclass_that_is_also_a_list_is_refused():
         name: str
 
     with pytest.raises(nestbuf.UnsupportedError, match="no rule"):
-        cache_key(Batch("a"))
+        dumps(Batch("a"))

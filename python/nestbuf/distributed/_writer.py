@@ -236,7 +236,9 @@ class Writer(StorageWriter):
         digest, leaves = _core.checkpoint.write_part(
             self._folder(), orders.token, orders.rank, tensors, self._options()
         )
-        rows: list[Any] = [(box[0], leaf, *box[1:]) for box, leaf in zip(boxes, leaves, strict=True)]
+        rows: list[Any] = [
+            (box[0], leaf, *box[1:]) for box, leaf in zip(boxes, leaves, strict=True)
+        ]
         specs = {
             item.index.fqn: (item.tensor_data.properties.dtype, item.tensor_data.size)
             for item in led
