@@ -321,6 +321,24 @@ def test_a_chain_as_deep_as_the_limit_is_restored_in_place():
     assert all(link["n"] == 1 for link in links) and links[0]["w"] == 1
 
 
+def test_a_warmup_schedule_is_restored_in_place():
+    def schedule(steps):
+        optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1.0)
+        kinds = torch.optim.lr_scheduler
+        phases = [kinds.LinearLR(optimizer, total_iters=2), kinds.CosineAnnealingLR(optimizer, 9)]
+        scheduler = kinds.SequentialLR(optimizer, phases, [2])
+        for _ in range(steps):
+            optimizer.step()
+            scheduler.step()
+        return scheduler
+
+    saved, live = schedule(4).state_dict(), schedule(0)
+    state = live.state_dict()
+    restore(saved, state, in_place=True)
+    live.load_state_dict(state)
+    assert live.state_dict() == saved
+
+
 def test_a_container_at_two_paths_refuses_values_that_differ():
     shared = {"n": 0}
     with pytest.raises(nestbuf.RestoreError, match="b: the template has this container twice"):

@@ -43,6 +43,7 @@ class WriteBack:
         self._applies = False
         self._caches_of: Callable[[type], set[str]] = functools.cache(attributes.caches_of)
         self._updated: dict[int, tuple[Any, Any, bool]] = {}
+        self._numbers: dict[int, tuple[Any, Any]] = {}
         self._refusal: Refusal | None = None
         self._open: list[tuple[_core.Descriptor, int]] = []
         self.runs_users_code = False
@@ -68,6 +69,7 @@ class WriteBack:
             new = dict(dict.items(new) if not isinstance(new, OrderedDict) else new)
         elif type(self._template) is list and isinstance(new, list | tuple | deque):
             new = list(new)
+        self._numbers.clear()
         visits = [self._visit(self._template, new)]
         outcome: Any = None
         while visits:
@@ -83,6 +85,8 @@ class WriteBack:
         """Yields each pair of children and is sent its outcome, so depth needs no recursion."""
         if old is new or type(old) is not type(new):
             return _Outcome(new, old is not new)
+        if self._parts_from_twin(old, new):
+            return _Outcome(new, True)
         rule = encoding.classify(type(old))
         if rule is None:
             framework = framework_of(old)
@@ -117,6 +121,14 @@ class WriteBack:
         if self._applies and rule.name:
             attributes.forget(result, self._caches_of(type(result)))
         return _Outcome(result, changed)
+
+    def _parts_from_twin(self, old: Any, new: Any) -> bool:
+        """Whether a list of numbers has taken other values at an earlier path, and so is to be
+        replaced at this one. A fresh `SequentialLR` shares such a list with its first scheduler."""
+        if type(new) is not list or not all(isinstance(item, int | float) for item in new):
+            return False
+        _, first = self._numbers.setdefault(id(old), (old, new))
+        return first is not new and not _core.hashing.equal(first, new, False, "content")
 
     def _note(self, old: Any, new: Any, is_stale: bool) -> None:
         """A container that the template has at two paths can take only one set of values."""
