@@ -1,6 +1,7 @@
 """Senders, receivers and logs."""
 
 import io
+import multiprocessing
 import os
 import pickle
 import socket
@@ -34,6 +35,18 @@ def test_each_state_comes_through_a_pipe_as_it_is_sent(buffering):
                 sender.send(state)
                 assert same(next(receiver), state)
         assert list(receiver) == []
+
+
+def test_a_pipe_of_multiprocessing_is_refused_with_a_way_to_use_it():
+    near, far = multiprocessing.Pipe()
+    with near, far:
+        for end in Sender, Receiver:
+            with pytest.raises(TypeError, match=r"or a socket, not a Connection: open its fileno"):
+                end(near)
+        with open(near.fileno(), "wb", closefd=False) as writing:
+            Sender(writing).send([1])
+        with open(far.fileno(), "rb", closefd=False) as reading:
+            assert next(Receiver(reading)) == [1]
 
 
 def test_a_socket_goes_on_after_a_timeout_and_takes_large_states():

@@ -16,6 +16,15 @@ from .._storage import files
 from .leaves import loader_maker
 
 
+def _not_a_stream(file: Any) -> TypeError:
+    hint = ""
+    if hasattr(file, "send_bytes"):  # An end of `multiprocessing.Pipe`.
+        hint = ": open its fileno() with closefd=False"
+    return TypeError(
+        f"expected a binary file object or a socket, not a {type(file).__name__}{hint}"
+    )
+
+
 def _reader(file: Any) -> Callable[[int], bytes]:
     if isinstance(file, io.TextIOBase):
         raise UsageError("the file is open in text mode: open it with 'rb'")
@@ -23,7 +32,7 @@ def _reader(file: Any) -> Callable[[int], bytes]:
     names = ("recv",) if hasattr(file, "sendall") else ("read1", "read")
     read_some = next((getattr(file, name) for name in names if hasattr(file, name)), None)
     if read_some is None:
-        raise TypeError(f"expected a binary file object or a socket, not a {type(file).__name__}")
+        raise _not_a_stream(file)
 
     def read(size: int) -> bytes:
         data: bytes | None = read_some(size)
@@ -43,6 +52,8 @@ class Sender:
     """
 
     def __init__(self, file: Any) -> None:
+        if not hasattr(file, "sendall") and not hasattr(file, "write"):
+            raise _not_a_stream(file)
         write = file.sendall if hasattr(file, "sendall") else files.writer(file)
         self._native = _core.messages.Sender(write)
         self._flush = getattr(file, "flush", lambda: None)
