@@ -75,6 +75,16 @@ EDITS = {
         "import helpers; helpers.g = abs",
         "helpers.g",
     ),
+    "import_module": (
+        "import importlib\ndef f(x): return importlib.import_module('helpers').g(x)",
+        "import helpers; helpers.K = 2",
+        "helpers.K",
+    ),
+    "__import__": (
+        "def f(x): return __import__('helpers').K",
+        "import helpers; helpers.K = 2",
+        "helpers.K",
+    ),
     "getattr": (
         "import helpers\ndef f(x): return getattr(helpers, 'K')",
         "helpers.K = 2",
@@ -286,6 +296,37 @@ def test_a_file_counts_by_its_contents(cache, tmp_path):
     assert read.cache_info()[:2] == (4, 4)
     with pytest.raises(nestbuf.UsageError, match="no parameter"):
         cache(lambda path: 0, files="file")
+
+
+def test_the_files_of_an_inner_function_are_never_stale(cache, tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    read = cache(lambda path: path.read_text(), files="path")
+    unnamed = cache(lambda folder: read(folder / "x"))
+    outermost = cache(lambda folder: [unnamed(folder)])
+    named = cache(lambda folder: (read(folder / "x"),), files="folder")
+    for text in "aab":
+        (folder / "x").write_text(text)
+        assert named(folder) == (text,)
+        with pytest.warns(RuntimeWarning, match="data/x: name that in files="):
+            assert outermost(folder) == [text]
+    assert named.cache_info()[:2] == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (lambda: [2, 1], lambda x: x.sort()),
+        (lambda: np.ones(2), lambda x: x.fill(0)),
+        (lambda: {"a": [1]}, lambda x: x["a"].clear()),
+    ],
+)
+def test_a_call_that_changes_an_argument_is_not_kept(make, change, cache):
+    f = cache(lambda skipped, x: change(x), ignore="skipped")
+    first, second = make(), make()
+    f(1, first)
+    f(1, second)
+    assert repr(second) == repr(first) != repr(make())
+    assert "changes its argument x" in f.explain_miss()
 
 
 def test_an_installed_package_counts_by_its_version(project, tmp_path, monkeypatch):

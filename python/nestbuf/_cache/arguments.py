@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import enum
 import inspect
 import os
+import pathlib
 import stat
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from .._core import caching
@@ -14,6 +17,9 @@ from .._errors import UnsupportedError
 from .contents import Omitted
 
 _CHUNK_BYTES = 4 << 20
+
+# The files of the cached calls that were made within the one that is running.
+_inner_files: contextvars.ContextVar[set[pathlib.Path]] = contextvars.ContextVar("inner_files")
 
 
 class Argument(enum.Enum):
@@ -63,6 +69,32 @@ def omitted_by(paths: Iterable[str]) -> Omitted:
             level = level.setdefault(step, {})
         level[last] = None
     return root  # type: ignore[no-any-return]
+
+
+def paths_in(value: Any) -> set[pathlib.Path]:
+    """Of a value that `file_digests` has taken."""
+    if value is None or value is Argument.OMITTED:
+        return set()
+    if isinstance(value, list | tuple | Mapping):
+        return set().union(*map(paths_in, value.values() if isinstance(value, Mapping) else value))
+    return {pathlib.Path(os.path.abspath(os.path.expanduser(os.fsdecode(value))))}
+
+
+def report_files(paths: set[pathlib.Path]) -> None:
+    """Tells the cached call that is running, if any, that its result may depend on them."""
+    _inner_files.get(set()).update(paths)
+
+
+@contextlib.contextmanager
+def reported_files() -> Iterator[set[pathlib.Path]]:
+    """Gathers what is reported meanwhile, and passes it on to the call around this one."""
+    paths: set[pathlib.Path] = set()
+    token = _inner_files.set(paths)
+    try:
+        yield paths
+    finally:
+        _inner_files.reset(token)
+        report_files(paths)
 
 
 def file_digests(value: Any, above: tuple[tuple[int, int], ...] = ()) -> Any:

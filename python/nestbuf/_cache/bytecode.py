@@ -33,7 +33,7 @@ class Use(NamedTuple):
 
 
 class Import(NamedTuple):
-    """A name that an import statement within a function binds."""
+    """A name that an import statement within a function binds, or "" for `import_module("m")`."""
 
     name: str
     module: str
@@ -107,6 +107,12 @@ def _uses(steps: list[dis.Instruction]) -> Iterator[Use]:
 
 def _imports(steps: list[dis.Instruction]) -> Iterator[Import]:
     for start, step in enumerate(steps):
+        if step.opname.startswith("LOAD") and step.argval in ("import_module", "__import__"):
+            # From Python 3.13, a `PUSH_NULL` may come between a function and its arguments.
+            first = next(each for each in steps[start + 1 :] if each.opname != "PUSH_NULL")
+            if first.opname == "LOAD_CONST" and isinstance(name := first.argval, str):
+                module = name.lstrip(".")
+                yield Import("", module, ("__name__",), len(name) - len(module), ())
         if step.opname != "IMPORT_NAME":
             continue
         level, names = steps[start - 2].argval, steps[start - 1].argval

@@ -151,10 +151,8 @@ class Keys:
     def _read_arguments(self, bound: dict[str, Any], more: str | None) -> dict[str, Contents]:
         read = {}
         leaves, any_order = self._options["leaves"], self._options["ignore_dict_order"]
-        for name, value in bound.items():
-            omitted = self._omitted.get(name, {})
-            if omitted is None:
-                continue
+        for name, value in self._counted(bound):
+            omitted = self._omitted.get(name) or {}
             if name in (more, "**") and self._omitted:
                 value = {k: v for k, v in value.items() if self._omitted.get(k, {}) is not None}
             if name == "self" and isinstance(
@@ -204,6 +202,26 @@ class Keys:
         trace = Trace(arguments, reached, {name: each.keys for name, each in read.items()})
         everything = [*read.values(), *live.values()]
         return Call(_digest(trace), trace, reach, parameters, roots, variables, everything, files)
+
+    def changed_argument(
+        self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> str | None:
+        """The name of one whose containers, arrays or frames are not as they were for `call`.
+
+        Other objects are not looked into, since many fill caches of their own when they are read.
+        """
+        bound = call.parameters.bind(args, kwargs)
+        for (name, value), before in zip(self._counted(bound), call.read, strict=False):
+            try:
+                after = self._read_arguments({name: value}, call.parameters.more)[name]
+            except UnsupportedError:
+                return name
+            if after.keys[0] != before.keys[0]:
+                return name
+        return None
+
+    def _counted(self, bound: dict[str, Any]) -> list[tuple[str, Any]]:
+        return [item for item in bound.items() if self._omitted.get(item[0], {}) is not None]
 
     def _as_found(self, reached: dict[str, str]) -> dict[str, str]:
         """With the function's own changes undone, unless something else has changed them since."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from .._core import caching
 from .._errors import Error
+from .arguments import paths_in, report_files, reported_files
 from .calls import Call, Keys
 from .contents import TracedError
 from .disk_cache import DiskCache, folder_of
@@ -61,6 +62,8 @@ class Cached(caching.Front):
         if call is None:
             counts[1] += 1
             return self._function(*args, **kwargs)
+        if own := paths_in(call.files):
+            report_files(own)
         found, why = self._cache.find(call)
         if found:
             counts[0] += 1
@@ -69,8 +72,16 @@ class Cached(caching.Front):
         counts[1] += 1
         self._explanation = why
         settle = self._keys.watch(call)
-        result = self._function(*args, **kwargs)
-        if (call := settle()) is not None and counts is self._counts:  # Else it was cleared.
+        with reported_files() as inner:
+            result = self._function(*args, **kwargs)
+        if (call := settle()) is None or counts is not self._counts:  # The second: it was cleared.
+            return result
+        if unnamed := [path for path in inner if own.isdisjoint((path, *path.parents))]:
+            fault = f"a cached function within it reads {min(unnamed)}: name that in files= too"
+            warnings.warn(f"the result was not cached: {fault}", RuntimeWarning, stacklevel=2)
+        elif (name := self._keys.changed_argument(call, args, kwargs)) is not None:
+            self._explanation = f"the function changes its argument {name}, which a hit would not"
+        else:
             self._keep(call, result)
         return result
 
