@@ -29,6 +29,15 @@ struct Contents {
   std::string warning = {};
 };
 
+// Not with nested braces: GCC 12 destroys the inner members twice if a later initializer throws.
+Contents contents_of(Reader reader, std::uint64_t file_size, std::string warning = {}) {
+  Contents contents;
+  contents.document.file_size = file_size;
+  contents.reader = std::move(reader);
+  contents.warning = std::move(warning);
+  return contents;
+}
+
 // How the caller wants a file's format to be chosen.
 struct Choice {
   std::optional<FileFormat> given;
@@ -115,7 +124,7 @@ Document read_json(const Location& file, FileFormat format, bool is_given, const
 Contents read_input(const std::shared_ptr<const Input>& input, FileFormat format,
                     const LoadOptions& options) {
   if (format == FileFormat::safetensors) return {import_safetensors(input, options.limits)};
-  return {{.state = {}, .file_size = input->size()}, open_reader(input, options)};
+  return contents_of(open_reader(input, options), input->size());
 }
 
 // Most files are checkpoints, and trying that first spares them the read that tells formats apart.
@@ -160,7 +169,7 @@ Contents read_folder(const Location& folder, const std::vector<std::string>& nam
     return read_file(file, file.open_existing(), {std::nullopt, false}, options);
   }
   const auto step = open_folder(folder, options);
-  return {{.state = {}, .file_size = step->file_size()}, reader_of(step), step->warning()};
+  return contents_of(reader_of(step), step->file_size(), step->warning());
 }
 
 Contents read_any(const Location& place, const Choice& choice, const LoadOptions& options) {
