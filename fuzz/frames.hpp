@@ -22,8 +22,8 @@ inline void reseal(std::span<std::byte> frame, detail::wire::FrameKind kind, std
 /// Reads `body` as that of a message of this schema. What is accepted must survive every way there
 /// and back.
 inline void exercise_body(const Schema& schema, std::span<const std::byte> body) {
-  std::vector<std::byte> message(detail::wire::kHeaderSize);
-  message.insert(message.end(), body.begin(), body.end());
+  std::vector<std::byte> message(detail::wire::kHeaderSize + body.size());
+  std::ranges::copy(body, message.data() + detail::wire::kHeaderSize);
   message.resize(schema.size().value_or(detail::wire::padded(message.size())));
   reseal(message, detail::wire::FrameKind::lone_message, schema.digest().low, schema.digest().high);
   const auto state = attempt([&] { return schema.decode(message); });

@@ -108,7 +108,8 @@ class NESTBUF_API CheckpointManager {
   }
 
   /// Goes back: deletes every step after `step`, which itself need not exist. Like `save`, it first
-  /// waits and takes the lock. Files that nestbuf did not write stay.
+  /// waits and takes the lock. Files that nestbuf did not write stay. Throws `UsageError` if no
+  /// step would be left, unless `step` is 0.
   void rewind(std::uint64_t step);
   /// Likewise deletes one step, damaged or not. Throws `IoError` if there is no such step.
   void delete_step(std::uint64_t step);

@@ -295,7 +295,8 @@ class OptionalAdapter final : public TypedAdapter<T> {
 template <class T>
 inline constexpr bool kHasReference = false;
 template <template <class...> class Tuple, class... Items>
-inline constexpr bool kHasReference<Tuple<Items...>> = (std::is_reference_v<Items> || ...);
+inline constexpr bool kHasReference<Tuple<Items...>> =
+    std::disjunction_v<std::is_reference<Items>...>;
 
 /// A tuple, a pair or a declared struct.
 template <class T, class Extra>

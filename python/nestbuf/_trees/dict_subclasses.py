@@ -133,7 +133,8 @@ def _constructed(copied: Rule, is_data: Callable[[Any], bool] | None) -> Rule:
             if dict.get(result, key, _UNSET) is not value:
                 base.__setitem__(result, key, value)
         made = split_all(result)[1] or {}
-        attributes.write(result, {name: others[name] for name in others if name not in made} | kept)
+        unset: dict[Any, Any] = {name: others[name] for name in others if name not in made}
+        attributes.write(result, unset | kept)
         return result
 
     return Rule("dict", copied.name, ordered=copied.ordered, split=split, join=join)
