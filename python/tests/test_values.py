@@ -200,19 +200,14 @@ def test_unsupported_leaves_are_reported_together():
     "make",
     [
         object,
-        lambda: Text("a"),
         lambda: np.array([object()]),
         lambda: np.zeros(1, "i4,V4"),
         lambda: np.zeros(1, "i4,f4")[0],
         lambda: np.dtype("i4,f4"),
         lambda: np.zeros(1, np.longdouble),
         lambda: np.longdouble(1),
-        lambda: torch.zeros(1).as_subclass(Subtensor),
         lambda: torch.empty(1, dtype=torch.int4),
-        lambda: torch.nn.ReLU(),
-        lambda: [].append,
         lambda: {Opaque(): 1},
-        lambda: {Opaque()},
         lambda: {samples.Color.RED: 1, "Color.RED": 2},
     ],
 )
@@ -221,6 +216,30 @@ def test_what_has_no_faithful_encoding_is_refused(make):
         with pytest.raises(nestbuf.UnsupportedError) as caught:
             cache_key({"here": make()}, mode)
         assert caught.value.path[0] == "here"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: Text(n),
+        lambda n: torch.nn.ReLU(inplace=bool(n)),
+        lambda n: [n].append,
+        lambda n: {Opaque(n)},
+    ],
+)
+def test_an_ordinary_object_has_a_key_but_is_not_saved(make):
+    assert cache_key(make(0)) == cache_key(make(0)) != cache_key(make(1))
+    with pytest.raises(nestbuf.UnsupportedError) as caught:
+        nestbuf.dumps({"here": make(0)})
+    assert caught.value.path[0] == "here"
+
+
+def test_a_tensor_of_another_class_is_keyed_by_its_values_too():
+    tensor = torch.zeros(1).as_subclass(Subtensor)
+    before = cache_key(tensor)
+    assert before == cache_key(tensor) != cache_key(tensor.add_(1))
+    with pytest.raises(nestbuf.UnsupportedError, match="at here"):
+        nestbuf.dumps({"here": tensor})
 
 
 def test_jax_arrays_without_values_are_refused():
@@ -248,7 +267,7 @@ def test_a_registered_leaf():
     finally:
         nestbuf.unregister_leaf(Opaque)
     with pytest.raises(nestbuf.UnsupportedError):
-        cache_key(Opaque(1))
+        nestbuf.dumps(Opaque(1))
 
 
 @dataclasses.dataclass

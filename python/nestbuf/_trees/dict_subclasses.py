@@ -134,7 +134,8 @@ def _constructed(copied: Rule, is_data: Callable[[Any], bool] | None) -> Rule:
                 base.__setitem__(result, key, value)
         made = split_all(result)[1] or {}
         unset: dict[Any, Any] = {name: others[name] for name in others if name not in made}
-        attributes.write(result, unset | kept)
+        unset.update(kept)
+        attributes.write(result, unset)
         return result
 
     return Rule("dict", copied.name, ordered=copied.ordered, split=split, join=join)
