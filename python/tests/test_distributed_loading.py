@@ -9,6 +9,7 @@ import signal
 import sys
 import types
 
+import numpy as np
 import pytest
 
 import nestbuf
@@ -188,6 +189,90 @@ def test_what_is_empty_takes_what_was_saved(tmp_path):
     loaded = load({"ema": {}, "list": [], "none": None, "best": 0}, tmp_path)
     assert nestbuf.structural_equal(loaded, saved)
     assert loaded["ema"]["a"] is loaded["ema"][2]
+
+
+def test_a_scheduler_gets_all_of_its_milestones(tmp_path):
+    def make(milestones):
+        optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+        return torch.optim.lr_scheduler.MultiStepLR(optimizer, milestones, 0.5)
+
+    save({"scheduler": make([1, 2, 3])}, tmp_path)
+    resumed = load({"scheduler": make([2])}, tmp_path)["scheduler"]
+    for _ in range(4):
+        resumed.optimizer.step()
+        resumed.step()
+    assert resumed.get_last_lr() == [0.125]
+    with fails("Missing key"):
+        load({"scheduler": make([2, 9])}, tmp_path)
+
+
+def test_a_container_without_tensors_is_taken_whole(tmp_path):
+    def state(*epochs):
+        seen = collections.defaultdict(lambda: collections.defaultdict(lambda: 7))
+        for n in epochs:
+            seen[n]["x"] = n
+        return {
+            "w": torch.zeros(1),
+            "losses": [n / 2 for n in epochs],
+            "history": [{"loss": n} for n in epochs],
+            "best": {n: n for n in epochs},
+            "recent": collections.OrderedDict((n, n) for n in epochs),
+            "seen": seen,
+        }
+
+    save({"run": state(3, 1, 2)}, tmp_path)
+    loaded = load({"run": state(1)}, tmp_path)["run"]
+    assert loaded == state(3, 1, 2)
+    assert list(loaded["best"]) == list(loaded["recent"]) == [3, 1, 2]
+    assert loaded["seen"][3]["new"] == 7
+
+
+def test_a_load_may_take_some_entries_of_the_root_and_some_tensors(tmp_path):
+    one = torch.ones(1)
+    save({"model": {"a": one, "b": one, "n": 1}, "step": 1, "epoch": 1}, tmp_path / "a")
+    assert load({"model": {"a": one * 0}}, tmp_path / "a") == {"model": {"a": one}}
+    assert load({"model": {"n": 0}}, tmp_path / "a") == {"model": {"n": 1}}
+    save({"step": 1, "epoch": 1}, tmp_path / "b")
+    assert load({"step": 0}, tmp_path / "b") == {"step": 1}
+
+
+@dataclasses.dataclass
+class Quantized:
+    codes: object
+    errors: list
+    bits: int = dataclasses.field(metadata={"static": True})
+
+
+def test_static_fields_and_shapes_in_a_value_must_agree(tmp_path):
+    save({"w": torch.ones(1), "q": Quantized(np.ones(2), [1, 2], 4), "a": np.ones(2)}, tmp_path)
+    weight = torch.zeros(1)
+    for state, message in [
+        ({"q": Quantized(np.zeros(2), [0], 8)}, "at q.bits: saved the static field as 4"),
+        ({"q": Quantized(np.zeros(3), [0], 4)}, r"at q.codes: saved float64\[2\]"),
+        ({"a": np.zeros(3)}, r"at a: saved float64\[2\].*put None"),
+    ]:
+        with fails(message):
+            load({"w": weight} | state, tmp_path)
+        assert not weight.any()
+    loaded = load({"q": Quantized(np.zeros(2), [0], 4), "a": None}, tmp_path)
+    assert (loaded["q"].codes.sum(), loaded["q"].errors, loaded["a"].sum()) == (2, [1, 2], 2)
+
+
+@pytest.mark.parametrize("cls", [dict, collections.OrderedDict])
+@pytest.mark.parametrize("saved_metadata", [None, {"a": 1}])
+def test_attributes_follow_the_rules_of_restore(tmp_path, cls, saved_metadata):
+    def live():
+        state = collections.OrderedDict(w=torch.zeros(1))
+        state._metadata = {"b": 2}
+        return {"m": state}
+
+    saved = cls(w=torch.ones(1))
+    if saved_metadata and cls is not dict:
+        saved._metadata = saved_metadata
+    save({"m": saved}, tmp_path)
+    expected = vars(live()["m"] if cls is dict else saved)
+    assert vars(load(live(), tmp_path)["m"]) == expected
+    assert vars(nestbuf.load(tmp_path, like=live())["m"]) == expected
 
 
 def test_notes_and_roles_are_stored(tmp_path):

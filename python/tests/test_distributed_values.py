@@ -51,7 +51,7 @@ def sample(n):
         "odd keys": {Level.LOW: n, Path("a/b"): torch.tensor([n])},
         "milestones": Counter({30: n}),
         "groups": [{"betas": (0.9, n), "params": [n] * n}, [torch.tensor(n), n], {}],
-        "rng": ("MT19937", np.arange(n, dtype=np.uint32), torch.ones(n)),
+        "rng": ("MT19937", np.full(2, n, dtype=np.uint32), torch.full((2,), n)),
         "config": Config(n, Level(n)),
         "empty": {"dict": {}, "list": [], "tensor": torch.ones(0, 2)},
         "big": 2**80 + n,

@@ -151,7 +151,7 @@ def _update_for(old: Any, new: Any, rule: Rule) -> _Update | None:
     if is_variable(rule):
         return _update_variable
     if isinstance(old, dict):
-        return _update_dict if cls.__hash__ is None else None
+        return update_dict if cls.__hash__ is None else None
     if isinstance(old, list | set) or (isinstance(old, deque) and old.maxlen == new.maxlen):
         return _update_items
     if rule.name in ("argparse.Namespace", "types.SimpleNamespace"):
@@ -192,7 +192,8 @@ def _update_object(old: Any, new: Any) -> None:
         object.__setattr__(new, "__dict__", vars(old))
 
 
-def _update_dict(old: Any, new: Any) -> None:
+def update_dict(old: Any, new: Any) -> None:
+    """Gives `old` the items, order and attributes of `new`, which has all of its keys."""
     base: Any = OrderedDict if isinstance(old, OrderedDict) else dict
     for key, child in base.items(new):
         base.__setitem__(old, key, child)

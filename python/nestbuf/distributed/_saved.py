@@ -145,6 +145,17 @@ class Saved:
             path = (*node.path, stored_key)
             yield Child(key, stored_key, Node(steps, path, part.at((stored_key,))))
 
+    def holds_tensors(self, node: Node) -> bool:
+        """Whether any entry at or below it is a tensor."""
+        pending = [node]
+        while pending:
+            node = pending.pop()
+            if node.part.type_name in TORCH.type_names:
+                return True
+            if has_entries(node.part):
+                pending += (child.node for child in self.children(node))
+        return False
+
     def entries(self, state: Any) -> dict[str, tuple[Node, bool]]:
         """By name, each with whether `state` has a value there, which takes whatever is saved."""
         entries: dict[str, tuple[Node, bool]] = {}

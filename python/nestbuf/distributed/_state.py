@@ -13,14 +13,15 @@ from typing import Any
 import torch
 from torch.distributed.tensor import DTensor
 
-from .._checkpoint.containers import give_factories
+from .._checkpoint import containers, in_place
 from .._checkpoint.restoring import restore_part
-from .._errors import UsageError
+from .._errors import StructureError, UsageError
+from .._frameworks import framework_of
 from .._trees.attributes import caches_of, forget, read_slots, slots_of
-from .._values import stand_ins
+from .._values import encoding
 from .._values.saved_classes import lacks_functions
 from . import _internals, _tensors
-from ._saved import ABSENT, Node, Saved, by_step, has_entries
+from ._saved import ABSENT, Child, Node, Saved, by_step, has_entries
 from ._storage import Steps, at, name_of
 
 
@@ -109,18 +110,34 @@ def _parameters_of(mapping: Any) -> set[str] | None:
     return {str(p) for g in groups if isinstance(g, Mapping) for p in g.get("params") or ()}
 
 
-def _reorder(mapping: OrderedDict[Any, Any], steps: list[str | int]) -> None:
-    places = {step: place for place, step in enumerate(steps)}
-    for key in sorted(mapping, key=lambda key: places.get(str(key), len(places))):
-        mapping.move_to_end(key)
+def _holds_tensors(live: Any) -> bool:
+    groups = (c.values() if isinstance(c, Mapping) else c for c in containers_in(live))
+    return any(isinstance(item, torch.Tensor) for items in groups for item in items)
 
 
-def _set_attributes(mapping: Any, attributes: dict[str, Any]) -> None:
-    for name, value in attributes.items():
-        if value is not ABSENT:
-            object.__setattr__(mapping, name, value)
-        elif name in mapping:  # It mirrors an item.
-            object.__setattr__(mapping, name, mapping[name])
+def _has_form(value: Any) -> bool:
+    """Whether it is an array, or a container whose static data says what its children mean."""
+    rule = encoding.classify(type(value))
+    if rule is None or rule.split is None:
+        return framework_of(value) is not None
+    return not containers.adopts(type(value)) and rule.split(value)[1] is not None
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether it has nothing that the saved value must agree with."""
+    return not any(map(_has_form, encoding.POLICY.leaves(value, _has_form)))
+
+
+def _put_in_order(mapping: dict[Any, Any], children: list[Child]) -> None:
+    keys = {str(key): key for key in mapping}
+    for step in (child.node.steps[-1] for child in children):
+        if step in keys:
+            dict.__setitem__(mapping, keys[step], dict.pop(mapping, keys[step]))
+
+
+def _rearrange(mapping: Any, rule: Any, static: Any, order: list[Any]) -> None:
+    items = {key: mapping[key] for key in order}
+    in_place.update_dict(mapping, rule.join(type(mapping), static, items))
 
 
 class Changes:
@@ -190,6 +207,7 @@ class Changes:
 
     def value(self, node: Node, old: Any) -> Any:
         """For an entry that the state asks for, in place of `old`. `ABSENT` leaves it as it is."""
+        self._check_fit(node, old)
         if node.path is not None and has_entries(node.part):
             return self._saved.with_classes(self.fresh(node), node)
         self._saved.note_use(node.name)
@@ -199,9 +217,26 @@ class Changes:
                 return restore_part(node.part, old, self._saved.loader).state
         return value
 
+    def _check_fit(self, node: Node, old: Any) -> None:
+        """The rules of `restore` hold for all of `old` but its plain parts, which are replaced."""
+        if _is_plain(old):
+            return
+        with at(node.name):
+            parts, structure = encoding.TEMPLATE.flatten(old, _is_plain)
+            plain = {p for p, x in zip(structure.paths(), parts, strict=True) if _is_plain(x)}
+            report = restore_part(node.part, old, self._saved.loader, dry_run=True).report
+        faults = report.mismatched + [(path, "it was not saved") for path in report.missing]
+        faults += [(path, "the state lacks it") for path in report.unexpected]
+        for path, reason in faults:
+            if not any(path[:depth] in plain for depth in range(len(path) + 1)):
+                raise StructureError(
+                    f"at {'.'.join(map(str, (*node.steps, *path)))}: {reason}. To take "
+                    f"{node.name} as it was saved, put None in its place"
+                )
+
     def complete(self, state: Any) -> None:
         """Adds what DCP does not ask for: the attributes and the order of mappings, what goes into
-        empty ones, and whatever an optimizer lacks."""
+        empty ones, and whatever an optimizer or a container without tensors lacks."""
         pending: list[tuple[Node, Any, bool, set[str] | None]]
         pending = [(self._saved.root, state, False, None)]
         while pending:
@@ -211,55 +246,71 @@ class Changes:
                 continue
             children, items = list(self._saved.children(node)), by_step(live)
             parameters = _parameters_of(live)
-            if kind == "dict" and not live and node.steps and not in_optimizer:
-                self._fill(node, live)
-            for key, _, child in children:
-                step = child.steps[-1]
+            lacking = []
+            for child in children:
+                step = child.node.steps[-1]
                 if step in items:
                     is_inside = in_optimizer or parameters is not None
                     only = parameters if step == "state" else None
-                    pending.append((child, items[step], is_inside, only))
-                elif kind == "dict" and in_optimizer and (wanted is None or step in wanted):
-                    self._add(live, key, self.fresh(child, True), child)
+                    pending.append((child.node, items[step], is_inside, only))
+                elif wanted is None or step in wanted:
+                    lacking.append(child)
+            added = self._additions(node, live, lacking, in_optimizer) if lacking else {}
+            if isinstance(live, list):
+                if added:
+                    self.later(live.__setitem__, slice(len(live), None), list(added.values()))
+                continue
+            containers.give_factories(added, live)
+            for key, value in added.items():
+                self.put(live, key, value, (*node.steps, str(key)))
+            if added and isinstance(live, dict) and not isinstance(live, OrderedDict):
+                self.later(_put_in_order, live, children)
             mapping = self._call.given if live is self._call.state else live
-            if kind == "dict" and type(mapping) is not dict:
-                self.later(forget, mapping, caches_of(type(mapping)))
-                self._take_attributes(node, mapping, [child.stored_key for child in children])
-                if isinstance(mapping, OrderedDict):
-                    self.later(_reorder, mapping, [child.node.steps[-1] for child in children])
+            if type(mapping) is not dict:
+                self._adopt(node, mapping, added, [child.stored_key for child in children])
 
-    def _add(self, mapping: Any, key: Any, value: Any, node: Node) -> None:
-        if value is not ABSENT:
-            self._saved.with_classes([key, value], node)
-            self.put(mapping, key, value, node.steps)
+    def _additions(
+        self, node: Node, live: Any, lacking: list[Child], in_optimizer: bool
+    ) -> dict[Any, Any]:
+        """What a container takes of the saved items that it lacks.
 
-    def _fill(self, node: Node, mapping: Any) -> None:
-        whole = self.fresh(node)  # At once, so that tied tensors stay tied.
-        if whole is ABSENT:
+        The root, and a container of tensors, say which entries the caller wants. Any other is one
+        value, such as a scheduler's milestones, and a part of it would be wrong.
+        """
+        is_mapping = isinstance(live, Mapping)
+        if is_mapping and node.steps and not live and not in_optimizer:
+            whole = self.fresh(node)  # At once, so that tied tensors stay tied.
+            found = {} if whole is ABSENT else dict(whole.items())
+        elif (is_mapping and in_optimizer) or (
+            node.steps and not _holds_tensors(live) and not self._saved.holds_tensors(node)
+        ):
+            found = {child.key: self.fresh(child.node, in_optimizer) for child in lacking}
+        else:
+            return {}
+        added = {key: value for key, value in found.items() if value is not ABSENT}
+        self._saved.with_classes(list(added.items()), node)
+        return added
+
+    def _adopt(self, node: Node, mapping: Any, added: dict[Any, Any], keys: list[Any]) -> None:
+        """Gives a mapping the attributes and the order that `restore` would."""
+        cls, part = type(mapping), node.part
+        self.later(forget, mapping, caches_of(cls))
+        rule: Any = encoding.classify(cls)
+        if rule is None or rule.kind != "dict" or rule.split is None:
             return
-        give_factories(whole, mapping)
-        for key, value in whole.items():
-            self._add(mapping, key, value, node)
-
-    def _take_attributes(self, node: Node, mapping: Any, stored_keys: list[Any]) -> None:
-        """A step that has none, as those of release 0.1, leaves the mapping's own."""
-        static = node.part.static(self._saved.loader)
-        if (static[1] if node.part.type_name.startswith("keyed[") else static) is None:
+        items, own = rule.split(mapping)
+        if not containers.adopts(cls):
+            # Its items are DCP's to check, and None fits whatever was saved.
+            if part.type_name:
+                self._check_fit(node, rule.join(cls, own, dict.fromkeys(keys)))
             return
-        model = self._saved.join(node, dict.fromkeys(stored_keys, ABSENT))
-        if stand_ins.is_stand_in(type(model)):
-            self._saved.with_classes(model, node)
-        # A function is not stored, so the mapping keeps its own.
-        attributes = {
-            name: self._saved.with_classes(value, node)
-            for name, value in attributes_of(model).items()
-            if not lacks_functions(value)
-        }
-        has_room = hasattr(mapping, "__dict__")
-        if missing := [
-            name for name in attributes if not (has_room or hasattr(type(mapping), name))
-        ]:
-            raise UsageError(
-                f"at {node.name}: a {type(mapping).__name__} cannot take the attributes {missing}"
-            )
-        self.later(_set_attributes, mapping, attributes)
+        if not isinstance(mapping, dict):
+            return
+        saved = part.static(self._saved.loader)
+        with at(node.name):
+            grown = rule.join(cls, own, {**items, **added})
+            # DCP may have made a plain dict of what was saved, so the order of any dict counts.
+            new = containers.adopt(grown, part.type_name, saved, keys, True, renamed=False)
+        items, static = rule.split(new)
+        self._saved.with_classes(static, node)
+        self.later(_rearrange, mapping, rule, static, list(items))
