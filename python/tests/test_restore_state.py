@@ -463,3 +463,41 @@ def test_a_manager_reads_a_step_once_into_new_memory(tmp_path, options, readings
     before = bytes_read()
     manager.restore(**options | ({"like": state} if options else {}))
     assert (bytes_read() - before) / state["w"].nbytes == pytest.approx(readings, abs=0.1)
+
+
+def test_ties_in_a_template_on_meta_are_followed(tmp_path):
+    def make():
+        model = torch.nn.Sequential(torch.nn.Embedding(3, 2), torch.nn.Linear(2, 3, bias=False))
+        model[1].weight = model[0].weight
+        return model
+
+    weight = torch.arange(6.0).reshape(3, 2)
+    nestbuf.save(tmp_path / "a.nestbuf", {"0.weight": weight})
+    with torch.device("meta"):
+        model = make()
+    model.load_state_dict(nestbuf.load(tmp_path / "a.nestbuf", model.state_dict()), assign=True)
+    assert torch.equal(model[1].weight, weight)
+    assert model[1].weight.data_ptr() == model[0].weight.data_ptr()
+
+
+def test_tensors_on_meta_that_only_look_alike_are_not_tied():
+    first, second = torch.empty(2, 2, device="meta"), torch.empty(2, 2, device="meta")
+    for a, b in [(first[0], first[1]), (first[0], second[0]), (first[1], second[1])]:
+        with pytest.raises(nestbuf.RestoreError, match="missing: b"):
+            restore({"a": torch.ones(2)}, {"a": a, "b": b})
+
+
+def test_a_template_on_meta_takes_a_tensor_that_was_saved_on_meta():
+    state = {"a": torch.empty(2, device="meta")}
+    assert restore(state, state).state["a"].is_meta
+
+
+def test_a_record_without_its_functions_saves_as_the_original_did():
+    @dataclasses.dataclass
+    class Trained:
+        step: int
+        apply: object = dataclasses.field(metadata={"static": True})
+
+    saved = nestbuf.dumps(Trained(1, lambda x: x))
+    for classes in ([], [Trained]):
+        assert nestbuf.dumps(nestbuf.loads(saved, types=classes)) == saved

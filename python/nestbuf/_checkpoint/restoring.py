@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import dataclasses
 import functools
 import warnings
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 from .. import _core
 from .._errors import StructureError
 from .._frameworks import framework_of
+from .._values import encoding
 from . import containers
 from .in_place import Refusal, WriteBack
 from .loader import Loader
@@ -144,14 +146,23 @@ def restore_part(
         "verify_first": verify_first,
         "progress": progress,
     }
-    hooks = _Hooks(like, loader, in_place, dry_run, bool(moves))
-    with hooks.writing:
-        fields, fault = _core.checkpoint.restore(part, like, hooks, options)
-    report = RestoreReport(*fields)
+
+    def attempt() -> tuple[Any, RestoreReport, str | None]:
+        hooks = _Hooks(like, loader, in_place, dry_run, bool(moves))
+        with hooks.writing:
+            fields, fault = _core.checkpoint.restore(part, like, hooks, options)
+        return hooks.state, RestoreReport(*fields), fault
+
+    state, report, fault = attempt()
+    if any(reason.startswith("saved TensorSpec") for _, reason in report.mismatched):
+        # The core gives a saved spec only to a spec, which a tensor on meta may also stand for.
+        context = contextvars.copy_context()
+        context.run(encoding.meta_as_spec.set, True)
+        state, report, fault = context.run(attempt)
     if fault is not None and not dry_run:
         error = RestoreError(f"{part.file}: {fault}" if part.file else fault)
         error.reason, error.file, error.report = fault, part.file or None, report
         raise error
     if not dry_run and not report.restored and (report.missing or report.mismatched):
         warnings.warn(f"nothing was restored: {report!s:.500}", stacklevel=3)
-    return Restored(hooks.state, report)
+    return Restored(state, report)

@@ -242,7 +242,13 @@ class PyTorch(Framework):
             raise UnsupportedError(f"the format has no dtype for {array.dtype}: convert the tensor")
         device = str(array.device)
         strides = tuple(stride * array.element_size() for stride in array.stride())
-        identity = device, _address(array), dtype, dims, strides, array.is_conj(), array.is_neg()
+        # A tensor on meta has no address, but it has a storage object, which its views share.
+        place = (
+            (array.untyped_storage()._cdata, array.storage_offset())
+            if array.is_meta
+            else _address(array)
+        )
+        identity = device, place, dtype, dims, strides, array.is_conj(), array.is_neg()
         return ArrayInfo(dtype, dims, identity, device, strides, has_storage=not array.is_meta)
 
     def is_composite(self, array: Any) -> bool:

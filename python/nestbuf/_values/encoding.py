@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import weakref
 from collections.abc import Callable, Iterator
@@ -10,7 +11,8 @@ from typing import Any, TypeAlias, TypeVar
 from .. import _core
 from .._core import Rule
 from .._errors import UnsupportedError, UsageError
-from .._frameworks import FRAMEWORKS
+from .._frameworks import FRAMEWORKS, framework_of
+from .._frameworks.interface import Deferred
 from .._frameworks.type_rows import Leaf, Node, Stored, locate
 from .._specs import UNKNOWN, TensorSpec
 from .._trees import registry
@@ -30,6 +32,8 @@ Encoder: TypeAlias = Callable[[Any, bool], Encoded | None]
 """Given a leaf, and whether it is in static data."""
 
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
+meta_as_spec = contextvars.ContextVar("meta_as_spec", default=False)
+"""Whether a template's tensor on `meta` is a spec, and so takes one that was saved on `meta`."""
 _registered: dict[type, Leaf] = {}
 _rows: weakref.WeakKeyDictionary[type, Leaf | None] = weakref.WeakKeyDictionary()
 
@@ -142,11 +146,14 @@ def encode(leaf: Any, in_static: bool = False) -> Encoded | None:
 
 def encode_for_file(leaf: Any, in_static: bool) -> Encoded | None:
     """A function in static data is left out, for a template to supply."""
+    left_out = UNKNOWN, "callable", "", None
+    if in_static and leaf is UNKNOWN:  # It is what a load without a template made of a function.
+        return left_out
     try:
         return encode(leaf)
     except UnsupportedError:
         if in_static and static_code.is_code(leaf):
-            return UNKNOWN, "callable", "", None
+            return left_out
         raise
 
 
@@ -154,8 +161,13 @@ def encode_for_template(leaf: Any, in_static: bool) -> Encoded | None:
     """A data library's value counts as None, and so is replaced by the whole of the saved one.
 
     Its parts are not the caller's to write to, and their sizes depend on its contents.
+    A tensor on `meta` counts as an array, which nothing reads, since the core ties no specs.
     """
     encoded = encode_for_file(leaf, in_static)
+    is_spec = encoded is not None and type(encoded[0]) is TensorSpec and not meta_as_spec.get()
+    if encoded and is_spec and (owner := framework_of(leaf)) is not None and owner.is_mutable:
+        info = owner.describe(leaf)
+        return Deferred(info.dtype, info.dims, owner.reader(leaf), info.identity), *encoded[1:]
     return (None, "", "", None) if encoded is None and _library_rule_of(leaf) else encoded
 
 
