@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "core/buffer.hpp"
 #include "core/describe.hpp"
@@ -26,6 +27,24 @@ decltype(auto) in_message(std::size_t index, F work) {
   } catch (const CorruptError& error) {
     throw CorruptError(error.code(),
                        "message " + std::to_string(index) + " of the batch: " + error.what());
+  }
+}
+
+// These containers hold only single values, so no reader could build one from columns.
+void expect_stackable(const Layout& layout) {
+  for (Walker walker(layout.signature); walker.next();) {
+    if (walker.event() != Walker::Event::enter) continue;
+    const Structure node = walker.node();
+    const std::string_view name = node.type_name();
+    if (name != "set" && name != "frozenset" && name != "range" && name != "torch.Size") continue;
+    for (std::size_t i = 0; i < node.leaf_count(); ++i) {
+      const std::size_t leaf = walker.first_leaf() + i;
+      if (layout.fields[leaf].kind == ValueKind::null) continue;
+      throw UsageError(ErrorCode::unsupported,
+                       "cannot stack the items of a " + std::string(name) +
+                           ": store a list or an array, or read one message at a time",
+                       layout.signature.leaf_path(leaf));
+    }
   }
 }
 
@@ -145,6 +164,7 @@ Frames split_messages(const Layout& layout, std::span<const std::byte> bytes, Ar
 
 Batch::Batch(const Layout& layout, std::span<const Body> rows, Arena& scratch)
     : layout_(&layout), rows_(rows), scratch_(&scratch) {
+  expect_stackable(layout);
   for (const std::uint32_t leaf : layout.variable) {
     for (std::size_t row = 1; row < rows.size(); ++row) {
       if (std::ranges::equal(rows[row][leaf].dims, rows[0][leaf].dims)) continue;

@@ -1,6 +1,7 @@
 #include "message/log_index.hpp"
 
 #include <algorithm>
+#include <cstddef>
 #include <string>
 
 #include "core/text.hpp"
@@ -12,6 +13,18 @@ CorruptError lost_bytes(std::uint64_t offset, std::uint64_t end) {
   return CorruptError(
       "a header is damaged, and " + count_of(end - offset, "byte", "bytes") + " cannot be read",
       offset);
+}
+
+// Whether a damaged header still points to this size: by its size field, or else by its check.
+bool suggests_size(FrameHeader header, std::uint64_t size) noexcept {
+  if (header.size == size) return size >= kHeaderSize;
+  header.size = size;
+  return header.is_intact();
+}
+
+// Whether a gap is large enough to hide a start, a schema and this many messages.
+bool can_hide_start(std::uint64_t gap, std::uint64_t messages) noexcept {
+  return gap / kHeaderSize > messages + 2;
 }
 
 }  // namespace
@@ -53,8 +66,10 @@ class LogIndex::Window {
 
 void LogIndex::refresh() {
   file_size_ = file_->size();
-  if (file_size_ <= std::max(end_, damaged_end_)) return;
+  if (file_size_ == damaged_end_) return;
   damaged_end_ = 0;
+  zeroed_end_ = 0;
+  if (file_size_ <= end_) return;
   Window window(*file_, file_size_);
   if (end_ == 0 && !take_start(window)) return;
   while (take_frame(window)) {
@@ -112,10 +127,14 @@ bool LogIndex::take_frame(Window& window) {
     return true;
   }
   if (!is_part_of_start(bytes)) return skip_damage(window);
+  start_anew();
+  return true;
+}
+
+void LogIndex::start_anew() {
   numbered_.clear();
   position_ = {.is_started = true};
   end_ += kHeaderSize;
-  return true;
 }
 
 LogSchema* LogIndex::schema_of(std::uint32_t number) noexcept {
@@ -149,15 +168,22 @@ void LogIndex::add_record(const FrameHeader& header) {
   ++size_;
 }
 
-// Looks for the next frame that is right. Its checksum holds the number of messages before it, so
-// the records after the damage keep their numbers.
+// Goes on only where the number of records in the damage is certain, so that none is renumbered.
 bool LogIndex::skip_damage(Window& window) {
-  bool is_blank = true;
+  if (ends_in_zeros(window)) {
+    zeroed_end_ = window.size();
+    return false;
+  }
+  const std::span first = window.at(end_, kHeaderSize);
+  if (first.size() < kHeaderSize) return false;
+  const FrameHeader damaged = header_of(first);
   std::uint64_t budget = 2 * window.left(end_);  // Of bytes to hash, which keeps the search linear.
-  for (std::uint64_t offset = end_; window.left(offset) > 0; offset += kFrameAlignment) {
+  for (std::uint64_t gap = kFrameAlignment; gap <= window.left(end_); gap += kFrameAlignment) {
+    if (suggests_size(damaged, gap) && take_damaged_frame(window.at(end_, gap))) return true;
+    const std::uint64_t offset = end_ + gap;
     const std::span bytes = window.at(offset, kHeaderSize);
-    is_blank = is_blank && std::ranges::count(bytes, std::byte{0}) == std::ssize(bytes);
-    if (bytes.size() < kHeaderSize) break;
+    if (bytes.size() < kHeaderSize) continue;
+    if (is_part_of_start(bytes)) break;
     const FrameHeader header = header_of(bytes);
     if (header.size > std::min(budget, window.left(offset)) || !header.is_intact()) continue;
     const LogSchema* const schema = schema_of(header.number());
@@ -168,13 +194,60 @@ bool LogIndex::skip_damage(Window& window) {
     if (frame.size() < header.size) break;
     const std::uint64_t serial =
         header.checksum ^ hash_of_body(frame) ^ (is_message ? schema->layout->digest.high : 0);
-    if (offset == end_ || serial - position_.messages > (offset - end_) / kHeaderSize) continue;
-    lose(serial - position_.messages, offset);
+    if (serial > position_.messages + (gap / kHeaderSize)) continue;  // It is damaged too.
+    if (resume_at(gap, header, serial)) return true;
+    break;
+  }
+  damaged_end_ = window.size();
+  return false;
+}
+
+// After a power cut, a file may end in zeros where its last records were to be written. They may
+// begin within a header, whose tag is otherwise never zero.
+bool LogIndex::ends_in_zeros(Window& window) const {
+  constexpr std::uint64_t kStep = 4096;
+  for (std::uint64_t at = end_ + offsetof(FrameHeader, tag); window.left(at) > 0; at += kStep) {
+    const std::span bytes = window.at(at, kStep);
+    if (std::ranges::count(bytes, std::byte{0}) != std::ssize(bytes)) return false;
+  }
+  return true;
+}
+
+// The checksum proves that these bytes are one frame, and its key tells which kind.
+bool LogIndex::take_damaged_frame(std::span<const std::byte> frame) {
+  if (frame.size() < kHeaderSize) return false;
+  const std::uint64_t key = header_of(frame).checksum ^ hash_of_body(frame) ^ position_.messages;
+  if (key == 0) {
+    damage_.emplace_back("the header of a schema is damaged", end_);
+    add_schema(FrameHeader::make(frame.size(), FrameKind::schema, position_.schemas++), frame);
+    end_ += frame.size();
     return true;
   }
-  // After a power cut, a file may end in zeros where its last records were to be written.
-  if (!is_blank) damaged_end_ = window.size();
-  return false;
+  const bool is_message = std::ranges::any_of(numbered_, [&](const auto& entry) {
+    return schemas_[entry.second].layout->digest.high == key;
+  });
+  if (is_message) lose(1, end_ + frame.size());
+  return is_message;
+}
+
+// A serial counts the messages since the last start, so it gives the number of lost records only
+// if no start is lost with them.
+bool LogIndex::resume_at(std::uint64_t gap, const FrameHeader& header, std::uint64_t serial) {
+  const bool is_schema = header.kind() == FrameKind::schema;
+  if (is_schema && header.number() == 0 && serial == 0) {  // It follows a start.
+    if (gap != kHeaderSize) return false;
+    damage_.emplace_back("the start of a joined stream is damaged", end_);
+    start_anew();
+    return true;
+  }
+  if (serial < position_.messages) return false;
+  if (is_schema && header.number() < position_.schemas) return false;
+  const std::uint64_t lost = serial - position_.messages;
+  const bool fills_gap = !is_schema && schema_of(header.number())->layout->is_fixed() &&
+                         gap % header.size == 0 && gap / header.size == lost;
+  if (!fills_gap && can_hide_start(gap, serial)) return false;
+  lose(lost, end_ + gap);
+  return true;
 }
 
 void LogIndex::lose(std::uint64_t records, std::uint64_t end) {
@@ -185,14 +258,17 @@ void LogIndex::lose(std::uint64_t records, std::uint64_t end) {
   end_ = end;
 }
 
-void LogIndex::close_off_damage() {
-  if (damaged_end_ == 0) return;
-  lose(1, padded(damaged_end_));
-  damaged_end_ = 0;
+CorruptError LogIndex::uncounted() const {
+  return CorruptError("a header is damaged, and the records after the first " +
+                          std::to_string(size_) + " cannot be counted or read",
+                      end_);
+}
+
+void LogIndex::expect_counted() const {
+  if (damaged_end_ > 0) throw uncounted();
 }
 
 RecordPlace LogIndex::find(std::uint64_t record) const noexcept {
-  if (record >= size_) return {{end_, 0}, nullptr, 0};
   const Run& run = *std::prev(std::ranges::upper_bound(runs_, record, {}, &Run::first));
   RecordPlace place = run.place;
   place.range.offset += (record - run.first) * place.range.size;
@@ -202,7 +278,12 @@ RecordPlace LogIndex::find(std::uint64_t record) const noexcept {
 
 std::vector<CorruptError> LogIndex::damage() const {
   std::vector<CorruptError> damage = damage_;
-  if (damaged_end_ > 0) damage.push_back(lost_bytes(end_, damaged_end_));
+  if (damaged_end_ > 0) damage.push_back(uncounted());
+  if (zeroed_end_ > end_) {
+    damage.emplace_back("the log ends in " + count_of(zeroed_end_ - end_, "byte", "bytes") +
+                            " that are zeroed, as after a power cut: any records there are lost",
+                        end_);
+  }
   return damage;
 }
 

@@ -12,6 +12,7 @@
 #include "message/layout.hpp"
 #include "message/log_file.hpp"
 #include "message/stream_writer.hpp"
+#include "nestbuf/error.hpp"
 
 namespace nestbuf::detail::wire {
 
@@ -39,10 +40,11 @@ class LogIndex {
   void expect_readable(std::span<const std::byte> frames) const;
   /// For the writer: takes in what it has just appended, and reads back only a new schema.
   void take_appended(std::span<const std::byte> frames);
-  /// For the writer: accepts damage at the end as one lost record, so that more can follow it.
-  void close_off_damage();
+  /// Throws `CorruptError` if the scan ended at damage that holds an unknown number of records.
+  void expect_counted() const;
 
-  [[nodiscard]] std::uint64_t size() const noexcept { return size_ + (damaged_end_ > 0 ? 1 : 0); }
+  /// The records whose numbers are certain.
+  [[nodiscard]] std::uint64_t size() const noexcept { return size_; }
   /// `record` is below `size()`.
   [[nodiscard]] RecordPlace find(std::uint64_t record) const noexcept;
   /// Where the last whole frame ends.
@@ -52,7 +54,7 @@ class LogIndex {
     return damaged_end_ > 0 || file_size_ < end_ ? 0 : file_size_ - end_;
   }
   [[nodiscard]] std::span<const LogSchema> schemas() const noexcept { return schemas_; }
-  /// What is wrong with headers and schemas. Checksums of records are not looked at.
+  /// What is wrong with headers, schemas and the end. Checksums of records are not looked at.
   [[nodiscard]] std::vector<CorruptError> damage() const;
   /// A writer that goes on where the file ends.
   [[nodiscard]] StreamWriter writer() const;
@@ -69,6 +71,12 @@ class LogIndex {
   bool take_start(Window& window);
   bool take_frame(Window& window);
   bool skip_damage(Window& window);
+  [[nodiscard]] bool ends_in_zeros(Window& window) const;
+  /// Each of these two steps over the damage at `end_`, or returns false and changes nothing.
+  bool take_damaged_frame(std::span<const std::byte> frame);
+  bool resume_at(std::uint64_t gap, const FrameHeader& header, std::uint64_t serial);
+  [[nodiscard]] CorruptError uncounted() const;
+  void start_anew();
   void add_schema(const FrameHeader& header, std::span<const std::byte> frame);
   void add_record(const FrameHeader& header);
   void lose(std::uint64_t records, std::uint64_t end);
@@ -85,6 +93,7 @@ class LogIndex {
   std::uint64_t end_ = 0;
   std::uint64_t file_size_ = 0;
   std::uint64_t damaged_end_ = 0;  // If not 0, all from `end_` to here is damage.
+  std::uint64_t zeroed_end_ = 0;   // If not 0, all from `end_` to here is zeroed.
 };
 
 }  // namespace nestbuf::detail::wire

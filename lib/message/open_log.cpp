@@ -38,14 +38,19 @@ OpenLog::OpenLog(const std::filesystem::path& file, LogMode mode, const Limits& 
     writing_process_ = ::getpid();
   }
   with_file(name(), [&] { index_.refresh(); });
-  if (!lock_ || index_.end() > 0) return;
+  if (!lock_) return;
+  with_file(name(), [&] { index_.expect_counted(); });
+  if (index_.end() > 0) return;
   file_.resize(0);
   file_.append(as_bytes(bytes_of(FrameHeader::start())));
 }
 
 std::uint64_t OpenLog::size() {
   const std::scoped_lock guard(mutex_);
-  with_file(name(), [&] { index_.refresh(); });
+  with_file(name(), [&] {
+    index_.refresh();
+    index_.expect_counted();
+  });
   return index_.size();
 }
 
@@ -70,7 +75,7 @@ std::uint64_t OpenLog::append(View<const Value> state) {
     }
     if (!writer_) {
       index_.refresh();
-      index_.close_off_damage();
+      index_.expect_counted();
       if (file_.size() != index_.end()) file_.resize(index_.end());
       writer_ = index_.writer();
     }
@@ -102,6 +107,7 @@ void OpenLog::stop_appending() {
 RecordPlace OpenLog::place_of(std::uint64_t record) {
   if (record >= index_.size()) with_file(name(), [&] { index_.refresh(); });
   if (record >= index_.size()) {
+    with_file(name(), [&] { index_.expect_counted(); });
     StructureError error(ErrorCode::not_found, "no record " + std::to_string(record) +
                                                    " in a log of " +
                                                    count_of(index_.size(), "record", "records"));

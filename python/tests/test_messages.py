@@ -234,6 +234,19 @@ def test_a_number_that_stands_for_something_keeps_its_type_in_a_batch(make):
         schema.encode_batch({"at": np.int64([1, 2])})
 
 
+@pytest.mark.parametrize("value", [{1, 2}, frozenset("a"), range(3), torch.Size([2])], ids=repr)
+def test_a_batch_refuses_a_container_that_cannot_hold_columns(value, tmp_path):
+    state = {"x": 0.5, "held": value}
+    schema = Schema(state)
+    with nestbuf.Log(tmp_path / "log", "a") as log:
+        log.append(state)
+        for batch in lambda: schema.decode_batch([schema.encode(state)]), lambda: log[[0, 0]]:
+            with pytest.raises(nestbuf.UnsupportedError, match="cannot stack the items") as caught:
+                batch()
+            assert caught.value.path[0] == "held"
+        assert log[0] == state
+
+
 def test_a_batch_takes_messages_from_an_array_of_objects():
     schema = nestbuf.Schema(0)
     kept = np.array([schema.encode(n) for n in range(4)], object)

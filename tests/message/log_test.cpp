@@ -121,10 +121,76 @@ TEST_F(LogTest, DamageToTheStartOrASchemaIsReportedAndKept) {
   }
 }
 
-TEST_F(LogTest, ZerosAtTheEndAreAnUnfinishedRecord) {
-  write_file(file_, write_records(2) + std::string(1000, '\0'));
-  EXPECT_EQ(Log(file_, LogMode::append).append(observation(2)), 2);
-  Log(file_).verify();
+TEST_F(LogTest, AFlippedBitAnywhereInJoinedStreamsRenumbersNothing) {
+  std::vector<Nest<>> states;
+  states.reserve(8);
+  std::string whole;
+  for (const int count : {3, 5}) {
+    std::filesystem::remove(file_);
+    Log log(file_, LogMode::append);
+    for (int i = 0; i < count; ++i) {
+      const int step = static_cast<int>(states.size());
+      states.push_back(i % 3 == 1 ? leaf(std::to_string(step)) : leaf(step));
+      log.append(states.back());
+    }
+    whole += read_file(file_);
+  }
+  for (std::size_t at = 0; at < whole.size(); ++at) {
+    std::string damaged = whole;
+    damaged[at] = static_cast<char>(damaged[at] ^ (1 << at % 8));
+    write_file(file_, damaged);
+    Log log(file_, LogMode::append);
+    ASSERT_EQ(log.size(), states.size()) << at;
+    ASSERT_THROW(log.verify(), CorruptError) << at;
+    std::size_t lost = 0;
+    for (std::size_t record = 0; record < states.size(); ++record) {
+      try {
+        ASSERT_EQ(log[record], states[record]) << at;
+      } catch (const CorruptError&) {
+        ++lost;
+      }
+    }
+    ASSERT_LE(lost, 3) << at;  // The most that share a schema.
+    ASSERT_EQ(log.append(leaf(99)), states.size()) << at;
+    ASSERT_EQ(log[states.size()], leaf(99)) << at;
+    ASSERT_TRUE(read_file(file_).starts_with(damaged)) << at;
+  }
+}
+
+TEST_F(LogTest, DamageThatHidesTheNumberOfRecordsIsAnError) {
+  const std::string longer = write_records(9);
+  const std::string two = longer.substr(0, longer.size() - (7 * kRecordSize));
+  const std::string four = longer.substr(0, longer.size() - (5 * kRecordSize));
+  const std::string hole(2 * kRecordSize, 'x');
+  const std::vector<std::string> files = {
+      two + hole,                                            // At the end.
+      two + hole + longer,                                   // Before a joint.
+      two + hole + longer.substr(24),                        // And the start.
+      two + hole + longer.substr(two.size() - kRecordSize),  // And the first record.
+      two + std::string(four.size(), '\0') + longer.substr(four.size())};
+  for (const std::string& bytes : files) {
+    write_file(file_, bytes);
+    const Log log(file_);
+    EXPECT_EQ(log[1], observation(1));
+    EXPECT_THAT(error_of([&] { return log.size(); }),
+                AllOf(Says("after the first 2"), Says("replay.nestlog")));
+    EXPECT_THROW(static_cast<void>(log[2]), CorruptError);
+    EXPECT_THROW(log.verify(), CorruptError);
+    EXPECT_THROW(Log(file_, LogMode::append).sync(), CorruptError);
+    EXPECT_EQ(read_file(file_), bytes);
+  }
+}
+
+TEST_F(LogTest, ZerosAtTheEndAreReportedUntilAnAppendReplacesThem) {
+  const std::string whole = write_records(5);
+  for (const std::size_t kept : {0U, 8U, 16U}) {
+    const std::size_t zeros = (3 * kRecordSize) - kept;
+    write_file(file_, whole.substr(0, whole.size() - zeros) + std::string(zeros, '\0'));
+    const Log reader(file_);
+    EXPECT_THAT(error_of([&] { reader.verify(); }), Says("216 bytes that are zeroed"));
+    EXPECT_EQ(Log(file_, LogMode::append).append(observation(2)), 2);
+    reader.verify();
+  }
 }
 
 TEST_F(LogTest, AnotherKindOfFileIsLeftAsItIs) {
