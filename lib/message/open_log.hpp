@@ -14,6 +14,7 @@
 #include "message/fork_safe_mutex.hpp"
 #include "message/log_index.hpp"
 #include "message/stream_reader.hpp"
+#include "nestbuf/checkpoint.hpp"
 #include "nestbuf/log.hpp"
 #include "storage/file_lock.hpp"
 
