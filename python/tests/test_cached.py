@@ -144,7 +144,7 @@ def test_options():
 
 def test_an_exception_is_not_cached():
     divisors = [0, 2]
-    f = cached(lambda: 1 / divisors.pop(0))
+    f = cached(ignore="divisors")(lambda: 1 / divisors.pop(0))
     with pytest.raises(ZeroDivisionError):
         f()
     assert f() == f() == 0.5

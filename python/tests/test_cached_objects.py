@@ -105,7 +105,8 @@ def test_fitted_estimators(estimator, cache):
         model = clone(estimator).fit(X, X[:, column])
         assert (predict(model, X) == model.predict(X)).all()
     assert predict.cache_info()[:2] == (2, 2)
-    fit = cached(lambda column: clone(estimator).fit(X, X[:, column]))
+    # Fitting an SVR draws a seed that it does not use.
+    fit = cached(ignore="numpy.random")(lambda column: clone(estimator).fit(X, X[:, column]))
     for _ in range(3):
         fitted = fit(1)
         assert (fitted.predict(X) == model.predict(X)).all()

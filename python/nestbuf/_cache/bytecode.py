@@ -16,6 +16,9 @@ from .._core import caching
 _GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _COLLECTING = ("add", "append", "appendleft", "extend", "update", "write", "flush")
+_TAKING = ("pop", "popleft")
+_SHOWING = ("print", "debug", "info", "warning")
+_JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
 _TALLIES = (
     *(int, float, str, list, set, dict, io.TextIOWrapper, io.StringIO),
     *(collections.Counter, collections.defaultdict, collections.deque),
@@ -51,6 +54,12 @@ class Summary(NamedTuple):
     imports: tuple[Import, ...]
     assigned: frozenset[str]
     """The globals, closure variables and attributes."""
+    advanced: frozenset[str]
+    """The variables and attributes that it adds to or pops from."""
+    consulted: frozenset[str]
+    """Those that it reads, other than to add to them or to print them."""
+    environment: frozenset[str]
+    """The environment variables that it reads. "" stands for one whose name it computes."""
 
 
 def _text_of(constant: Any) -> str:
@@ -63,38 +72,97 @@ def _text_of(constant: Any) -> str:
     return hex(constant) if type(constant) is int else ascii(constant)
 
 
-def _is_tally(steps: list[dis.Instruction], start: int, end: int) -> bool:
-    """`steps[start:end]` load a variable and its attributes. It follows that value on the stack."""
-    depth = 1 + (steps[end - 1].opname == "LOAD_METHOD" or "NULL|self" in steps[end - 1].argrepr)
-    is_call, is_updated = depth == 2 and steps[end - 1].argval in _COLLECTING, False
+def _statement_end(steps: list[dis.Instruction], end: int, depth: int) -> tuple[int, int]:
+    """The next step that drops or stores a value, and the depth of the stack after it.
+
+    Both are -1 if the code branches or returns first.
+    """
     for at in range(end, len(steps)):
         step = steps[at]
-        if step.opcode in dis.hasjrel or step.opname.startswith(("RETURN", "YIELD")):
-            return False
+        if step.opcode in _JUMPS or step.opname.startswith(("RETURN", "YIELD", "RAISE")):
+            break
         depth += dis.stack_effect(step.opcode, step.arg)
-        if step.opname == "POP_TOP":
-            return is_call and depth == 0 and steps[at - 1].opname.startswith("CALL")
-        if step.opname.startswith("STORE"):
-            if step.opname in ("STORE_ATTR", "STORE_SUBSCR"):
-                copies = any(s.opname.startswith(("COPY", "DUP")) for s in steps[end:at])
-                return is_updated and copies and depth == 0
-            return is_updated and depth == 0 and step.argval == steps[start].argval
-        is_updated |= step.opname in ("INPLACE_ADD", "INPLACE_SUBTRACT")
-        is_updated |= step.opname == "BINARY_OP" and step.argrepr in ("+=", "-=")
-    return False
+        if step.opname.startswith(("POP_TOP", "STORE")):
+            return at, depth
+    return -1, -1
 
 
-def _uses(steps: list[dis.Instruction]) -> Iterator[Use]:
+def _is_tally(steps: list[dis.Instruction], start: int, end: int) -> bool:
+    """`steps[start:end]` load a variable and its attributes. It follows that value on the stack."""
+    is_method = steps[end - 1].opname == "LOAD_METHOD" or "NULL|self" in steps[end - 1].argrepr
+    at, depth = _statement_end(steps, end, 1 + is_method)
+    if depth != 0:
+        return False
+    last, before = steps[at], steps[end:at]
+    if last.opname == "POP_TOP":
+        is_called = steps[at - 1].opname.startswith("CALL")
+        return is_method and is_called and steps[end - 1].argval in _COLLECTING
+    operators = {step.argrepr if step.opname == "BINARY_OP" else step.opname for step in before}
+    is_updated = not operators.isdisjoint(("+=", "-=", "INPLACE_ADD", "INPLACE_SUBTRACT"))
+    if last.opname in ("STORE_ATTR", "STORE_SUBSCR"):
+        return is_updated and any(name.startswith(("COPY", "DUP")) for name in operators)
+    is_updated |= not operators.isdisjoint(("+", "BINARY_ADD"))
+    # In the body of a class, `STORE_NAME` makes an attribute of what may have been a global.
+    return is_updated and last.opname != "STORE_NAME" and last.argval == steps[start].argval
+
+
+def _advanced_and_consulted(steps: list[dis.Instruction]) -> tuple[set[str], set[str]]:
+    advanced: set[str] = set()
+    consulted: set[str] = set()
+    shown_until, tally, tally_until = -1, "", -1
+    for start, end, use in _uses(steps):
+        names = [use.name] * ("FAST" not in steps[start].opname) + list(use.attributes)
+        if names and names[-1] in _SHOWING:
+            shown_until, _ = _statement_end(steps, end, 0)
+            if steps[shown_until].opname != "POP_TOP":
+                shown_until = -1
+        is_taken = bool(names) and names[-1] in _TAKING
+        if is_taken or use.is_tally:
+            advanced.update(held := [n for n in names if n not in (*_TAKING, *_COLLECTING)][-1:])
+            if use.is_tally:
+                tally, tally_until = "".join(held), _statement_end(steps, end, 0)[0]
+                continue
+        if start > shown_until:
+            consulted.update(name for name in names if name != tally or start > tally_until)
+    return advanced, consulted
+
+
+def _environment(steps: list[dis.Instruction]) -> Iterator[str]:
+    steps = [step for step in steps if step.opname not in ("PUSH_NULL", "PRECALL")]
+    for at, step in enumerate(steps):
+        is_name = step.opname in (*_GLOBALS, *_ATTRIBUTES, "LOAD_DEREF", "IMPORT_FROM")
+        if not is_name or step.argval not in ("environ", "environb", "getenv", "expandvars"):
+            continue
+        is_get = steps[at + 1].opname in _ATTRIBUTES and steps[at + 1].argval == "get"
+        first, *rest = steps[at + 1 + is_get : at + 4 + is_get]
+        kinds = [each.opname for each in rest] + ["", ""]
+        if first.opname == "CONTAINS_OP":  # As in `"NAME" in os.environ`.
+            first = steps[at - 2]
+            is_whole = steps[at - 1].opname in _GLOBALS and not steps[at - 1].is_jump_target
+        elif is_get or step.argval == "getenv":
+            count = 1 + (kinds[0] in ("LOAD_CONST", "LOAD_FAST", "LOAD_DEREF", *_GLOBALS))
+            is_whole = kinds[count - 1].startswith("CALL") and rest[count - 1].arg == count
+        elif kinds[0] == "STORE_SUBSCR":
+            continue
+        else:
+            is_whole = kinds[0] == "BINARY_SUBSCR"
+        is_named = is_whole and first.opname == "LOAD_CONST" and isinstance(first.argval, str)
+        yield first.argval if is_named else ""
+
+
+def _uses(steps: list[dis.Instruction]) -> Iterator[tuple[int, int, Use]]:
+    """Each with the range of the steps that load it."""
     for start, step in enumerate(steps):
         if step.opname == "LOAD_CONST" and isinstance(step.argval, str):
             # pandas reads "@limit" in a query from its caller's variables.
-            yield from (Use(True, name, (), False) for name in re.findall(r"@(\w+)", step.argval))
+            for name in re.findall(r"@(\w+)", step.argval):
+                yield start, start + 1, Use(True, name, (), False)
         is_global = step.opname in _GLOBALS
         if not is_global and not re.search("LOAD_(FAST|.*DEREF)", step.opname):
             continue
         # From Python 3.13, one instruction may load two variables.
         *others, name = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-        yield from (Use(False, other, (), False) for other in others)
+        yield from ((start, start + 1, Use(False, other, (), False)) for other in others)
         end = start + 1
         while steps[end].opname in _ATTRIBUTES:
             end += 1
@@ -102,7 +170,7 @@ def _uses(steps: list[dis.Instruction]) -> Iterator[Use]:
         is_tally = _is_tally(steps, start, end)
         if is_tally and steps[end].opname in ("COPY", "DUP_TOP") and steps[end].arg != 2:
             attributes += (steps[end + 1].argval,)  # As in `self.calls += 1`.
-        yield Use(is_global, name, attributes, is_tally)
+        yield start, end, Use(is_global, name, attributes, is_tally)
 
 
 def _imports(steps: list[dis.Instruction]) -> Iterator[Import]:
@@ -137,20 +205,26 @@ def summarize(code: types.CodeType) -> Summary:
 def _summarize(code: types.CodeType, address: int) -> Summary:
     """The address is there since code objects that are equal may still differ in what counts."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    uses, imports = list(_uses(steps)), list(_imports(steps))
+    uses, imports = [use for _, _, use in _uses(steps)], list(_imports(steps))
+    advanced, consulted = _advanced_and_consulted(steps)
+    environment = set(_environment(steps))
     stores = "STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "DELETE_GLOBAL"
     assigned = {step.argval for step in steps if step.opname in stores}
     for inner in (summarize(each) for each in code.co_consts if isinstance(each, types.CodeType)):
         uses += inner.uses
         imports += inner.imports
         assigned |= inner.assigned
+        advanced |= inner.advanced
+        consulted |= inner.consulted
+        environment |= inner.environment
     parts = (
         (code.co_code, getattr(code, "co_exceptiontable", b""), code.co_consts),
         (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags),
         (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars),
     )
     digest = caching.digest(_text_of(parts))
-    return Summary(digest, tuple(dict.fromkeys(uses)), tuple(imports), frozenset(assigned))
+    names = map(frozenset, (assigned, advanced, consulted, environment))
+    return Summary(digest, tuple(dict.fromkeys(uses)), tuple(imports), *names)
 
 
 def is_plain_tally(value: Any, attributes: tuple[str, ...]) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+import sys
 import types
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -13,9 +14,9 @@ from .._core import CacheKey, caching
 from .._errors import UnsupportedError, UsageError
 from .arguments import Parameters, file_digests, omitted_by
 from .bytecode import tallies_of
-from .contents import Contents, contents_of, refusal, refuse_sentinel
-from .modes import modes_for
-from .objects import is_random
+from .contents import Contents, Hidden, contents_of, refusal, refuse_sentinel
+from .modes import GLOBAL_GENERATORS, environment_for, modes_for
+from .objects import is_random, unfilled_properties
 from .origins import find_named, name_of, package_of
 from .reach import Reach, function_guards, global_names
 
@@ -67,8 +68,19 @@ class Call(NamedTuple):
     """The function, and the definitions that its arguments hold."""
     variables: dict[str, str]
     """The digests of the reach's live variables."""
+    given: dict[str, Contents]
+    """The arguments, and the function itself if it is an object."""
     read: list[Contents]
+    """Those and the live variables."""
     files: dict[str, Any]
+
+
+class Unkept(NamedTuple):
+    """Why a call's result is not kept."""
+
+    reason: str
+    is_surprising: bool = False
+    """Whether the user is warned, since the cause may lie deep in a library."""
 
 
 def _link(contents: Contents, name: str, reach: Reach, places: dict[int, str]) -> str:
@@ -121,7 +133,7 @@ class Keys:
         is_home = find_named(name_of(inner)) not in (None, inner, self._function)
         reach = Reach(roots, package_of(namespace.get("__name__")) if is_home else None, ignored)
         closure = inner.__code__.co_freevars if hasattr(inner, "__code__") else ()
-        for name in ignored.difference(reach.ignored, namespace, closure):
+        for name in ignored.difference(reach.ignored, namespace, closure, GLOBAL_GENERATORS):
             if name.isidentifier() and parameters.more is None:
                 raise UsageError(f"ignore= has {name!r}, which is no parameter or variable")
         return reach
@@ -148,11 +160,14 @@ class Keys:
                 raise UnsupportedError(f"at {name}: it holds other code each time that it is read")
             is_new = True
 
-    def _read_arguments(self, bound: dict[str, Any], more: str | None) -> dict[str, Contents]:
+    def _read_arguments(
+        self, bound: dict[str, Any], more: str | None, hidden: Hidden | None = None
+    ) -> dict[str, Contents]:
         read = {}
         leaves, any_order = self._options["leaves"], self._options["ignore_dict_order"]
-        for name, value in self._counted(bound):
-            omitted = self._omitted.get(name) or {}
+        for name, value in bound.items():
+            if (omitted := self._omitted.get(name, {})) is None:
+                continue
             if name in (more, "**") and self._omitted:
                 value = {k: v for k, v in value.items() if self._omitted.get(k, {}) is not None}
             if name == "self" and isinstance(
@@ -160,9 +175,12 @@ class Keys:
             ):
                 omitted = {**dict.fromkeys(tallies_of(inner, value)), **omitted}
             try:
-                read[name] = contents_of(value, leaves, any_order, omitted)
+                read[name] = contents_of(value, leaves, any_order, omitted, hidden=hidden)
             except UnsupportedError as error:
                 raise _refusal(error, name) from error.__cause__
+        if type(self._function) is not types.FunctionType or self._options["version"] is not None:
+            read["the function"] = contents_of(self._function, hidden=hidden)
+            read["the version"] = contents_of(self._options["version"], hidden=hidden)
         return read
 
     def _read_files(self, files: dict[str, Any]) -> dict[str, str]:
@@ -178,9 +196,6 @@ class Keys:
         parameters = self._current_parameters()
         bound = parameters.bind(args, kwargs)
         read = self._read_arguments(bound, parameters.more)
-        if type(self._function) is not types.FunctionType or self._options["version"] is not None:
-            own = {"function": self._function, "version": self._options["version"]}
-            read.update({f"the {name}": contents_of(value) for name, value in own.items()})
         roots = [self._function] if type(self._function) is types.FunctionType else []
         for contents in read.values():
             roots += contents.definitions
@@ -198,30 +213,14 @@ class Keys:
         keywords = {**kwargs, **bound}
         files = {name: keywords.get(name) for name in self._options["files"]}
         arguments.update(self._read_files(files), **modes_for(reach.packages))
+        if reach.environment:
+            arguments.update(environment_for(reach.environment))
         reached = self._as_found({**reach.fixed, **variables})
         trace = Trace(arguments, reached, {name: each.keys for name, each in read.items()})
         everything = [*read.values(), *live.values()]
-        return Call(_digest(trace), trace, reach, parameters, roots, variables, everything, files)
-
-    def changed_argument(
-        self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> str | None:
-        """The name of one whose containers, arrays or frames are not as they were for `call`.
-
-        Other objects are not looked into, since many fill caches of their own when they are read.
-        """
-        bound = call.parameters.bind(args, kwargs)
-        for (name, value), before in zip(self._counted(bound), call.read, strict=False):
-            try:
-                after = self._read_arguments({name: value}, call.parameters.more)[name]
-            except UnsupportedError:
-                return name
-            if after.keys[0] != before.keys[0]:
-                return name
-        return None
-
-    def _counted(self, bound: dict[str, Any]) -> list[tuple[str, Any]]:
-        return [item for item in bound.items() if self._omitted.get(item[0], {}) is not None]
+        return Call(
+            _digest(trace), trace, reach, parameters, roots, variables, read, everything, files
+        )
 
     def _as_found(self, reached: dict[str, str]) -> dict[str, str]:
         """With the function's own changes undone, unless something else has changed them since."""
@@ -232,39 +231,57 @@ class Keys:
                 reached.update({} if found is None else {name: found})
         return reached
 
-    def watch(self, call: Call) -> Callable[[], Call | None]:
+    def watch(
+        self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Callable[[], Call | Unkept]:
         """Call it before the function runs, and its result afterwards. That gives the call to keep
-        the function's result under, or None if a hit would not be as good as running it again.
+        the function's result under, unless a hit would not be as good as running it again.
         """
         generators = _generators(call.read)
         drawn = contents_of(generators).digest if generators else None
+        states = {n: read() for n, read in GLOBAL_GENERATORS.items() if not call.reach.ignores(n)}
+        modules = len(sys.modules)
+        objects = (each for contents in call.given.values() for each in contents.objects)
+        unfilled = {id(each): unfilled_properties(each) for each in objects}
 
-        def settle() -> Call | None:
+        def settle() -> Call | Unkept:
             if generators and contents_of(generators).digest != drawn:
-                return None
+                return Unkept("the function draws from a random generator")
+            if len(sys.modules) != modules and "random" not in call.reach.packages:
+                states.pop("random", None)  # Some packages draw from it as they are imported.
+            if used := [name for name in states if GLOBAL_GENERATORS[name]() != states[name]]:
+                advice = f"give it a generator of its own, or pass ignore={used}"
+                return Unkept(f"the function draws from the global {used[0]}: {advice}", True)
             try:
+                bound = call.parameters.bind(args, kwargs)
+                given = self._read_arguments(bound, call.parameters.more, unfilled)
                 reach, live = self._survey(call.roots)
                 files = self._read_files(call.files)
-            except (UnsupportedError, OSError):
-                return None
+            except (UnsupportedError, OSError) as error:
+                return Unkept(f"what the function was given or reaches has changed: {error}")
+            for name, before in call.given.items():
+                if (given[name].digest, given[name].keys[0]) != (before.digest, before.keys[0]):
+                    return Unkept(f"the function changes its argument {name}, and a hit would not")
             places: dict[int, str] = {}
             variables = {name: _link(each, name, reach, places) for name, each in live.items()}
             if not files.items() <= call.trace.arguments.items():
-                return None
+                return Unkept("a file changed while the function ran")
             if reach is call.reach and variables == call.variables:
                 return call
             return self._adopt(call, reach, {**reach.fixed, **variables})
 
         return settle
 
-    def _adopt(self, call: Call, reach: Reach, after: dict[str, str]) -> Call | None:
+    def _adopt(self, call: Call, reach: Reach, after: dict[str, str]) -> Call | Unkept:
         """Takes what changed during a call for the function's own doing, if it can be that."""
         before = {**call.reach.fixed, **call.variables}
         changed = [name for name in {**before, **after} if before.get(name) != after.get(name)]
-        for name in before.keys() & after.keys() & set(changed):
+        for name in sorted(before.keys() & after.keys() & set(changed)):
             is_same = name in reach.values and reach.values[name] is call.reach.values.get(name)
-            if not is_same and name.rpartition(".")[2].partition("#")[0] not in reach.assigned:
-                return None  # It has no such assignment, so that was another thread.
+            if not is_same and not reach.is_assigned(name):
+                return Unkept(f"other code changed {name} while the function ran")
+            if reach.is_running_total(name):
+                return Unkept(f"the function both changes {name} and uses it")
         reached: dict[str, Any] = dict(call.trace.reached)
         for name in changed:
             left, found = _left.get(name, ("", None))

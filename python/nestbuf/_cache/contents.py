@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from .._core import CacheKey, caching
@@ -11,10 +12,13 @@ from .._frameworks import framework_of, is_traced
 from .._frameworks.interface import Framework
 from .._values import encoding
 from .._values.encoding import Encoded
+from .layouts import unstored_parts
 from .objects import COLLECTIONS, SCALARS, is_definition, state_of
 
 Omitted: TypeAlias = "dict[str, Omitted | None]"
 """The items and attributes to leave out. Each name leads to None, or to those further down."""
+Hidden: TypeAlias = Mapping[int, Container[str]]
+"""By the address of an object, attributes that it is taken not to have."""
 
 
 class TracedError(UnsupportedError):
@@ -55,8 +59,8 @@ class _Walk:
     knows every path and takes what the extension does not, such as a dict with classes for keys.
     """
 
-    def __init__(self, is_careful: bool) -> None:
-        self._is_careful = is_careful
+    def __init__(self, is_careful: bool, is_logical: bool, hidden: Hidden | None) -> None:
+        self._is_careful, self._is_logical, self._hidden = is_careful, is_logical, hidden
         self._numbers: dict[int, int] = {}
         self._extras: dict[int, int] = {}
         self._pending: list[_Part] = []
@@ -81,7 +85,12 @@ class _Walk:
 
     def _encode(self, leaf: Any, in_static: bool) -> Encoded | None:
         if not isinstance(leaf, type) and not encoding.is_opaque(type(leaf)):
-            return encoding.encode(leaf)
+            encoded = encoding.encode(leaf)
+            if encoded is None and not self._is_logical and (parts := unstored_parts(leaf)):
+                leaves = "content" if self.part is None else self.part.leaves
+                if leaves == "content":
+                    self._digests.append(self._refer(_Part(parts, leaves, None, self.part, ())))
+            return encoded
         return self._refer(_Part(leaf, "content", None, self.part, ())), "object", "", None
 
     def _read(
@@ -123,6 +132,8 @@ class _Walk:
                 if (framework := framework_of(value)) and not framework.has_element_types:
                     raise
         state, omitted = state_of(value), part.omitted or {}
+        if self._hidden and (hidden := self._hidden.get(id(value))):
+            state = {step: child for step, child in state.items() if step not in hidden}
         self._digests.append(self._define(type(value)))
         if not (self._is_careful or omitted):
             return self._read(state, "content")
@@ -148,13 +159,20 @@ class _Walk:
 
 
 def contents_of(
-    value: Any, leaves: str = "content", any_order: bool = False, omitted: Omitted | None = None
+    value: Any,
+    leaves: str = "content",
+    any_order: bool = False,
+    omitted: Omitted | None = None,
+    *,
+    is_logical: bool = False,
+    hidden: Hidden | None = None,
 ) -> Contents:
     """`leaves` is for the arrays in containers. Those in other objects count by content.
+    With `is_logical`, the `unstored_parts` of values do not count.
 
     Raises `UnsupportedError`, whose path starts at the value, or `LimitError`.
     """
-    walk = _Walk(False)
+    walk = _Walk(False, is_logical, hidden)
     try:
         return walk.run(value, leaves, any_order, omitted)
     except RecursionError:  # Objects may refer to one another, but plain data has its limits.
@@ -162,7 +180,7 @@ def contents_of(
             raise
     except (UnsupportedError, RuntimeError):  # PyTorch raises the second under `vmap`.
         pass
-    walk = _Walk(True)
+    walk = _Walk(True, is_logical, hidden)
     try:
         return walk.run(value, leaves, any_order, omitted)
     except UnsupportedError as error:

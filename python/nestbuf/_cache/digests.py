@@ -34,7 +34,7 @@ _tokens: weakref.WeakValueDictionary[tuple[int, ...], _Definitions] = weakref.We
 
 def _by_state(thing: object) -> Encoded:
     try:
-        contents = contents_of(thing)
+        contents = contents_of(thing, is_logical=True)
     except UnsupportedError as error:
         if error.path:
             raise UnsupportedError(

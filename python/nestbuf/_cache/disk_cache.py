@@ -117,6 +117,8 @@ class DiskCache:
             return
         if result.has_extras:
             raise UnsupportedError("a file would not hold a tensor's gradient and attributes")
+        if result.has_duplicate_entries():
+            raise UnsupportedError("a file would sum a COO array's duplicates: call sum_duplicates")
         digest, classes = _types_of(result.value)
         self._classes.update(classes)
         notes = {

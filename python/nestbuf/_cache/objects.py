@@ -34,7 +34,7 @@ INERT = (
     threading.Condition,
     threading.Semaphore,
 )
-"""These serve only side effects, so they count by their class alone."""
+"""These serve only side effects, so they count by their class alone, and a logger by its name."""
 
 DESCRIPTORS = (
     types.MemberDescriptorType,
@@ -52,6 +52,7 @@ _RANDOM = (
 )
 
 _SPECIAL: dict[Any, Callable[[Any], dict[str, Any]]] = {
+    logging.Logger: lambda x: {"name": x.name},
     INERT: lambda _: {},
     DESCRIPTORS: lambda x: {"name": x.__name__},
     (types.MethodType, types.MethodWrapperType, types.BuiltinMethodType): lambda x: {
@@ -126,6 +127,19 @@ def _layout(cls: type) -> tuple[dict[str, Any], bool]:
     return dict(slots), cls.__basicsize__ > size or cls.__itemsize__ > 0
 
 
+def unfilled_properties(thing: object) -> set[str]:
+    """Its cached properties that have not been read yet."""
+    cls: Any = type(thing)
+    names = _cached_properties(cls)
+    return names and names.difference(getattr(thing, "__dict__", ()))
+
+
+@functools.lru_cache(maxsize=1024)
+def _cached_properties(cls: type) -> set[str]:
+    members = (item for base in cls.__mro__ for item in vars(base).items())
+    return {name for name, member in members if isinstance(member, functools.cached_property)}
+
+
 def is_native_wrapper(thing: object) -> bool:
     """Such as `lru_cache` and `jax.jit` make. They give what the function within gives."""
     cls: Any = type(thing)
@@ -148,6 +162,9 @@ def _native_state(thing: Any) -> Any:
         raise UnsupportedError(f"no rule for {name}, which does not show its state") from error
     if isinstance(parts, str):
         return parts
+    if type(thing).__module__.startswith("sklearn.neighbors.") and hasattr(thing, "get_n_calls"):
+        # A tree's integers are its sizes, which its arrays show too, and statistics of queries.
+        return [part for part in parts[2] if type(part) is not int]
     return [list(part) if isinstance(part, Iterator) else part for part in parts]
 
 

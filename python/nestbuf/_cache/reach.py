@@ -8,6 +8,7 @@ import enum
 import functools
 import importlib.machinery
 import itertools
+import os
 import pathlib
 import re
 import sys
@@ -30,6 +31,7 @@ _BOOKKEEPING = re.compile(
 )
 # What is in a module's or a notebook's namespace without the user having put it there.
 _NOT_THE_USERS = re.compile(r"__\w+__|_+|_i+|_i?\d+|_[iod]h|In|Out|exit|quit|get_ipython|open|@.*")
+_RUNNING = int, float, str, list, set, collections.deque
 _WRAPPERS = staticmethod, classmethod, property, functools.cached_property
 _UNCHANGING = (*INERT, *DESCRIPTORS, *_WRAPPERS, enum.Enum, pathlib.PurePath, re.Pattern, range)
 
@@ -64,6 +66,11 @@ def function_guards(function: Any) -> list[tuple[Any, ...]]:
     return [guard, *((by_name, *item) for item in (by_name or {}).items())]
 
 
+def _short(name: str) -> str:
+    """What the code calls a variable."""
+    return name.rpartition(".")[2].partition("#")[0]
+
+
 class Reach:
     """Each thing that is reached has a name of its own and a digest.
 
@@ -86,15 +93,31 @@ class Reach:
         self.held: set[int] = set()
         """The addresses of the definitions that variables hold."""
         self.packages: set[str] = set()
-        self.assigned: set[str] = set()
+        self._assigned: set[str] = set()
         self.ignored: set[str] = set()
+        self.environment: set[str] = set()
+        """As in a `Summary`."""
+        self._advanced: set[str] = set()
+        self._consulted: set[str] = set()
         self._roots = list(roots)  # They live, so that nothing else takes their addresses.
         for root in self._roots:  # In turn, so that no argument changes what the rest is called.
             done = len(self._pending)
             self._define(root)
             for thing in itertools.islice(self._pending, done, None):
                 self.fixed[self.name_for(thing)] = caching.digest(repr(self._describe(thing)))
-        self.digest = caching.digest(repr(self.fixed))
+        if self.ignores("os.environ"):
+            self.environment.clear()
+
+    def ignores(self, name: str) -> bool:
+        return name in self._ignore
+
+    def is_assigned(self, name: str) -> bool:
+        return _short(name) in self._assigned
+
+    def is_running_total(self, name: str) -> bool:
+        """Whether the code both adds to the variable, or pops from it, and makes use of it."""
+        is_both = _short(name) in self._advanced and _short(name) in self._consulted
+        return is_both and type(self.values.get(name)) in _RUNNING
 
     def name_for(self, definition: Any) -> str:
         """Empty for one that is not reached."""
@@ -219,10 +242,15 @@ class Reach:
             found.append((name, self._variable(owner, name, value)))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             found.append((name, self._cell(owner, name, cell, summary)))
-        self.assigned |= summary.assigned
+        self._assigned |= summary.assigned
         if self._is_installed(namespace.get("__name__")):  # Such as the wrapper of a decorator.
             return summary.digest, found, self._attributes(function)
+        self._advanced |= summary.advanced
+        self._consulted |= summary.consulted
+        self.environment |= summary.environment
         for use in summary.uses:
+            if use.is_global and use.name != "getenv" and namespace.get(use.name) is os.getenv:
+                self.environment.add("")
             if use.is_global and not self._only_adds(
                 use, namespace.get(use.name), namespace, use.name
             ):

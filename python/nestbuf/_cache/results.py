@@ -7,12 +7,14 @@ import copy
 import enum
 import gc
 import io
+import logging
 import types
 from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterator
 from typing import Any
 
 from .._frameworks import framework_of, is_traced
 from .bytecode import summarize
+from .layouts import has_duplicates
 from .objects import COLLECTIONS, INERT, SCALARS, is_definition, is_native_wrapper, reduce
 from .origins import is_installed
 
@@ -68,12 +70,15 @@ class Result:
         """Whether gradients would flow to this call's arguments, and not to a hit's."""
         self.has_extras = False
         """Whether an array has more to it than a file would hold."""
+        self.locks: set[int] = set()
+        """The addresses of what it holds that a key cannot tell from others of their class."""
         self.definitions: list[Any] = []
         self._shared: dict[int, Any] = {}
         self._closures: list[types.FunctionType] = []
         # The own `__deepcopy__` of a data frame shares the lists in its cells.
         self._tables: list[Any] = []
         self._has_cells = False
+        self._objects: list[Any] = []
         seen: dict[int, Any] = {}
         pending = [(value, True)]
         while pending:
@@ -109,10 +114,16 @@ class Result:
         elif _has_copy(thing):
             if hasattr(type(thing), "__deepcopy__") and is_installed(type(thing)):
                 self._tables.append(thing)
+            self._objects.append(thing)
             return [type(thing), *gc.get_referents(thing)]
         else:
             self._shared[id(thing)] = thing
+            if isinstance(thing, INERT) and not isinstance(thing, logging.Logger):
+                self.locks.add(id(thing))
         return []
+
+    def has_duplicate_entries(self) -> bool:
+        return any(map(has_duplicates, self._objects))
 
     def copier(self) -> Callable[[], Any] | None:
         """Copies the value as it is now, and returns a maker of further copies. None if all may

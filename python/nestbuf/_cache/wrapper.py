@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from .._core import caching
 from .._errors import Error
 from .arguments import paths_in, report_files, reported_files
-from .calls import Call, Keys
+from .calls import Call, Keys, Unkept
 from .contents import TracedError
 from .disk_cache import DiskCache, folder_of
 from .memory_cache import MemoryCache
@@ -71,38 +71,43 @@ class Cached(caching.Front):
             return found[0]
         counts[1] += 1
         self._explanation = why
-        settle = self._keys.watch(call)
+        settle = self._keys.watch(call, args, kwargs)
         with reported_files() as inner:
             result = self._function(*args, **kwargs)
-        if (call := settle()) is None or counts is not self._counts:  # The second: it was cleared.
+        if counts is not self._counts:  # It was cleared meanwhile.
             return result
+        settled = settle()
         if unnamed := [path for path in inner if own.isdisjoint((path, *path.parents))]:
             fault = f"a cached function within it reads {min(unnamed)}: name that in files= too"
-            warnings.warn(f"the result was not cached: {fault}", RuntimeWarning, stacklevel=2)
-        elif (name := self._keys.changed_argument(call, args, kwargs)) is not None:
-            self._explanation = f"the function changes its argument {name}, which a hit would not"
-        else:
-            self._keep(call, result)
+            settled = Unkept(fault, True)
+        if unkept := settled if isinstance(settled, Unkept) else self._keep(settled, result):
+            self._explanation = unkept.reason
+            if unkept.is_surprising:
+                message = f"the result was not cached: {unkept.reason}"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
         return result
 
-    def _keep(self, call: Call, value: Any) -> None:
+    def _keep(self, call: Call, value: Any) -> Unkept | None:
         arrays = {id(array) for contents in call.read for array in contents.arrays}
         result = Result(value, arrays, self._options["leaves"] == "identity")
-        fault: object = "it is in an autograd graph, so detach it" if result.is_in_graph else None
-        if result.is_reusable and fault is None:
-            try:
-                self._cache.store(call, result)
-            except (Error, OSError) as error:
-                fault = error
-        if result.is_reusable and fault is not None:
-            warnings.warn(f"the result was not cached: {fault}", RuntimeWarning, stacklevel=3)
+        if not result.is_reusable:
+            return Unkept("the result holds an iterator, an open file or a tracer")
+        if result.is_in_graph:
+            return Unkept("it is in an autograd graph, so detach it", True)
+        if any(id(x) in result.locks for each in call.given.values() for x in each.objects):
+            return Unkept("the result holds a lock that the function was given")
+        try:
+            self._cache.store(call, result)
+        except (Error, OSError) as error:
+            return Unkept(str(error), True)
+        return None
 
     def _open_shortcut(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Lets the extension answer the next such call, if only assignments can change its key."""
         reach, cache, signature = call.reach, self._cache, call.parameters.signature
         if not isinstance(cache, MemoryCache) or call.files or call.roots != [self._function]:
             return
-        if reach.live or has_modes(reach.packages) or self._keys.changes_state:
+        if reach.live or reach.environment or has_modes(reach.packages) or self._keys.changes_state:
             return
         if (scalars := caching.scalar_key(signature, args, kwargs)) is not None:
             shortcut = self._shortcut
