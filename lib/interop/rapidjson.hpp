@@ -14,6 +14,16 @@ namespace nestbuf_rapidjson {
 using SizeType = std::size_t;
 }
 
+// RapidJSON 1.1 learns that its stack is not yet allocated by adding to a null pointer and
+// comparing.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
+#endif
+#include <rapidjson/internal/stack.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+
 #include <rapidjson/error/en.h>
 #include <rapidjson/prettywriter.h>
 #include <rapidjson/reader.h>
