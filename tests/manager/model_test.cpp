@@ -85,10 +85,11 @@ class History : public RunTest {
   [[nodiscard]] fs::path folder(std::uint64_t step) const { return dir / detail::step_name(step); }
 
   [[nodiscard]] std::optional<std::uint64_t> newest_sound() const {
-    for (auto found = steps_.rbegin(); found != steps_.rend(); ++found) {
-      if (found->second.health == Health::sound) return found->first;
+    std::optional<std::uint64_t> newest;
+    for (const auto& [number, step] : steps_) {
+      if (step.health == Health::sound) newest = number;
     }
-    return std::nullopt;
+    return newest;
   }
 
   // The rule, in the words of docs/folders.md.
