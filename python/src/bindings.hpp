@@ -9,7 +9,7 @@ namespace nestbuf::python {
 void bind_checkpoint(nb::module_& module);
 void bind_command(nb::module_& module);
 void bind_errors(nb::module_& module);
-void bind_from_bytes(nb::module_& module);
+void bind_from_bytes(nb::module_& root);
 void bind_keys();
 void bind_messages(nb::module_& module);
 void bind_package(nb::module_& module);

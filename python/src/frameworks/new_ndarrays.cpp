@@ -16,6 +16,7 @@ nb::object stack_with(Objects items, PyArray_Descr* dtype, std::span<const std::
                       F write) {
   constexpr std::size_t kRankOfNumpy1 = 32;
   std::array<std::int64_t, kRankOfNumpy1> dims = {std::ssize(items)};
+  // NOLINTNEXTLINE(readability-simplify-boolean-expr): the expression is within NumPy's macro.
   if (!PyTypeNum_ISNUMBER(dtype->type_num) || !PyArray_ISNBO(dtype->byteorder) ||
       item_dims.size() >= dims.size()) {
     return {};
@@ -34,8 +35,9 @@ nb::object stack_with(Objects items, PyArray_Descr* dtype, std::span<const std::
 
 bool write_array(PyArrayObject* first, PyObject* item, std::byte* out, std::size_t size) {
   auto* const array = reinterpret_cast<PyArrayObject*>(item);
+  const bool has_same_dims = PyArray_SAMESHAPE(array, first);
   if (PyArray_EquivTypes(PyArray_DESCR(array), PyArray_DESCR(first)) == 0 ||
-      PyArray_IS_C_CONTIGUOUS(array) == 0 || !PyArray_SAMESHAPE(array, first)) {
+      PyArray_IS_C_CONTIGUOUS(array) == 0 || !has_same_dims) {
     return false;
   }
   std::memcpy(out, PyArray_DATA(array), size);

@@ -29,10 +29,10 @@ bool view_ndarray(PyObject* object, const void* stand_in, Arena& arena, Value& o
 nb::object make_ndarray(const Tensor& tensor, nb::handle dtype, nb::handle owner) {
   check(PyArray_ImportNumPyAPI());
   // Both calls take over a reference, even if they fail.
-  nb::object array = own(PyArray_NewFromDescr(
-      &PyArray_Type, reinterpret_cast<PyArray_Descr*>(Py_NewRef(dtype.ptr())),
-      static_cast<int>(tensor.dims().size()), tensor.dims().data(), nullptr,
-      const_cast<void*>(static_cast<const void*>(tensor.data())), NPY_ARRAY_WRITEABLE, nullptr));
+  nb::object array = own(
+      PyArray_NewFromDescr(&PyArray_Type, reinterpret_cast<PyArray_Descr*>(Py_NewRef(dtype.ptr())),
+                           static_cast<int>(tensor.dims().size()), tensor.dims().data(), nullptr,
+                           const_cast<void*>(tensor.data()), NPY_ARRAY_WRITEABLE, nullptr));
   check(
       PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), Py_NewRef(owner.ptr())));
   return array;
