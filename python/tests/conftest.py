@@ -1,5 +1,10 @@
+import signal
+
 import pytest
 from s3_server import S3Server
+
+# A shell starts a background job with Ctrl-C ignored, and child processes would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

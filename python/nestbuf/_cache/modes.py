@@ -9,8 +9,6 @@ import sys
 from collections.abc import Callable, Set
 from typing import Any
 
-import numpy
-
 from .._core import caching
 from .._frameworks import ambient_modes
 
@@ -35,6 +33,8 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
 
 
 def _numpy_random_state() -> object:
+    import numpy  # Not at the top, since `import nestbuf` imports no framework.
+
     state: Any = numpy.random.get_state(legacy=False)
     inner = state.pop("state")
     return repr(state), [x.tobytes() if hasattr(x, "tobytes") else x for x in inner.values()]
