@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 
 #include "core/describe.hpp"
 #include "interop/formats.hpp"
@@ -64,34 +65,29 @@ void check_no_rival(const ModelFiles& model, bool sharded, std::span<const Named
   }
 }
 
-// An index goes before its shards, so that it never lists one that is missing.
-void remove_rivals(const ModelFiles& model, bool durable) {
-  ModelFiles::Names shards;
-  for (const std::string& rival : model.rivals()) {
-    shards.merge(model.listed_by(rival));
-    model.remove(rival);
-  }
-  if (durable) model.sync();
-  model.sweep(shards);
-}
-
 void export_safetensors(const std::filesystem::path& file, bool sharded, const Document& document,
                         Losses& losses, OutputBudget budget, const ExportOptions& options) {
   const std::vector<NamedTensor> tensors = dotted_names(document.state, losses);
   const Metadata metadata = with_framework(document);
-  ModelFiles model(file);
-  if (!options.replace) check_no_rival(model, sharded, tensors);
+  const ModelFiles model(file);
+  std::optional<ModelFiles::Turn> turn;
+  if (!options.replace) {
+    // Another export's shards have no index for a moment.
+    if (sharded) turn.emplace(model, options.progress, 0);
+    check_no_rival(model, sharded, tensors);
+    turn.reset();
+  }
   if (sharded) {
     export_shards(model, tensors, metadata, budget, options);
-  } else {
-    const SafetensorsLayout layout(tensors, metadata, budget);
-    const auto fill = [&](Sink& sink) {
-      layout.write(sink, options.progress);
-      if (options.replace) model.lock(options.progress, layout.payload_size());
-    };
-    Location::local(file).replace(fill, options.durable);
+    return;
   }
-  if (options.replace) remove_rivals(model, options.durable);
+  const SafetensorsLayout layout(tensors, metadata, budget);
+  const auto fill = [&](Sink& sink) {
+    layout.write(sink, options.progress);
+    if (options.replace) turn.emplace(model, options.progress, layout.payload_size());
+  };
+  Location::local(file).replace(fill, options.durable);
+  if (options.replace) model.remove_rivals(options.durable);
 }
 
 std::vector<std::string> export_any(const std::filesystem::path& file, const Document& document,

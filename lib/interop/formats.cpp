@@ -1,5 +1,6 @@
 #include "interop/formats.hpp"
 
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -16,6 +17,12 @@ std::string lower_case(std::string_view text) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   return lower;
+}
+
+std::string with_zeros_for_digits(std::string_view name) {
+  std::string shape(name);
+  std::ranges::replace_if(shape, [](char letter) { return letter >= '0' && letter <= '9'; }, '0');
+  return shape;
 }
 
 std::optional<FileFormat> format_of_name(const std::filesystem::path& file) {

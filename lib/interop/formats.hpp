@@ -15,6 +15,9 @@ namespace nestbuf::detail {
 /// Changes only ASCII letters, whatever the locale.
 [[nodiscard]] std::string lower_case(std::string_view text);
 
+/// `model-00000-of-00000`, of `model-00002-of-00013`.
+[[nodiscard]] std::string with_zeros_for_digits(std::string_view name);
+
 /// What the ending of a file's name says, in any letter case.
 [[nodiscard]] std::optional<FileFormat> format_of_name(const std::filesystem::path& file);
 

@@ -13,6 +13,7 @@
 #include "interop/json.hpp"
 #include "interop/safetensors.hpp"
 #include "nestbuf/error.hpp"
+#include "storage/storage.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -29,11 +30,6 @@ ModelFiles::ModelFiles(const std::filesystem::path& target)
       target_(target.filename()),
       stem_(model_stem(target)) {}
 
-ModelFiles::~ModelFiles() {
-  // Closing is not enough if a child process has inherited the descriptor.
-  if (lock_.fd() >= 0) file_system().flock(lock_.fd(), LOCK_UN);
-}
-
 std::string ModelFiles::shard_name(std::size_t nth, std::size_t count, std::string_view tag) const {
   return stem_ + '-' + zero_padded(nth + 1, 5) + "-of-" + zero_padded(count, 5) +
          (tag.empty() ? "" : ".") + std::string(tag) + ".safetensors";
@@ -43,8 +39,7 @@ std::string ModelFiles::new_tag() { return "new" + zero_padded(std::random_devic
 
 bool ModelFiles::is_shard_name(std::string_view name) const {
   if (!name.starts_with(stem_)) return false;
-  std::string shape(name.substr(stem_.size()));
-  std::ranges::replace_if(shape, [](char letter) { return letter >= '0' && letter <= '9'; }, '0');
+  const std::string shape = with_zeros_for_digits(name.substr(stem_.size()));
   return shape == "-00000-of-00000.safetensors" ||
          shape == "-00000-of-00000.new0000000000.safetensors";
 }
@@ -128,20 +123,31 @@ void ModelFiles::sweep(const Names& superseded) const {
   }
 }
 
-void ModelFiles::lock(const Progress& progress, std::uint64_t total) {
-  if (!lock_.open(folder_, O_RDONLY | O_DIRECTORY)) return;
-  while (retry([&] { return file_system().flock(lock_.fd(), LOCK_EX | LOCK_NB); }) != 0 &&
+// An index goes before its shards, so that it never lists one that is missing.
+void ModelFiles::remove_rivals(bool durable) const {
+  Names shards;
+  for (const std::string& rival : rivals()) {
+    shards.merge(listed_by(rival));
+    remove(rival);
+  }
+  if (durable) sync();
+  sweep(shards);
+}
+
+ModelFiles::Turn::Turn(const ModelFiles& model, const Progress& progress, std::uint64_t done) {
+  if (!folder_.open(model.folder(), O_RDONLY | O_DIRECTORY)) return;
+  while (retry([&] { return file_system().flock(folder_.fd(), LOCK_EX | LOCK_NB); }) != 0 &&
          errno == EWOULDBLOCK) {
-    if (progress) progress(total, total);
+    if (progress) progress(done, done);
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }
 
-void ModelFiles::sync() const {
-  FileHandle folder;
-  if (!folder.open(folder_, O_RDONLY | O_DIRECTORY) || !folder.sync_folder()) {
-    throw_errno(folder_, "sync");
-  }
+ModelFiles::Turn::~Turn() {
+  // Closing is not enough if a child process has inherited the descriptor.
+  if (folder_.fd() >= 0) file_system().flock(folder_.fd(), LOCK_UN);
 }
+
+void ModelFiles::sync() const { local_storage()->sync(folder_); }
 
 }  // namespace nestbuf::detail

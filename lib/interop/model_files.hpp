@@ -22,11 +22,22 @@ class ModelFiles {
  public:
   using Names = std::set<std::string>;
 
+  /// While it lives, no other export is halfway through a change to the folder, if that can be
+  /// locked. Whoever changes the folder, or judges it by several of its names, takes a turn.
+  class Turn {
+   public:
+    /// While it waits it reports `done` bytes to `progress`, which may throw to give up.
+    Turn(const ModelFiles& model, const Progress& progress, std::uint64_t done);
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn();
+
+   private:
+    FileHandle folder_;
+  };
+
   /// `target` is the model's index or single file, which need not exist.
   explicit ModelFiles(const std::filesystem::path& target);
-  ModelFiles(const ModelFiles&) = delete;
-  ModelFiles& operator=(const ModelFiles&) = delete;
-  ~ModelFiles();
 
   [[nodiscard]] const std::filesystem::path& folder() const noexcept { return folder_; }
   [[nodiscard]] const std::string& target() const noexcept { return target_; }
@@ -47,25 +58,21 @@ class ModelFiles {
   [[nodiscard]] Names in_use() const;
 
   [[nodiscard]] bool has(const std::string& name) const;
-  /// Does nothing if the file is missing.
-  void remove(const std::string& name) const;
   /// Removes those of `superseded`, and of the files named as this model's shards are, that no
   /// index lists.
   void sweep(const Names& superseded) const;
-
-  /// Keeps other exports from changing the folder until this is destroyed, if it can be locked.
-  /// While it waits it reports `total` bytes done to `progress`, which may throw to give up.
-  void lock(const Progress& progress, std::uint64_t total);
+  /// Removes the `rivals` and their shards.
+  void remove_rivals(bool durable) const;
   void sync() const;
 
  private:
   [[nodiscard]] std::vector<std::string> list() const;
   [[nodiscard]] bool is_shard_name(std::string_view name) const;
+  void remove(const std::string& name) const;
 
   std::filesystem::path folder_;
   std::string target_;
   std::string stem_;
-  FileHandle lock_;
 };
 
 }  // namespace nestbuf::detail

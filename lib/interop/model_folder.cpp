@@ -24,9 +24,7 @@ struct NumberedShard {
 
 std::optional<NumberedShard> parse_shard_name(const std::string& name) {
   constexpr std::string_view kNumbers = "-00000-of-00000";
-  std::string shape = name;
-  std::ranges::replace_if(shape, [](char letter) { return letter >= '0' && letter <= '9'; }, '0');
-  const std::size_t at = shape.rfind(kNumbers);
+  const std::size_t at = with_zeros_for_digits(name).rfind(kNumbers);
   if (at == std::string::npos) return std::nullopt;
   return NumberedShard{std::string(name).erase(at, kNumbers.size()),
                        std::stoul(name.substr(at + 1, 5)), std::stoul(name.substr(at + 10, 5))};

@@ -99,7 +99,7 @@ using ShardOpener = std::function<std::shared_ptr<const Input>(const std::string
 
 /// Writes the index that is the target of `model`. Whenever this stops, the index lists a whole set
 /// of shards, old or new.
-void export_shards(ModelFiles& model, std::span<const NamedTensor> tensors,
+void export_shards(const ModelFiles& model, std::span<const NamedTensor> tensors,
                    const Metadata& metadata, OutputBudget budget, const ExportOptions& options);
 
 }  // namespace nestbuf::detail

@@ -35,8 +35,8 @@ std::vector<std::span<const NamedTensor>> split_into_shards(std::span<const Name
 
 class ShardedExport {
  public:
-  ShardedExport(ModelFiles& model, std::span<const NamedTensor> tensors, const Metadata& metadata,
-                OutputBudget budget, const ExportOptions& options)
+  ShardedExport(const ModelFiles& model, std::span<const NamedTensor> tensors,
+                const Metadata& metadata, OutputBudget budget, const ExportOptions& options)
       : model_(&model),
         options_(&options),
         shards_(split_into_shards(tensors, options.max_shard_size)) {
@@ -55,14 +55,16 @@ class ShardedExport {
   void run() {
     AtomicFile index(path(model_->target()), options_->durable);
     write_shards();
-    model_->lock(options_->progress, total_);
+    const ModelFiles::Turn turn(*model_, options_->progress, total_);
     const ModelFiles::Names superseded = model_->listed_by(model_->target());
     const bool names_are_free = usual_names_are_free();
     publish(index, names_are_free);
     model_->sweep(superseded);
-    if (names_are_free) return;
-    drop_tags();
-    model_->sweep({});
+    if (!names_are_free) {
+      drop_tags();
+      model_->sweep({});
+    }
+    if (options_->replace) model_->remove_rivals(options_->durable);
   }
 
  private:
@@ -181,7 +183,7 @@ class ShardedExport {
     }
   }
 
-  ModelFiles* model_;
+  const ModelFiles* model_;
   const ExportOptions* options_;
   std::vector<std::span<const NamedTensor>> shards_;
   std::vector<SafetensorsLayout> layouts_;
@@ -193,7 +195,7 @@ class ShardedExport {
 
 }  // namespace
 
-void export_shards(ModelFiles& model, std::span<const NamedTensor> tensors,
+void export_shards(const ModelFiles& model, std::span<const NamedTensor> tensors,
                    const Metadata& metadata, OutputBudget budget, const ExportOptions& options) {
   if (tensors.empty())
     throw UsageError(ErrorCode::unsupported, "there is no tensor to put in a shard");

@@ -7,6 +7,7 @@
 
 #include "faults/faulty_file_system.hpp"
 #include "fixture.hpp"
+#include "interop/model_files.hpp"
 #include "support/child.hpp"
 
 namespace nestbuf::test {
@@ -111,6 +112,20 @@ TEST_F(ReplacingShards, RivalExportsTakeTurns) {
     export_often(2);
   }
   EXPECT_TRUE(holds(weights(1)) || holds(weights(2)));
+  expect_two_usual_shards();
+}
+
+TEST_F(ReplacingShards, TheShardsOfAnExportThatIsUnderWayAreNoRival) {
+  write(kIndex, weights(1));
+  std::filesystem::rename(kIndex, "unfinished");
+  std::optional<detail::ModelFiles::Turn> turn;
+  turn.emplace(detail::ModelFiles(kIndex), nullptr, 0);
+  const auto finish_other = [&](std::uint64_t, std::uint64_t) {
+    if (turn) std::filesystem::rename("unfinished", kIndex);
+    turn.reset();
+  };
+  exported(kIndex, {weights(2)}, {.max_shard_size = 4, .progress = finish_other});
+  EXPECT_TRUE(holds(weights(2)));
   expect_two_usual_shards();
 }
 
