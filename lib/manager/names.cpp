@@ -70,10 +70,6 @@ std::optional<Token> token_of_part(std::string_view name) {
   return std::nullopt;
 }
 
-bool is_draft_name(std::string_view name) {
-  return name.starts_with(".nestbuf-") && name.ends_with(".tmp");
-}
-
 std::string Marker::name() const {
   return '.' + (step ? step_name(*step) : "step") + '-' + with_zeros(token, 16, 16) +
          std::string(kMarkerEndings[static_cast<std::size_t>(kind)]);

@@ -30,8 +30,6 @@ using Token = std::uint64_t;
 [[nodiscard]] std::string part_name(std::size_t part, Token token);
 /// The token in a name that `part_name` gives.
 [[nodiscard]] std::optional<Token> token_of_part(std::string_view name);
-/// Whether a storage gives this name to an object that it has not finished.
-[[nodiscard]] bool is_draft_name(std::string_view name);
 
 /// An empty file that says something about a step which the step's own files cannot.
 struct Marker {

@@ -3,6 +3,7 @@
 #include "core/describe.hpp"
 #include "core/text.hpp"
 #include "manager/open.hpp"
+#include "storage/leftovers.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -301,7 +302,7 @@ void RunWriter::sweep(const std::vector<std::string>& names,
     if (!is_scratch_folder_name(name) || folder.storage->is_link(folder.path)) continue;
     tidy([&] {
       for (const std::string& inner : folder.list()) {
-        if (inner == kIndexName || token_of_part(inner) || is_draft_name(inner)) {
+        if (inner == kIndexName || token_of_part(inner) || is_temporary_name(inner)) {
           (folder / inner).remove();
         }
       }

@@ -7,6 +7,7 @@
 #include "hash/chunks.hpp"
 #include "manager/index.hpp"
 #include "nestbuf/error.hpp"
+#include "storage/leftovers.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -106,7 +107,7 @@ void StepFolder::clear(Token token, bool drafts) const {
   unmark(Marker::Kind::saving, token);
   const bool is_committed = committed_token() == token;
   for (const std::string& name : folder_.list()) {
-    if (token_of_part(name) == token ? !is_committed : drafts && is_draft_name(name)) {
+    if (token_of_part(name) == token ? !is_committed : drafts && is_temporary_name(name)) {
       (folder_ / name).remove();
     }
   }

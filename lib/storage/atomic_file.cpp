@@ -20,10 +20,6 @@ constexpr int kMaxSymlinks = 40;  // As in Linux.
 
 }  // namespace
 
-AtomicFile::Temporary::~Temporary() {
-  if (!path.empty()) retry([&] { return file_system().unlink(path.c_str()); });
-}
-
 AtomicFile::AtomicFile(const std::filesystem::path& file, bool durable)
     : name_(file.native()), durable_(durable), target_(absolute_name(file)) {
   inspect_target();

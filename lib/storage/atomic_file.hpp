@@ -29,15 +29,6 @@ class AtomicFile final : public Sink {
   void commit();
 
  private:
-  struct Temporary {
-    Temporary() = default;
-    Temporary(const Temporary&) = delete;
-    Temporary& operator=(const Temporary&) = delete;
-    ~Temporary();
-
-    std::filesystem::path path;  // Empty while there is nothing to remove.
-  };
-
   /// Checks the file to be replaced, if there is one, and notes its permissions.
   void inspect_target();
   /// Sets `target_` to the end of its symlinks.
@@ -50,7 +41,7 @@ class AtomicFile final : public Sink {
   bool durable_;
   std::filesystem::path target_;
   std::optional<Permissions> old_;
-  Temporary temporary_;
+  UnkeptFile temporary_;
   FileHandle file_;
   FileSink sink_{file_, name_, durable_};
 };

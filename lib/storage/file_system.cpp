@@ -8,10 +8,8 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdint>
 #include <cstdio>
 #include <memory>
-#include <random>
 
 #include "core/text.hpp"
 #include "nestbuf/error.hpp"
@@ -133,10 +131,8 @@ void expect_regular_file(const struct stat& status, const std::string& file, con
                 std::make_error_code(std::errc::not_supported));
 }
 
-// Not a generator seeded once: forked processes would draw the same names.
-std::string temporary_name(const std::string& prefix) {
-  std::random_device random;
-  return prefix + '-' + std::to_string(std::uint64_t{random()} << 32 | random()) + ".tmp";
+UnkeptFile::~UnkeptFile() {
+  if (!path.empty()) retry([&] { return file_system().unlink(path.c_str()); });
 }
 
 bool FileHandle::open(const std::filesystem::path& file, int flags, mode_t mode) {

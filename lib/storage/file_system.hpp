@@ -87,8 +87,15 @@ void check_file_name(const std::filesystem::path& file);
 /// Throws `IoError` unless `status` is that of a regular file.
 void expect_regular_file(const struct stat& status, const std::string& file, const char* action);
 
-/// `PREFIX-NUMBER.tmp`, with a random number.
-[[nodiscard]] std::string temporary_name(const std::string& prefix);
+/// Removes a file at the end of its own life, unless the path was cleared.
+struct UnkeptFile {
+  UnkeptFile() = default;
+  UnkeptFile(const UnkeptFile&) = delete;
+  UnkeptFile& operator=(const UnkeptFile&) = delete;
+  ~UnkeptFile();
+
+  std::filesystem::path path;
+};
 
 /// Owns a file descriptor.
 class FileHandle {

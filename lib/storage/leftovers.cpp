@@ -59,7 +59,7 @@ std::uint64_t system_number() {
 
 // The numbers in a temporary file's name: three, or one if release 0.1 made it. Otherwise none.
 std::vector<std::uint64_t> numbers_in(std::string_view name) {
-  if (!name.starts_with(kLeftoverPrefix) || !name.ends_with(kLeftoverSuffix)) return {};
+  if (!is_temporary_name(name)) return {};
   std::vector<std::uint64_t> numbers;
   name.remove_prefix(kLeftoverPrefix.size() - 1);
   while (name.starts_with('-')) {
@@ -92,9 +92,16 @@ std::atomic<std::int64_t>& saves_to_skip(const std::filesystem::path& folder) {
 
 }  // namespace
 
+// Not from a generator that is seeded once: forked processes would draw the same names.
 std::string own_temporary_name() {
-  return temporary_name(std::string(kLeftoverPrefix) + std::to_string(system_number()) + '-' +
-                        std::to_string(::getpid()));
+  std::random_device random;
+  return std::string(kLeftoverPrefix) + std::to_string(system_number()) + '-' +
+         std::to_string(::getpid()) + '-' +
+         std::to_string(std::uint64_t{random()} << 32 | random()) + std::string(kLeftoverSuffix);
+}
+
+bool is_temporary_name(std::string_view name) {
+  return name.starts_with(kLeftoverPrefix) && name.ends_with(kLeftoverSuffix);
 }
 
 void clear_leftovers(const std::filesystem::path& folder) {

@@ -8,6 +8,7 @@
 #include "storage/file_lock.hpp"
 #include "storage/file_sink.hpp"
 #include "storage/file_system.hpp"
+#include "storage/leftovers.hpp"
 #include "storage/storage.hpp"
 
 namespace nestbuf::detail {
@@ -43,40 +44,24 @@ void make_folders(const fs::path& folder, bool durable) {
   if (is_made && durable) sync_folder(folder.parent_path());
 }
 
-// A file that is removed again unless it is kept.
-class NewFile {
- public:
-  NewFile() = default;
-  NewFile(const NewFile&) = delete;
-  NewFile& operator=(const NewFile&) = delete;
-  ~NewFile() {
-    if (!path_.empty()) retry([&] { return file_system().unlink(path_.c_str()); });
+// Writes a new file, which `made` then holds. False if the name is taken. Errors name `shown`.
+bool write_new(const fs::path& path, const std::string& shown, const Storage::Fill& fill,
+               bool durable, UnkeptFile& made) {
+  fs::path name = path;  // Copied first, so that nothing can fail before `made` has it.
+  FileHandle file;
+  // A rival that tidies up may remove the folder once more while it is still empty.
+  for (int tries = 0; !file.open(path, O_WRONLY | O_CREAT | O_EXCL, DEFFILEMODE); ++tries) {
+    if (errno == EEXIST) return false;
+    if (errno != ENOENT || tries == 2) throw_errno(shown, "create");
+    make_folders(path.parent_path(), durable);
   }
-
-  // False if the name is taken. Errors name `shown`.
-  bool write(fs::path path, const std::string& shown, const Storage::Fill& fill, bool durable) {
-    FileHandle file;
-    const auto create = [&] { return file.open(path, O_WRONLY | O_CREAT | O_EXCL, DEFFILEMODE); };
-    // A rival that tidies up may remove the folder once more while it is still empty.
-    for (int tries = 0; !create(); ++tries) {
-      if (errno == EEXIST) return false;
-      if (errno != ENOENT || tries == 2) throw_errno(shown, "create");
-      make_folders(path.parent_path(), durable);
-    }
-    path_ = std::move(path);
-    FileSink sink(file, shown, durable);
-    fill(sink);
-    sink.finish();
-    if (!file.close()) throw_errno(shown, "write");
-    return true;
-  }
-
-  [[nodiscard]] const fs::path& path() const noexcept { return path_; }
-  void keep() noexcept { path_.clear(); }
-
- private:
-  fs::path path_;
-};
+  made.path = std::move(name);
+  FileSink sink(file, shown, durable);
+  fill(sink);
+  sink.finish();
+  if (!file.close()) throw_errno(shown, "write");
+  return true;
+}
 
 class LocalStorage final : public Storage {
  public:
@@ -165,21 +150,21 @@ class LocalStorage final : public Storage {
 
  private:
   static bool create(const fs::path& path, const Fill& fill, bool durable) {
-    NewFile file;
-    const bool is_made = file.write(path, path.native(), fill, durable);
-    file.keep();
+    UnkeptFile file;
+    const bool is_made = write_new(path, path.native(), fill, durable, file);
+    file.path.clear();
     return is_made;
   }
 
   static bool publish(const fs::path& path, const Fill& fill, bool durable) {
-    NewFile draft;
-    if (!draft.write(path.parent_path() / temporary_name(".nestbuf"), path.native(), fill,
-                     durable)) {
+    UnkeptFile draft;
+    if (!write_new(path.parent_path() / own_temporary_name(), path.native(), fill, durable,
+                   draft)) {
       throw_errno(path.native(), "create");
     }
-    const char* const from = draft.path().c_str();
+    const char* const from = draft.path.c_str();
     if (retry([&] { return file_system().rename_new(from, path.c_str()); }) == 0) {
-      draft.keep();
+      draft.path.clear();
       return true;
     }
     // NFS and Lustre can only link. A mounted bucket cannot even do that, but its objects appear
