@@ -32,10 +32,12 @@ if get_option('python')
   subdir('python')
 else
   install_subdir('include/nestbuf', install_dir: get_option('includedir'), install_tag: 'devel')
+  # A static library leaves it to the user's program to link zstd.
+  still_to_link = get_option('default_library') == 'shared' ? [] : [zstd]
   import('pkgconfig').generate(
     name: 'nestbuf',
     description: 'Nested state in one flat buffer: restructuring, checkpoints and cache keys',
-    libraries: ['-L${libdir}', '-lnestbuf', threads],
+    libraries: ['-L${libdir}', '-lnestbuf', threads] + still_to_link,
   )
   subdir('cmake')
 endif

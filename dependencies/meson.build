@@ -5,6 +5,7 @@ flatc = find_program('flatc', required: false)
 rapidjson = dependency('RapidJSON', version: '>=1.1', include_type: 'system', required: false)
 cli11 = dependency('CLI11', version: '>=2.1', include_type: 'system', required: false)
 xxhash = dependency('libxxhash', version: '>=0.8', required: false)
+zstd = dependency('libzstd', version: '>=1.4', required: false)
 # Not every distribution gives FlatBuffers a pkg-config file.
 flatbuffers = dependency('flatbuffers', required: false)
 
@@ -16,6 +17,7 @@ found = {
   'libxxhash-dev': xxhash.found(),
   'rapidjson-dev': rapidjson.found(),
   'libcli11-dev': cli11.found(),
+  'libzstd-dev': zstd.found(),
 }
 if get_option('python')
   py = import('python').find_installation(pure: false)

@@ -1,0 +1,1 @@
+suites += {'codec': [files('chunk_coder_test.cpp'), []]}
