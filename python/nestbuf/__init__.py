@@ -58,6 +58,7 @@ from ._trees.registry import (
     unregister_node,
 )
 from ._values.encoding import register_leaf, unregister_leaf
+from ._values.live import GlobalRandomState
 
 __all__ = [
     "UNKNOWN",
@@ -69,6 +70,7 @@ __all__ = [
     "DepthError",
     "Descriptor",
     "Error",
+    "GlobalRandomState",
     "LimitError",
     "Limits",
     "Log",

@@ -197,7 +197,10 @@ class hashing:
     @staticmethod
     def hash(state: Any, check_types: bool, leaves: str, encode: _Encode, /) -> int: ...
     @staticmethod
-    def equal(a: Any, b: Any, check_types: bool, leaves: str, /) -> bool: ...
+    def equal(
+        a: Any, b: Any, check_types: bool, leaves: str, encode: _Encode | None = None, /
+    ) -> bool:
+        """With an `encode`, live objects stand for their states."""
     @staticmethod
     def to_signature(args: Any, names: tuple[str, ...], encode: _Encode, /) -> Any: ...
     @staticmethod
@@ -423,6 +426,9 @@ class checkpoint:
         read: Callable[[int, int], Any], name: bytes, size: int, options: LoadOptions, /
     ) -> Part:
         """`read(offset, count)` returns up to that many bytes, and none only at the end."""
+    @staticmethod
+    def outline(part: Part, renames: list[tuple[Any, Any]], /) -> dict[tuple[Any, ...], Any]:
+        """By path: a container's keys in a list, a tensor's dtype and dims, or None."""
     @staticmethod
     def restore(
         part: Part, like: Any, hooks: Any, options: dict[str, Any], /

@@ -15,6 +15,7 @@ void bind_package(nb::module_& module) {
         .policy = nb::cast<Policy*>(take("policy")),
         .expanding_policy = nb::cast<Policy*>(take("expanding_policy")),
         .template_policy = nb::cast<Policy*>(take("template_policy")),
+        .live_policy = nb::cast<Policy*>(take("live_policy")),
         .error = take("error"),
         .corrupt_error = take("corrupt_error"),
         .unsupported_error = take("unsupported_error"),

@@ -12,6 +12,7 @@ struct Package {
   Policy* policy = nullptr;
   Policy* expanding_policy = nullptr;
   Policy* template_policy = nullptr;
+  Policy* live_policy = nullptr;
 
   // Errors.
   nb::handle error;

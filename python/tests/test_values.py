@@ -222,7 +222,7 @@ def test_what_has_no_faithful_encoding_is_refused(make):
     "make",
     [
         lambda n: Text(n),
-        lambda n: torch.nn.ReLU(inplace=bool(n)),
+        lambda n: torch.utils.data.SequentialSampler(range(n)),
         lambda n: [n].append,
         lambda n: {Opaque(n)},
     ],

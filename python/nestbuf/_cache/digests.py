@@ -62,6 +62,11 @@ def encode_in_process(leaf: Any, in_static: bool) -> Encoded | None:
         raise
 
 
+def _encode_compared(leaf: Any, in_static: bool) -> Encoded | None:
+    is_live = not in_static and encoding.holder_of(type(leaf))
+    return encoding.encode(leaf) if is_live else encode_in_process(leaf, in_static)
+
+
 def _encode_argument(leaf: Any, in_static: bool) -> Encoded | None:
     try:
         return encoding.encode(leaf)
@@ -81,6 +86,7 @@ def structural_hash(state: Any, check_types: bool = False, leaves: LeafMode = "c
     `check_types` also counts the types of containers and leaves by name, static data, empty
     containers and an OrderedDict's order. Arrays count by their `leaves` mode: "content" (dtype,
     dims and values), "signature" (dtype and dims) or "identity" (the object, while it lives).
+    A live object, such as a module, counts as the state that a save would take of it.
     Raises `UnsupportedError` with the path of each leaf that cannot be hashed faithfully.
     """
     return _core.hashing.hash(state, _flag(check_types), leaves, encoding.encode)
@@ -90,7 +96,7 @@ def structural_equal(
     a: Any, b: Any, check_types: bool = False, leaves: LeafMode = "content"
 ) -> bool:
     """The relation that `structural_hash` stands for, found by comparing the states themselves."""
-    return _core.hashing.equal(a, b, _flag(check_types), leaves)
+    return _core.hashing.equal(a, b, _flag(check_types), leaves, _encode_compared)
 
 
 def to_signature(args: Any, arg_names: Sequence[str] = ()) -> Any:

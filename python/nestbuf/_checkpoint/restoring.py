@@ -11,11 +11,12 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .. import _core
-from .._errors import StructureError
+from .._errors import StructureError, UnsupportedError, UsageError
 from .._frameworks import framework_of
-from .._values import encoding
-from . import containers
+from .._values import encoding, live
+from . import containers, live_objects
 from .in_place import Refusal, WriteBack
+from .live_objects import LiveObjects
 from .loader import Loader
 from .reader import KeyPath
 from .signals import handlers_postponed
@@ -65,8 +66,15 @@ class _Hooks:
     fill = staticmethod(containers.fill)
 
     def __init__(
-        self, like: Any, loader: Loader, in_place: bool, dry_run: bool, renamed: bool
+        self,
+        like: Any,
+        loader: Loader,
+        objects: LiveObjects,
+        in_place: bool,
+        dry_run: bool,
+        renamed: bool,
     ) -> None:
+        self._objects = objects
         self.loader = loader
         self.adopt = functools.partial(containers.adopt, renamed=renamed)
         self.state = like
@@ -84,17 +92,16 @@ class _Hooks:
             return id(leaf)
         return framework.describe(leaf).identity
 
-    @staticmethod
-    def is_direct(leaf: Any) -> bool:
+    def is_direct(self, leaf: Any) -> bool:
         """Whether the core may write to the memory that it sees of a template's array."""
         framework = framework_of(leaf)
-        return framework is not None and framework.is_direct(leaf)
+        is_kept = id(leaf) not in self._objects.replaced
+        return framework is not None and is_kept and framework.is_direct(leaf)
 
-    @staticmethod
-    def overwrites(leaf: Any) -> bool | str:
+    def overwrites(self, leaf: Any) -> bool | str:
         """Whether its framework is to overwrite any other leaf, or why it should but cannot."""
         framework = framework_of(leaf)
-        if framework is None or not framework.is_mutable:
+        if framework is None or not framework.is_mutable or id(leaf) in self._objects.replaced:
             return False
         return framework.why_unwritable(leaf) or True
 
@@ -103,12 +110,12 @@ class _Hooks:
         if self._write_back is None:
             self.state = build()
             return False
-        self._new = build()
-        refusal = self._write_back.check(self._new)
+        self._new = self._objects.built_by(build)
+        refusal = self._write_back.check(self._new) or self._objects.check()
         if refusal is not None or self._dry_run:
             return refusal or False
         self.writing.enter_context(handlers_postponed(ctrl_c=True))
-        return True
+        return self._objects.try_out(self.writing) or True
 
     def commit(self, build: Callable[[], Any], overwritten: list[Any]) -> None:
         assert self._write_back is not None
@@ -116,6 +123,7 @@ class _Hooks:
             if (framework := framework_of(array)) is not None:
                 framework.mark_changed(array)
         self._write_back.apply(build() if self._write_back.runs_users_code else self._new)
+        self._objects.load()
 
 
 def restore_part(
@@ -147,19 +155,40 @@ def restore_part(
         "progress": progress,
     }
 
+    objects = LiveObjects([], {}, frozenset())
+    context = contextvars.copy_context()
+
     def attempt() -> tuple[Any, RestoreReport, str | None]:
-        hooks = _Hooks(like, loader, in_place, dry_run, bool(moves))
+        hooks = _Hooks(like, loader, objects, in_place, dry_run, bool(moves))
         with hooks.writing:
             fields, fault = _core.checkpoint.restore(part, like, hooks, options)
         return hooks.state, RestoreReport(*fields), fault
 
-    state, report, fault = attempt()
+    try:
+        state, report, fault = attempt()
+        found = []
+    except UnsupportedError:  # Live objects are looked for only now, to spare other templates.
+        if not (found := live_objects.find(like)):
+            raise
+    if found:
+        if not in_place:
+            path, first = found[0]
+            raise UsageError(
+                f"a {type(first).__name__} can only be restored in place: pass in_place=True, or "
+                "put its state in the template"
+            ).at(path)
+        faults = ("missing", "unexpected", "mismatched")
+        allows = frozenset(each for each in faults if options[f"allow_{each}"])
+        objects = LiveObjects(found, _core.checkpoint.outline(part, moves), allows)
+        loader.classes.add_template(objects.states_before())
+        context.run(live.rule_in_template.set, objects.rule_for)
+        state, report, fault = context.run(attempt)
     if any(reason.startswith("saved TensorSpec") for _, reason in report.mismatched):
         # The core gives a saved spec only to a spec, which a tensor on meta may also stand for.
-        context = contextvars.copy_context()
         context.run(encoding.meta_as_spec.set, True)
         state, report, fault = context.run(attempt)
     if fault is not None and not dry_run:
+        fault = "\n".join([fault.rstrip("\n"), *objects.hints()]) if objects.hints() else fault
         error = RestoreError(f"{part.file}: {fault}" if part.file else fault)
         error.reason, error.file, error.report = fault, part.file or None, report
         raise error

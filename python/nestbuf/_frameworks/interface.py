@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from .._errors import UnsupportedError, UsageError
 from .._specs import TensorSpec
+from .holders import Generator, Live
 from .memory import Memory
 from .type_rows import Leaf, Node, Stored
 
@@ -112,6 +113,8 @@ class Framework(abc.ABC):
     """What files call its arrays. These are in users' digests, so none may ever change."""
     nodes: tuple[Node, ...] = ()
     """Its containers."""
+    live: tuple[Live, ...] = ()
+    """Its objects that hand out their state and take it back. The first row that fits counts."""
     composite: Node | None = None
     """For arrays that are stored as several dense ones, such as sparse tensors."""
     memory: Memory | None = None
@@ -223,7 +226,19 @@ class Framework(abc.ABC):
     def mark_changed(self, array: Any) -> None:  # noqa: B027
         """Tells the framework that the array's memory was overwritten behind its back."""
 
+    def alias(self, array: Any) -> Any:
+        """An array like this one, which keeps its memory whatever becomes of `array`."""
+        return array
+
+    def copy(self, array: Any) -> Any:
+        """An array with the same values, which a write to `array` does not change."""
+        return array.copy() if self.is_mutable else array
+
     # Computing with one.
+
+    def global_generator(self) -> Generator | None:
+        """For the generator that is used when none is given, if the framework has one."""
+        return None
 
     def namespace(self, array: Any) -> Any:
         """The module that has `stack`, `concatenate` and `ravel` for the array, like NumPy's."""

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .._errors import UnsupportedError
-from . import host
+from . import host, numpy_holders
+from .holders import Generator
 from .interface import ArrayInfo, Deferred, Framework, Memo, Recipe, SavedArray
 from .memory import Memory
 from .type_rows import Leaf, Stored
@@ -39,6 +40,7 @@ class NumPy(Framework):
     name = "numpy"
     array_class = "ndarray"
     type_names = ("numpy.ndarray", "")
+    live = numpy_holders.ROWS
     memory = Memory()
     is_mutable = True
     has_element_types = True
@@ -80,6 +82,9 @@ class NumPy(Framework):
     def write(self, array: Any, saved: SavedArray, source: Any) -> Any:
         array[...] = host.reinterpret(host.read_to_host(source, saved.dtype), saved.element_type)
         return array
+
+    def global_generator(self) -> Generator:
+        return numpy_holders.global_generator()
 
     def namespace(self, array: Any) -> Any:
         numpy = host.import_numpy()

@@ -11,7 +11,8 @@ from .. import _core
 from .._core import Rule
 from .._errors import CorruptError, StructureError, UnsupportedError, UsageError
 from .._specs import TensorSpec
-from . import host, torch_attributes
+from . import host, torch_attributes, torch_holders
+from .holders import Generator
 from .interface import ArrayInfo, Deferred, Framework, Memo, Recipe, SavedArray
 from .torch_memory import TorchMemory, check_storage
 from .torch_sparse import SPARSE, sparse_layout
@@ -214,6 +215,7 @@ class PyTorch(Framework):
     array_class = "Tensor"
     type_names = ("torch.Tensor", "torch.nn.Parameter")
     nodes = (Node("torch:Size", Rule("tuple", "torch.Size", join=rebuild)),)
+    live = torch_holders.ROWS
     composite = Node("torch:Tensor", SPARSE)
     memory = TorchMemory(lambda array: TORCH.is_host(array.device))
     is_mutable = True
@@ -321,9 +323,9 @@ class PyTorch(Framework):
     def why_unwritable(self, array: Any) -> str | None:
         if array.is_meta:
             return (
-                "the template's tensor is on the meta device, and has no memory to write to: call "
-                "the model's to_empty() first, or leave out in_place and pass the result to "
-                "load_state_dict(assign=True)"
+                "the template's tensor is on the meta device, and has no memory to write to: pass "
+                "the module itself, or call its to_empty() first, or leave out in_place and pass "
+                "the result to load_state_dict(assign=True)"
             )
         axes = zip(array.shape, array.stride(), strict=True)
         if array.numel() and any(dim > 1 and stride == 0 for dim, stride in axes):
@@ -337,6 +339,18 @@ class PyTorch(Framework):
     def mark_changed(self, array: Any) -> None:
         if not array.is_inference():
             _torch().autograd.graph.increment_version(array)
+
+    def alias(self, array: Any) -> Any:
+        is_parameter = isinstance(array, _torch().nn.Parameter)
+        alias = _with_role(array.detach(), is_parameter, array.requires_grad)
+        vars(alias).update(vars(array))
+        return alias
+
+    def copy(self, array: Any) -> Any:
+        return array.detach().clone()
+
+    def global_generator(self) -> Generator:
+        return torch_holders.GlobalGenerators(_torch())
 
     def has_history(self, array: Any) -> bool:
         return array.grad_fn is not None

@@ -12,13 +12,14 @@ from .. import _core
 from .._core import Rule
 from .._errors import UnsupportedError, UsageError
 from .._frameworks import FRAMEWORKS, framework_of
+from .._frameworks.holders import Holder
 from .._frameworks.interface import Deferred
 from .._frameworks.type_rows import Leaf, Node, Stored, locate
 from .._specs import UNKNOWN, TensorSpec
 from .._trees import registry
 from .._trees.dict_subclasses import dict_subclass_rule, is_constructed
 from .._trees.records import record_of
-from . import known_types, libraries, numpy_types, records, stand_ins, static_code
+from . import known_types, libraries, live, numpy_types, records, stand_ins, static_code
 from .guards import checked_rule
 from .substitute_keys import StandIns
 
@@ -110,6 +111,11 @@ def is_opaque(cls: type) -> bool:
     return cls not in _SCALARS and _row_of(cls) is None and not EXPANDING.is_node(cls)
 
 
+def holder_of(cls: type) -> type[Holder] | None:
+    """For a class of live objects. One that is a container or has an encoding is none."""
+    return live.holder_for(cls) if is_opaque(cls) else None
+
+
 def _row_of(cls: type) -> Leaf | None:
     try:
         return _rows[cls]
@@ -154,6 +160,16 @@ def encode_for_file(leaf: Any, in_static: bool) -> Encoded | None:
     except UnsupportedError:
         if in_static and static_code.is_code(leaf):
             return left_out
+        raise
+
+
+def encode_for_save(leaf: Any, in_static: bool) -> Encoded | None:
+    """A live object is refused, upon which the extension flattens the state again by `LIVE`."""
+    try:
+        return encode_for_file(leaf, in_static)
+    except UnsupportedError:
+        if not in_static and (holder := holder_of(type(leaf))) is not None:
+            holder(leaf).settle()
         raise
 
 
@@ -317,23 +333,48 @@ def _classify_array(cls: type) -> Rule | None:
     return None
 
 
-def _classify_template(cls: type) -> Rule | None:
+def _by_keys(rule: Rule, keyed: Rule, node: Any) -> Rule:
+    source = node if rule.split is None else rule.split(node)[0]
+    return rule if all(map(_core.values.is_key, source)) else keyed
+
+
+def _classify_container(cls: type) -> Rule | None:
     rule = _classify_whole(cls) or _classify_array(cls)
     if rule is None or rule.kind != "dict":
         return rule
-    keyed = keyed_rule(rule)
+    return Rule("dict", choose=functools.partial(_by_keys, rule, keyed_rule(rule)))
 
-    def choose(node: Any) -> Rule:
-        source = node if rule.split is None else rule.split(node)[0]
-        return rule if all(map(_core.values.is_key, source)) else keyed
 
-    return Rule("dict", choose=choose)
+def _classify_template(cls: type) -> Rule | None:
+    if holder_of(cls) is None:
+        return _classify_container(cls)
+    return Rule("composite", choose=lambda node: live.rule_in_template.get()(node))
 
 
 def _classify_expanding(cls: type) -> Rule | None:
     if (row := _row_of(cls)) is not None and row.name == "numpy.ndarray":
         return Rule("composite", choose=libraries.rule_for_array)
-    return _classify_template(cls) or library_rule(cls)
+    return _classify_container(cls) or library_rule(cls)
+
+
+def _rule_of_state(holder: type[Holder], node: Any) -> Rule:
+    """Takes a live object apart as if it were its state, so that the two give the same file."""
+    state = holder(node).state()
+    rule = classify(type(state))
+    if rule is None or rule.kind not in ("dict", "list", "tuple"):
+        raise UnsupportedError(
+            f"the state_dict() of a {type(node).__name__} gave a {type(state).__name__}, not a dict"
+        )
+    if rule.kind == "dict":
+        rule = _by_keys(rule, keyed_rule(rule), state)
+    parts = (state, None) if rule.split is None else rule.split(state)
+    return Rule(rule.kind, rule.name, ordered=rule.ordered, split=lambda _: parts)
+
+
+def _classify_live(cls: type) -> Rule | None:
+    if (holder := holder_of(cls)) is None:
+        return _classify_expanding(cls)
+    return Rule("dict", choose=functools.partial(_rule_of_state, holder))
 
 
 # A state is first flattened by `POLICY`. If it has a composite array, or a key that the format
@@ -344,6 +385,9 @@ POLICY = _core.make_policy(
 EXPANDING = _core.make_policy(f"{__name__}:EXPANDING", _classify_expanding, registry.sort_keys)
 TEMPLATE = _core.make_policy(f"{__name__}:TEMPLATE", _classify_template, registry.sort_keys)
 """As `EXPANDING`, but the values of data libraries stay whole: see `encode_for_template`."""
+LIVE = _core.make_policy(f"{__name__}:LIVE", _classify_live, registry.sort_keys)
+"""As `EXPANDING`, and live objects stand for their states. A cache's keys must not use it, since
+a result can depend on more of an object than its state."""
 
 _STAND_INS = StandIns(POLICY, encode, _is_set)
 stand_in_for = _STAND_INS.key_for

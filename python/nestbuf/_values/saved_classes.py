@@ -118,6 +118,10 @@ class Classes:
         owners = (cls for cls in classes if record_of(encoding.classify(cls)) is not None)
         return _by_name({found: None for cls in owners for found in enums.declared_by(cls)})
 
+    def add_template(self, tree: Any) -> None:
+        self._template = self._template, tree
+        vars(self).pop("_tiers", None)
+
     def read_template(self) -> None:
         """Now rather than when first needed, by when it may have changed."""
         _ = self._tiers

@@ -15,7 +15,10 @@ using values::Converted;
 
 nb::object hash_state(nb::handle state, bool check_types, nb::handle leaves, nb::handle encode) {
   const HashOptions options = {.check_types = check_types, .leaves = leaf_mode(leaves)};
-  const Converted nest(state, {encode, options.leaves == LeafMode::content, check_types});
+  const Converted nest(state, {.encode = encode,
+                               .elements = options.leaves == LeafMode::content,
+                               .static_data = check_types,
+                               .live = true});
   const Digest digest = reading(nest.is_large(), [&] {
     return detail::digest_of(nest.view(), detail::strictness_of(options), options.leaves, 0,
                              nest.scratch());
@@ -23,10 +26,13 @@ nb::object hash_state(nb::handle state, bool check_types, nb::handle leaves, nb:
   return (nb::int_(digest.high) << nb::int_(64)) | nb::int_(digest.low);
 }
 
-bool equal_states(nb::handle a, nb::handle b, bool check_types, nb::handle leaves) {
+bool equal_states(nb::handle a, nb::handle b, bool check_types, nb::handle leaves,
+                  nb::handle encode) {
   const HashOptions options = {.check_types = check_types, .leaves = leaf_mode(leaves)};
-  const values::Options how = {encode_in_process(), options.leaves == LeafMode::content,
-                               check_types};
+  const values::Options how = {.encode = encode.is_none() ? encode_in_process() : encode,
+                               .elements = options.leaves == LeafMode::content,
+                               .static_data = check_types,
+                               .live = !encode.is_none()};
   const Converted first(a, how);
   const Converted second(b, how);
   return reading(first.is_large() || second.is_large(),
@@ -94,7 +100,7 @@ void bind_hashing(nb::module_& module) {
   nb::module_ bound = module.def_submodule("hashing");
   const auto any = nb::arg().none();
   bound.def("hash", hash_state, any, nb::arg(), any, nb::arg());
-  bound.def("equal", equal_states, any, any, nb::arg(), any);
+  bound.def("equal", equal_states, any, any, nb::arg(), any, nb::arg().none() = nb::none());
   bound.def("to_signature", signature_of, any, nb::arg(), nb::arg());
   bound.def("is_callable_with", fits_signature, any, any, nb::arg());
   bind_cache_key(module, bound);

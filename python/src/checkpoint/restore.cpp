@@ -27,16 +27,18 @@ namespace {
 
 using Action = detail::Step::Action;
 
+std::vector<Rename> to_renames(nb::handle pairs) {
+  std::vector<Rename> renames;
+  for (const nb::handle pair : pairs) renames.push_back({to_path(pair[0]), to_path(pair[1])});
+  return renames;
+}
+
 RestoreOptions to_restore_options(nb::handle given, const LoadOptions& load) {
   const auto flag = [&](const char* name) {
     return check(PyObject_IsTrue(given[name].ptr())) != 0;
   };
   const nb::object progress = given["progress"];
-  std::vector<Rename> renames;
-  for (const nb::handle pair : given["renames"]) {
-    renames.push_back({to_path(pair[0]), to_path(pair[1])});
-  }
-  return {.renames = std::move(renames),
+  return {.renames = to_renames(given["renames"]),
           .allow_missing = flag("allow_missing"),
           .allow_unexpected = flag("allow_unexpected"),
           .allow_mismatched = flag("allow_mismatched"),
@@ -378,9 +380,35 @@ nb::object restore_part(const Part& part, nb::handle like, nb::handle hooks, nb:
   });
 }
 
+// By path: a container's keys in a list, a tensor's dtype and dims, or None for another leaf.
+nb::dict outline_of(const Part& part, nb::handle renames) {
+  const Nest<Value> saved = detail::with_file(part.file, [&] {
+    return detail::select_saved(part.reader, {.renames = to_renames(renames)});
+  });
+  nb::dict outline;
+  for (detail::Walker walker(saved); walker.next();) {
+    const Structure node = walker.node();
+    if (walker.event() == detail::Walker::Event::leave || node.kind() == Kind::composite) continue;
+    nb::object entry = nb::none();
+    if (!node.is_leaf()) {
+      nb::list keys;
+      for (std::size_t nth = 0; nth < node.size(); ++nth) {
+        keys.append(from_key(node.key(node.inserted(nth))));
+      }
+      entry = keys;
+    } else if (const Value& leaf = saved.leaves()[walker.first_leaf()]; leaf.is_tensor()) {
+      const Tensor& tensor = leaf.as_tensor();
+      entry = nb::make_tuple(from_utf8(dtype_name(tensor.dtype())), from_dims(tensor.dims()));
+    }
+    outline[from_path(walker.path())] = entry;
+  }
+  return outline;
+}
+
 }  // namespace
 
 void bind_restore(nb::module_& module) {
+  module.def("outline", outline_of);
   module.def("restore", restore_part, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
 }
 

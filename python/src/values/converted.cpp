@@ -43,12 +43,17 @@ Descriptor Converted::convert(nb::handle state) {
     options_.encode = options_.is_template ? package.encode_for_template : package.encode_for_file;
   }
   tape_ = flatten(state, *package.policy, Py_None, objects_, options_.limits);
-  if (std::ranges::any_of(tape_.steps, has_foreign_keys) || !convert_leaves(true)) {
+  // Live objects have no encoding as leaves, so a state without faults has none.
+  const bool live = is_for_file || options_.live;
+  if (std::ranges::any_of(tape_.steps, has_foreign_keys) || !convert_leaves(true) ||
+      (live && !faults_.empty())) {
     // Rare, and too slow to look for in every dict and tensor: what its class does not tell.
     release_all(objects_);
     release_all(tokens_);
     faults_.clear();
-    Policy& policy = options_.is_template ? *package.template_policy : *package.expanding_policy;
+    Policy& policy = options_.is_template ? *package.template_policy
+                     : live               ? *package.live_policy
+                                          : *package.expanding_policy;
     tape_ = flatten(state, policy, Py_None, objects_, options_.limits);
     if (std::ranges::any_of(tape_.steps, has_foreign_keys)) {
       throw UsageError("a dict's keys changed while it was read");

@@ -27,6 +27,8 @@ struct Options {
   bool is_template = false;
   /// A call that takes `Limits` passes them on as `WalkLimits(limits)`.
   WalkLimits limits = {};
+  /// Whether a live object, such as a module, stands for its state. In a file it always does.
+  bool live = false;
 };
 
 /// Owns all that its nest borrows. Make and destroy it with the GIL; any thread may read the nest.

@@ -1,0 +1,204 @@
+"""Restores the live objects of a template, each through its `Holder`.
+
+To the core, such an object is a composite around the template of its state. So that is matched,
+checked and written with all the rest, and what the core builds of it is then handed to the object.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from .. import _core
+from .._core import Rule
+from .._errors import Error, UnsupportedError
+from .._frameworks import framework_of
+from .._frameworks.holders import Holder, Path, Stage
+from .._values import encoding
+from .._values.live import GlobalRandomState
+from .in_place import Refusal
+
+_LARGE = 1 << 14
+"""An array with this many elements is overwritten. A smaller one is not worth the risk that
+`load_state_dict` clears the array before it reads what it was given."""
+
+
+def find(tree: Any) -> list[tuple[Path, Any]]:
+    """The live objects and their paths."""
+    leaves, structure = encoding.TEMPLATE.flatten(tree)
+    live = set(filter(encoding.holder_of, set(map(type, leaves))))
+    pairs = zip(structure.paths(), leaves, strict=True)
+    return [(path, leaf) for path, leaf in pairs if type(leaf) in live]
+
+
+class _Place:
+    """A `holders.Saved`."""
+
+    def __init__(self, objects: LiveObjects, entry: _Entry, path: Path) -> None:
+        self._objects, self._entry, self._path = objects, entry, path
+        self._found = objects.outline.get(path)
+        self.allows = objects.allows
+        self.dtype, self.dims = self._found if type(self._found) is tuple else (None, None)
+
+    def names(self) -> list[Any]:
+        return self._found if type(self._found) is list else []
+
+    def __getitem__(self, key: Hashable) -> _Place:
+        return _Place(self._objects, self._entry, (*self._path, key))
+
+    def anew(self, array: Any) -> Any:
+        self._objects.replaced[id(array)] = array
+        return array
+
+    def anything(self, own: Any) -> Any:
+        if self._path in self._objects.outline and encoding.holder_of(type(own)):
+            self._objects.add(self._path, own)
+            return own
+        if (framework := framework_of(own)) is not None:
+            if self.dims is None or math.prod(self.dims) < _LARGE or not framework.is_mutable:
+                return None
+            with contextlib.suppress(UnsupportedError):
+                info = framework.describe(own)
+                if (info.dtype, info.dims) == self._found and not framework.why_unwritable(own):
+                    self._entry.is_overwritten = True
+                    self._entry.reused.add(id(own))
+                    return framework.alias(own)  # Loading may point `own` at other memory.
+            return None
+        names = self.names()
+        if isinstance(own, dict) and type(self._found) is list:
+            items = {name: self[name].anything(dict.get(own, name)) for name in names}
+            if all(item is None for item in items.values()):
+                return defaultdict(own.default_factory) if type(own) is defaultdict else None
+            template = copy.copy(own)
+            template.clear()
+            template.update(items)
+            return template
+        if (type(own) is list or type(own) is tuple) and names == list(range(len(names))):
+            padded = [*own, *[None] * len(names)]
+            parts = [self[index].anything(padded[index]) for index in names]
+            return None if all(part is None for part in parts) else type(own)(parts)
+        return None
+
+
+class _Entry:
+    """One live object."""
+
+    def __init__(self, path: Path, holder: Holder) -> None:
+        self.path, self.holder = path, holder
+        self.template: Any = None
+        self.states: list[Any] = []
+        """What was built for it, at each of its paths."""
+        self.is_overwritten = holder.stage is Stage.WEIGHTS
+        """Whether its state has arrays that get their values only in the last stage."""
+        self.reused: set[int] = set()
+        """The ids of the object's arrays that the template has aliases of."""
+        self.is_loaded = False
+
+    def join(self, cls: type, static: None, state: Any) -> Any:
+        self.states.append(state)
+        return self.holder.live
+
+    def copy(self, state: Any) -> Any:
+        """Of all that loading may change. An array that is handed back as it is does not change."""
+        kept = self.reused.union(map(id, encoding.POLICY.leaves(self.template)))
+        leaves, structure = encoding.POLICY.flatten(state)
+        for index, leaf in enumerate(leaves):
+            if id(leaf) not in kept and (framework := framework_of(leaf)) is not None:
+                leaves[index] = framework.copy(leaf)
+        return structure.unflatten(leaves)
+
+
+class LiveObjects:
+    """First `check`, then `try_out`, and once the arrays are written, `load`."""
+
+    def __init__(
+        self, found: list[tuple[Path, Any]], outline: dict[Path, Any], allows: frozenset[str]
+    ) -> None:
+        self.outline, self.allows = outline, allows
+        self.replaced: dict[int, Any] = {}
+        """By id, the arrays of the templates that are not to be written to."""
+        self._entries: dict[int, _Entry] = {}
+        self._undo = contextlib.ExitStack()
+        for path, live in found:
+            self.add(path, live)
+
+    def add(self, path: Path, live: Any) -> None:
+        if path not in self.outline or id(live) in self._entries:
+            return
+        holder: Any = encoding.holder_of(type(live))
+        entry = _Entry(path, holder(live))
+        entry.template = entry.holder.template(_Place(self, entry, path))
+        self._entries[id(live)] = entry  # After those within it, so that they are loaded first.
+
+    def rule_for(self, live: Any) -> Rule:
+        entry = self._entries.get(id(live))
+        if entry is None:  # The core reports it as missing.
+            return Rule("composite", "live", split=lambda _: (None, None), join=lambda *_: live)
+        return Rule("composite", "live", split=lambda _: (entry.template, None), join=entry.join)
+
+    def states_before(self) -> list[Any]:
+        return [entry.holder.before for entry in self._entries.values()]
+
+    def hints(self) -> list[str]:
+        return [entry.holder.hint for entry in self._entries.values() if entry.holder.hint]
+
+    def built_by(self, build: Callable[[], Any]) -> Any:
+        for entry in self._entries.values():
+            entry.states.clear()
+        return build()
+
+    def _in_order(self) -> list[_Entry]:
+        return sorted(self._entries.values(), key=lambda entry: entry.holder.stage)
+
+    def check(self) -> Refusal | None:
+        for entry in self._entries.values():
+            first, *others = entry.states
+            if not all(_core.hashing.equal(first, other, False, "content") for other in others):
+                reason = "the template has this object twice, but the saved values for it differ"
+                return Refusal(entry.path, reason)
+            for path, reason in entry.holder.misfits(first):
+                return Refusal((*entry.path, *path), reason)
+        return None
+
+    def try_out(self, writing: contextlib.ExitStack) -> Refusal | None:
+        """Loads the objects that may refuse. Unless `load` follows, `writing` undoes that."""
+        if not self._entries:
+            return None
+        writing.enter_context(self._undo)
+        generators = GlobalRandomState()
+        self._undo.callback(generators.load_state_dict, generators.state_dict())
+        for entry in self._in_order():
+            if not entry.holder.may_refuse:
+                continue
+            self._undo.callback(_quietly, entry.holder.undoer(entry.copy))
+            entry.is_loaded = not entry.is_overwritten and entry.holder.stage < Stage.GENERATORS
+            state = entry.states[0] if entry.is_loaded else entry.copy(entry.states[0])
+            try:
+                entry.holder.load(state)
+            except Exception as error:
+                name = type(entry.holder.live).__name__
+                why = " ".join(f"{type(error).__name__}: {error}".split())
+                return Refusal(entry.path, f"the {name} refused the saved state with {why:.1000}")
+        return None
+
+    def load(self) -> None:
+        self._undo.pop_all()
+        for entry in self._in_order():
+            if entry.is_loaded:
+                continue
+            try:
+                entry.holder.load(entry.states[0])
+            except Exception as error:
+                name = type(entry.holder.live).__name__
+                reason = f"the {name} failed to load its state, so the restore is partly done"
+                raise Error(f"{reason}: {error}").at(entry.path) from error
+
+
+def _quietly(undo: Callable[[], None]) -> None:
+    """An object that cannot take its own state back must not hide the error that led to this."""
+    with contextlib.suppress(Exception):
+        undo()

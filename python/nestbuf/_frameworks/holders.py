@@ -1,0 +1,112 @@
+"""Live objects: those that hand their state out and take it back, such as modules and generators.
+
+A `Holder` speaks one object's protocol. In a restore it is asked, in this order, for a `template`,
+then for `misfits` of the restored state, and last to `load` it.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+Path: TypeAlias = tuple[Hashable, ...]
+
+
+class Saved(Protocol):
+    """One place in the saved state, which a holder fits its template to."""
+
+    @property
+    def allows(self) -> frozenset[str]:
+        """Those of "missing", "unexpected" and "mismatched" that the caller allows."""
+
+    @property
+    def dims(self) -> tuple[int, ...] | None:
+        """None unless a tensor is saved here."""
+
+    @property
+    def dtype(self) -> str | None: ...
+
+    def names(self) -> list[Any]:
+        """The keys of the container that is saved here, if one is."""
+
+    def __getitem__(self, key: Hashable) -> Saved: ...
+
+    def anything(self, own: Any) -> Any:
+        """A template that takes whatever is saved here, and reuses the large arrays of `own`."""
+
+    def anew(self, array: Any) -> Any:
+        """Marks a template's array as one to be replaced by a new one, and not written to."""
+
+
+class Stage(enum.IntEnum):
+    """The order of loading. Any other object may draw random numbers as it loads."""
+
+    WEIGHTS = 0
+    OPTIMIZERS = 1
+    OTHERS = 2
+    GENERATORS = 3
+
+
+class Holder:
+    """For any object with `state_dict` and `load_state_dict`. It serves one save or restore."""
+
+    stage = Stage.OTHERS
+    may_refuse = True
+    """Whether only `load` can tell if the state fits. It is then tried, and undone if anything
+    fails, before the first array is overwritten."""
+    hint = ""
+    """Added to the error if the template does not fit."""
+
+    def __init__(self, live: Any) -> None:
+        self.live = live
+        self.before: Any = None
+        """The state when `template` was called. None if the object had none to give."""
+
+    def settle(self) -> None:
+        """Does now whatever taking its state would do to the state of other objects."""
+
+    def state(self) -> Any:
+        return self.live.state_dict()
+
+    def template(self, saved: Saved) -> Any:
+        try:
+            self.before = self.state()
+        except Exception:  # One that has not run yet need not have a state.
+            return None
+        return saved.anything(self.before)
+
+    def misfits(self, state: Any) -> Iterator[tuple[Path, str]]:
+        """The large arrays in `state` have not been written yet."""
+        return iter(())
+
+    def load(self, state: Any) -> None:
+        self.live.load_state_dict(state)
+
+    def undoer(self, copy: Callable[[Any], Any]) -> Callable[[], None]:
+        """What takes the next `load` back. `copy` copies all of a state that `load` may change."""
+        state, attributes = copy(self.before), dict(getattr(self.live, "__dict__", {}))
+
+        def undo() -> None:
+            try:
+                if state is not None:
+                    self.load(state)
+            finally:
+                if hasattr(self.live, "__dict__"):
+                    vars(self.live).clear()
+                    vars(self.live).update(attributes)
+
+        return undo
+
+
+class Generator(Holder):
+    """For a random generator. Loading the same state twice does no harm."""
+
+    stage = Stage.GENERATORS
+
+
+class Live(NamedTuple):
+    """A row for a class and its subclasses."""
+
+    place: str | type
+    holder: type[Holder]

@@ -1,0 +1,164 @@
+"""PyTorch's live objects other than modules: optimizers, schedulers, loaders and generators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from .holders import Generator, Holder, Live, Path, Saved, Stage
+from .torch_modules import Module
+
+
+class _Optimizer(Holder):
+    """`load_state_dict` checks little, so what it would take by mistake is refused here."""
+
+    stage = Stage.OPTIMIZERS
+
+    def _parameters(self, state: Any) -> dict[Any, Any]:
+        pairs = zip(state["param_groups"], self.live.param_groups, strict=True)
+        return {
+            number: parameter
+            for packed, group in pairs
+            for number, parameter in zip(packed["params"], group["params"], strict=True)
+        }
+
+    def template(self, saved: Saved) -> Any:
+        import torch
+
+        own = self.before = self.state()
+        # A wrapper or a subclass may lay its state out otherwise.
+        self.may_refuse = not isinstance(own, dict) or own.keys() != {"state", "param_groups"}
+        if self.may_refuse:
+            return saved.anything(own)
+        cls = type(self.live)
+        self._is_stock = cls.__module__.startswith("torch.optim.") and cls.__name__ != "LBFGS"
+        parameters, found = self._parameters(own), saved["state"]
+        state = {}
+        for key in found.names():
+            held, parameter = own["state"].get(key), parameters.get(key)
+            state[key] = found[key].anything(held)
+            if not isinstance(parameter, torch.Tensor) or not isinstance(held, dict | None):
+                continue
+            if names := found[key].names():
+                state[key] = {
+                    name: self._slot(found[key][name], (held or {}).get(name), parameter, name)
+                    for name in names
+                }
+        groups = [
+            self._group(saved["param_groups"][nth], group)
+            for nth, group in enumerate(own["param_groups"])
+        ]
+        return {"state": state, "param_groups": groups}
+
+    def _slot(self, saved: Saved, held: Any, parameter: Any, name: str) -> Any:
+        """A tensor with an element for each of the parameter's is made on that one's device."""
+        import torch
+
+        from .torch_adapter import torch_dtype
+
+        dims, shape = saved.dims, tuple(parameter.shape)
+        if dims is None or saved.dtype is None or name == "step" or not (dims or shape):
+            return saved.anything(held)
+        is_factor = name in ("row_var", "col_var")  # Adafactor's.
+        if dims != shape and not (self._is_stock and dims and not is_factor):
+            return saved.anything(held)
+        dtype = parameter.dtype if self._is_stock else torch_dtype(saved.dtype)
+        if isinstance(held, torch.Tensor) and (held.dtype, held.shape) == (dtype, shape):
+            return held
+        return saved.anew(torch.empty((), dtype=dtype, device=parameter.device).expand(shape))
+
+    def _group(self, saved: Saved, group: dict[str, Any]) -> dict[str, Any]:
+        """Only a flag may be missing, since PyTorch supplies those that its older versions lack."""
+        template = dict.fromkeys(saved.names())
+        for name, value in group.items():
+            is_setting = name in self.live.defaults and not isinstance(value, bool | None)
+            if name == "params" or (is_setting and name not in template):
+                template[name] = value
+        return template
+
+    def load(self, state: Any) -> None:
+        import torch
+
+        self.live.load_state_dict(state)
+        if self.may_refuse:
+            return
+        # It has cast every tensor to its parameter's dtype, even one that is to be more precise.
+        for number, parameter in self._parameters(state).items():
+            given, held = state["state"].get(number), self.live.state.get(parameter)
+            if not (isinstance(given, dict) and isinstance(held, dict)):
+                continue
+            for name in given.keys() & held.keys() - {"step"}:
+                pair = given[name], held[name]
+                if all(map(torch.is_tensor, pair)) and pair[0].dtype != pair[1].dtype:
+                    held[name] = pair[0].to(pair[1].device)
+
+
+class _Scheduler(Holder):
+    """`load_state_dict` takes anything, even the state of another kind of scheduler."""
+
+    def misfits(self, state: Any) -> Iterator[tuple[Path, str]]:
+        if isinstance(state, dict) and isinstance(self.before, dict):
+            for name in self.before:
+                if name not in state and not name.startswith("_") and name != "verbose":
+                    yield (name,), f"it was not saved, so this is no {type(self.live).__name__}"
+
+
+class _Loader(Holder):
+    """torchdata's. It draws a seed when it starts, which `state_dict` makes it do."""
+
+    def settle(self) -> None:
+        self.live.state_dict()
+
+    def template(self, saved: Saved) -> Any:
+        return None
+
+    def load(self, state: Any) -> None:
+        self.live.load_state_dict(state)
+        self.settle()  # The saved generators have that draw behind them.
+
+
+class _Generator(Generator):
+    def state(self) -> Any:
+        return {"state": self.live.get_state()}
+
+    def load(self, state: Any) -> None:
+        self.live.set_state(_on_host(state["state"]))
+
+
+def _on_host(state: Any) -> Any:
+    import torch
+
+    return torch.as_tensor(state, device="cpu")
+
+
+class GlobalGenerators(Generator):
+    """Those of the CPU and of each kind of device that is in use. `live` is the torch module."""
+
+    def state(self) -> Any:
+        torch = self.live
+        state = {"cpu": torch.get_rng_state()}
+        for kind in ("cuda", "xpu"):
+            if hasattr(torch, kind) and getattr(torch, kind).is_initialized():
+                state[kind] = getattr(torch, kind).get_rng_state_all()
+        if torch.backends.mps.is_available():
+            state["mps"] = [torch.mps.get_rng_state()]
+        return state
+
+    def load(self, state: Any) -> None:
+        torch = self.live
+        torch.set_rng_state(_on_host(state["cpu"]))
+        for kind in ("cuda", "xpu", "mps"):
+            backend: Any = getattr(torch, kind, None) if kind in state else None
+            for index, each in enumerate(state[kind][: backend.device_count()] if backend else ()):
+                if kind != "mps":
+                    backend.init()  # Or else a pending `manual_seed` would come after this.
+                backend.set_rng_state(_on_host(each), index)
+
+
+ROWS = (
+    Live("torch.nn:Module", Module),
+    Live("torch.optim:Optimizer", _Optimizer),
+    Live("torch.optim.lr_scheduler:LRScheduler", _Scheduler),
+    Live("torchdata.stateful_dataloader:StatefulDataLoader", _Loader),
+    Live("torch:Generator", _Generator),
+)
