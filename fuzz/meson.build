@@ -15,6 +15,7 @@ write_seeds = executable(
 )
 
 foreach name : [
+  'chunk',
   'descriptor',
   'file',
   'index',

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <iostream>
 
+#include "chunks.hpp"
 #include "core/bytes.hpp"
 #include "every_field.hpp"
 #include "nestbuf/checkpoint.hpp"
@@ -30,7 +31,7 @@ void write_exported_seeds(const std::filesystem::path& folder, unsigned seed,
   const auto index = dict({{"metadata", dict({{"total_size", 1}, {"epoch", list({seed})}})},
                            {"weight_map", dict({{"w", "./1.safetensors"}})}});
   add("json", FileFormat::json, seed % 25 == 0 ? Document{index} : random);
-  const auto dtype = static_cast<DType>(seed % (static_cast<unsigned>(DType::float4_e2m1fn) + 1));
+  const auto dtype = static_cast<DType>(seed % kDTypeCount);
   add("safetensors", FileFormat::safetensors,
       {dict({{"w", Tensor::zeros(dtype, {seed % 3, 4})}, {"state", random.state}}),
        random.metadata});
@@ -86,6 +87,7 @@ void write_seeds(const std::filesystem::path& folder, unsigned seed) {
   std::vector<std::uint8_t> choices(200);
   for (std::uint8_t& choice : choices) choice = random.byte();
   add("round_trip", choices);
+  add("chunk", random_chunk(random));
 }
 
 }  // namespace

@@ -56,6 +56,7 @@ struct ChunkCoder::Scratch {
     const std::size_t gap_count = read_as<GapCount>(rest.data());
     if (gap_count > words.size()) refuse_chunk("it has more gaps than elements");
     rest = rest.subspan(sizeof(GapCount));
+    if (PlaneCoder::width(rest, gap_count) != 1) refuse_chunk("its gaps are no bytes");
     const std::span<std::byte> gaps = gap_space.take(gap_count);
     planes.read(rest, Transform::none, gaps);
 
@@ -65,7 +66,7 @@ struct ChunkCoder::Scratch {
       skipped += static_cast<std::size_t>(gap);
       changed += gap != std::byte{kLongGap} ? 1U : 0U;
     }
-    const std::size_t width = PlaneCoder::width(rest);
+    const std::size_t width = PlaneCoder::width(rest, words.size());
     if ((skipped + changed) * width > words.size()) refuse_chunk("a change lies past its end");
     const std::span<std::byte> values = value_space.take(changed * width);
     planes.read(rest, Transform::none, values);

@@ -29,8 +29,8 @@ const CodecKernel& best_codec_kernel() noexcept {
 
 std::span<std::byte> Workspace::take(std::size_t size) {
   if (size > size_) {
-    memory_ = allocate_buffer(std::bit_ceil(size));
-    size_ = std::bit_ceil(size);
+    memory_ = allocate_buffer(size);
+    size_ = size;
   }
   return {memory_.get(), size};
 }
@@ -76,19 +76,19 @@ std::optional<std::size_t> PlaneCoder::write_plane(std::span<const std::byte> pl
   return other_size;
 }
 
-std::size_t PlaneCoder::width(std::span<const std::byte> rest) {
+std::size_t PlaneCoder::width(std::span<const std::byte> rest, std::size_t size) {
   if (rest.size() < kBlockHeader) refuse_chunk("it is cut off");
   const auto width = static_cast<std::size_t>(rest[0]);
   if (!std::has_single_bit(width) || width > kMaxPlanes) refuse_chunk("its width is unknown");
+  if (size % width != 0) refuse_chunk("its width does not divide its size");
   return width;
 }
 
 void PlaneCoder::read(std::span<const std::byte>& rest, Transform transform,
                       std::span<std::byte> words) {
-  const std::size_t plane_count = width(rest);
+  const std::size_t plane_count = width(rest, words.size());
   const std::bitset<kMaxPlanes> framed(static_cast<unsigned>(rest[1]));
   if ((framed >> plane_count).any()) refuse_chunk("it has more planes than its width");
-  if (words.size() % plane_count != 0) refuse_chunk("its width does not divide its size");
   const std::size_t count = words.size() / plane_count;
   const std::size_t frames_start = kBlockHeader + ((plane_count - framed.count()) * count);
   if (frames_start > rest.size()) refuse_chunk("it is cut off");

@@ -30,8 +30,8 @@ class PlaneCoder {
   [[nodiscard]] std::optional<std::size_t> write(Words words, Transform transform,
                                                  const Survey& plan, std::span<std::byte> out);
 
-  /// The width of the words of the block that starts `rest`. Throws `CorruptError`.
-  [[nodiscard]] static std::size_t width(std::span<const std::byte> rest);
+  /// The width of the block that starts `rest`. Throws `CorruptError` unless it divides `size`.
+  [[nodiscard]] static std::size_t width(std::span<const std::byte> rest, std::size_t size);
 
   /// Removes a block from the front of `rest`. Throws `CorruptError` unless it just fills `words`.
   void read(std::span<const std::byte>& rest, Transform transform, std::span<std::byte> words);

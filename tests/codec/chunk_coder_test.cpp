@@ -206,7 +206,15 @@ TEST(ChunkCoder, SaysWhyAChunkDoesNotDecode) {
   EXPECT_THAT(refusal(1, {1, 1, 0x28, 0xB5, 0x2F, 0xFD, 0x20, 5, 0x2B, 0, 0, 7}), Says("small"));
   EXPECT_THAT(refusal(5, {5, 0, 0, 0, 1, 0}), Says("more gaps"));
   EXPECT_THAT(refusal(5, {1, 0, 0, 0, 1, 0, 2, 2, 0, 1, 1}), Says("past its end"));
+  EXPECT_THAT(refusal(5, {2, 0, 0, 0, 2, 0, 0, 0, 1, 0, 1, 1}), Says("no bytes"));
   EXPECT_FALSE(refusal(5, {1, 0, 0, 0, 1, 0, 1, 2, 0, 1, 1}).error);
+}
+
+TEST(ChunkCoder, DecodesTheExampleOfTheSpecification) {
+  const std::vector<std::uint8_t> stored = {2, 0, 0, 0, 1, 0, 0xFF, 3, 2, 0, 1, 0};
+  Bytes raw(600);
+  ChunkCoder().decode(ChunkCodec::sparse_difference, std::as_bytes(std::span(stored)), raw, raw);
+  EXPECT_EQ(raw, words<std::int16_t>(300, [](std::size_t i) { return i == 258 ? -1 : 0; }));
 }
 
 }  // namespace
