@@ -6,6 +6,7 @@
 #include "nestbuf/batch.hpp"
 #include "nestbuf/builder.hpp"
 #include "nestbuf/checkpoint.hpp"
+#include "nestbuf/columns.hpp"
 #include "nestbuf/composite.hpp"
 #include "nestbuf/conversion.hpp"
 #include "nestbuf/descriptor.hpp"

@@ -1,6 +1,7 @@
 layers += static_library(
   'nestbuf_cache',
   'cache_key.cpp',
+  'columns.cpp',
   'differences.cpp',
   'function_cache.cpp',
   'object_walk.cpp',

@@ -139,12 +139,16 @@ class ObjectWalk {
   std::size_t containers_ = 0;
 };
 
-// Stops at containers of numbers if those are tensors, and at one type if there is one.
+// Stops at containers of numbers if those are tensors, and at one type if there is one. Columns
+// are tensors too, so where single objects count, their container is a list.
 class StopAt final : public Guide {
  public:
   explicit StopAt(Numbers numbers, const char* type = nullptr) : numbers_(numbers), type_(type) {}
 
   bool visit(Object& object, std::size_t /*depth*/, KeyView /*key*/) override {
+    if (object.adapter->as_list != nullptr && (type_ != nullptr || numbers_ == Numbers::list)) {
+      object.adapter = object.adapter->as_list;
+    }
     return object.adapter->type == type_ ||
            (object.adapter->form == Form::converted && type_ != nullptr) ||
            (object.adapter->form == Form::numbers && numbers_ == Numbers::tensor);
@@ -170,6 +174,12 @@ Value read_only(Value leaf, const Tensor& copy, Arena& scratch) {
 
 }  // namespace
 
+const Adapter* adapter_facing(const Adapter& adapter, View<const Value> saved) {
+  if (saved.is_leaf()) return adapter.facing(saved.value().kind());
+  const bool is_sequence = saved.kind() == Kind::list || saved.kind() == Kind::tuple;
+  return is_sequence && adapter.as_list != nullptr ? adapter.as_list : &adapter;
+}
+
 ObjectLayout lay_out(Object root, Guide& guide, Arena& scratch, std::shared_ptr<Arena> home) {
   return ObjectWalk(guide, scratch, std::move(home)).run(root);
 }
@@ -187,20 +197,25 @@ View<const Value> view_object(Object root, Numbers numbers, const std::shared_pt
 }
 
 Nest<Value> borrow_object(Object root, Numbers numbers) {
-  Arena scratch;
+  const auto shared_scratch = std::make_shared<Arena>();
+  Arena& scratch = *shared_scratch;
   StopAt guide(numbers);
   const ObjectLayout layout = lay_out(root, guide, scratch);
-  return generate_nest<Value>(layout.structure, [&](std::size_t i) {
+  bool reads_scratch = false;  // A converted column is read later, maybe from a converted state.
+  const Nest<Value> nest = generate_nest<Value>(layout.structure, [&](std::size_t i) {
     Value value = leaf_value(layout, i, scratch);
     const bool is_copy = layout.leaves[i].is_copy;
     if (is_copy && value.is_tensor() && !value.as_tensor().owner()) {  // It may lie in `scratch`.
       value = read_only(value, value.as_tensor().clone(), scratch);
     }
+    reads_scratch |= is_copy && value.is_tensor() && value.as_tensor().source() != nullptr;
     if (is_copy || !value.is_tensor() || value.as_tensor().size() == 0) {
       ValueAccess::mark_borrowed_copy(value);
     }
     return value;
   });
+  if (reads_scratch) Access::arena(nest).make<std::shared_ptr<Arena>>(shared_scratch);
+  return nest;
 }
 
 Nest<Value> snapshot_object(Object root) {

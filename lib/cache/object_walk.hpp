@@ -22,6 +22,9 @@ class Guide {
   ~Guide() = default;
 };
 
+/// The adapter through which `saved` goes into an object.
+[[nodiscard]] const Adapter* adapter_facing(const Adapter& adapter, View<const Value> saved);
+
 struct ObjectLayout {
   Descriptor structure;
   std::span<const Object> leaves;  // In flatten order. They lie in the scratch arena.

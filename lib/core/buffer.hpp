@@ -11,4 +11,7 @@ inline constexpr std::size_t kAlignment = 64;
 /// filling it several times faster. Throws `std::bad_alloc`.
 [[nodiscard]] std::shared_ptr<std::byte> allocate_buffer(std::size_t size);
 
+/// Asks for huge pages wherever they fit in memory that is yet to be touched.
+void advise_huge_pages(void* memory, std::size_t size) noexcept;
+
 }  // namespace nestbuf::detail

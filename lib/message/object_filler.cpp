@@ -91,7 +91,7 @@ class ObjectFiller final : public Guide {
       object = draft;
       object.is_copy = true;
     }
-    if (part.is_leaf()) object.adapter = object.adapter->facing(part.value().kind());
+    object.adapter = adapter_facing(*object.adapter, part);
     const Nest<Value>* const nest = object.adapter->as_nest(object.address);
     void* const stand_in =
         nest != nullptr ? stage_nest(*nest, part)
@@ -144,6 +144,11 @@ class ObjectFiller final : public Guide {
     if (object.adapter->number == DType::boolean) {
       const bool truth = *body_[leaf].data != std::byte{0};
       std::memcpy(object.address, &truth, sizeof truth);
+    } else if (tensor != nullptr && tensor->dtype() == DType::boolean) {
+      const std::span truths = scratch_->generate<std::byte>(tensor->size(), [&](std::size_t i) {
+        return std::byte{body_[leaf].data[i] != std::byte{0}};
+      });
+      write_elements(*tensor, truths.data(), *scratch_);
     } else if (tensor != nullptr) {
       write_elements(*tensor, body_[leaf].data, *scratch_);
     } else if (object.adapter->accepts(value)) {

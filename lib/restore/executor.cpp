@@ -43,6 +43,12 @@ bool is_repeated(const Transfer& a, const Transfer& b) noexcept {
   return a.source->is_same(*b.source) && (memory == nullptr || memory->is_same(*b.sink->memory()));
 }
 
+std::vector<const Tensor*> memory_of(std::span<const Transfer> group) {
+  std::vector<const Tensor*> tensors;
+  for (const Transfer& transfer : group) tensors.push_back(transfer.sink->memory());
+  return tensors;
+}
+
 // Tries transfers to host memory on a scratch copy, and returns those that another would undo.
 Faults try_together(std::span<const Transfer> group) {
   Footprint all = place_of(*group.front().sink);
@@ -134,7 +140,8 @@ void Executor::group_overwrites() {
 
 void Executor::schedule(std::span<Transfer> group) {
   const Tensor* const memory = group.front().sink->memory();
-  const bool alone = group.size() == 1 && (memory == nullptr || !may_overlap_itself(*memory));
+  const bool alone = group.size() == 1 ? memory == nullptr || !may_overlap_itself(*memory)
+                                       : memory != nullptr && are_lanes(memory_of(group));
   for (Transfer& transfer : group) {
     if (!options_.dry_run && is_written(*transfer.origin)) {  // A nest in memory, as in a swap.
       const Tensor& copy = allocate_like(*transfer.source, arena_);
@@ -145,7 +152,7 @@ void Executor::schedule(std::span<Transfer> group) {
     }
   }
   if (alone) {
-    apart_.push_back(group.front());
+    apart_.insert(apart_.end(), group.begin(), group.end());
   } else {
     groups_.emplace_back(group.begin(), group.end());
   }

@@ -175,13 +175,13 @@ class ObjectTemplate final : public Guide {
       object = object.adapter->draft(object.address, scratch_);
       object.is_copy = true;
     }
-    if (level.saved && level.saved->is_leaf()) {
-      object.adapter = object.adapter->facing(level.saved->value().kind());
-    }
+    if (level.saved) object.adapter = adapter_facing(*object.adapter, *level.saved);
     if (void* const stand_in = level.saved ? object.adapter->stage(object.address, *level.saved,
                                                                    Resize::empty, scratch_)
                                            : nullptr) {
-      if (level.saved->is_leaf()) copies_.count(level.saved->value(), [&] { return path(); });
+      if (level.saved->is_leaf() || object.adapter->as_list != nullptr) {
+        for (const Value& leaf : level.saved->leaves()) copies_.count(leaf, [&] { return path(); });
+      }
       staged_.push_back(
           {object, stand_in, path(), &scratch_.make<View<const Value>>(*level.saved)});
       object.address = stand_in;

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "nestbuf/tensor.hpp"
 
@@ -56,5 +57,9 @@ struct Footprint {
 
 /// False only if no two elements share a byte. True for a broadcast, for one.
 [[nodiscard]] bool may_overlap_itself(const Tensor& tensor);
+
+/// Whether the tensors have one stride from row to row and no two elements share a byte, as with
+/// the columns of an array of structs. It takes the time of one row.
+[[nodiscard]] bool are_lanes(std::span<const Tensor* const> tensors);
 
 }  // namespace nestbuf::detail

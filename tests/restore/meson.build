@@ -2,6 +2,7 @@ suites += {
   'restore': [
     files(
       'cast_test.cpp',
+      'columns_test.cpp',
       'executor_test.cpp',
       'match_test.cpp',
       'members_test.cpp',

@@ -18,6 +18,7 @@
 #include <utility>
 
 #include "nestbuf/detail/aggregates.hpp"
+#include "nestbuf/detail/columns_adapter.hpp"
 #include "nestbuf/detail/indirect_adapters.hpp"
 #include "nestbuf/detail/object.hpp"
 #include "nestbuf/detail/object_traits.hpp"
@@ -391,6 +392,12 @@ const Adapter* adapter_of() {
     return &kAdapter<OptionalAdapter<T, Extra>>;
   } else if constexpr (MapLike<T>) {
     return &kAdapter<MapAdapter<T, Extra>>;
+  } else if constexpr (SequenceLike<T> && InColumns<T>) {
+    if constexpr (check_columns<std::ranges::range_value_t<T>>()) {
+      return &kAdapter<ColumnsAdapter<T, Extra, SequenceAdapter<T, Extra>>>;
+    } else {
+      return nullptr;
+    }
   } else if constexpr (SequenceLike<T>) {
     return &kAdapter<SequenceAdapter<T, Extra>>;
   } else if constexpr (TupleLike<Plain>) {

@@ -114,7 +114,9 @@ class PackedAdapter final : public Adapter {
 
  public:
   constexpr PackedAdapter() noexcept
-      : Adapter(Form::copied, &kTypeTag<Packed<T>>, !std::is_const_v<T>) {}
+      : Adapter(Form::copied, &kTypeTag<Packed<T>>, !std::is_const_v<T>) {
+    copies_bytes = true;
+  }
 
   void children(void* self, Children& out, Arena& scratch) const override {
     out.push_back({{}, object_of<Extra>(std::as_const(aligned_copy(self, scratch)))});

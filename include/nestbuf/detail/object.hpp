@@ -107,6 +107,9 @@ class NESTBUF_API Adapter {
   std::optional<DType> number;  // Of a number or an enum.
   // The size of a number, or of a type whose items always lie at the same offsets. Else 0.
   std::size_t rigid_size = 0;
+  std::size_t object_size = 0;       // `sizeof` the object, if it has a type of its own.
+  bool copies_bytes = false;         // Its child is a copy of the bytes at its address.
+  const Adapter* as_list = nullptr;  // Of a container in columns: the adapter for its items.
 
  protected:
   constexpr Adapter(Form its_form, const char* its_type, bool is_writable,

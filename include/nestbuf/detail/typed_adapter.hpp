@@ -21,7 +21,9 @@ class TypedAdapter : public Adapter {
   static constexpr bool kWritable = !std::is_const_v<T>;
 
   constexpr explicit TypedAdapter(Form its_form, std::string_view name = {}) noexcept
-      : Adapter(its_form, &kTypeTag<Plain>, kWritable, name) {}
+      : Adapter(its_form, &kTypeTag<Plain>, kWritable, name) {
+    object_size = sizeof(T);
+  }
   ~TypedAdapter() = default;
   static T& get(void* self) noexcept { return *static_cast<T*>(self); }
 };

@@ -1,0 +1,205 @@
+#include <array>
+#include <complex>
+#include <cstdint>
+#include <span>
+#include <stdexcept>
+#include <vector>
+
+#include "nestbuf/message.hpp"
+#include "nestbuf/own_types.hpp"
+#include "nestbuf/signature.hpp"
+#include "restore/helpers.hpp"
+
+namespace nestbuf::test::columns {
+
+struct Point {
+  float x = 0, y = 0;
+  bool operator==(const Point&) const = default;
+};
+NESTBUF_STRUCT(Point, x, y);
+
+enum class Phase : std::uint8_t { gas, solid };
+
+struct Body {
+  Point at;
+  std::array<double, 3> spin = {};
+  std::array<Point, 2> trail = {};
+  std::uint64_t id = 0;
+  Phase phase = Phase::gas;
+  bool alive = false;
+  int scratch = 7;
+  bool operator==(const Body&) const = default;
+};
+NESTBUF_STRUCT(Body, at, spin, trail, id, phase, alive, NESTBUF_SKIP(scratch));
+NESTBUF_COLUMNS(Body);
+
+struct Percent {
+  int tenths = 0;
+  bool operator==(const Percent&) const = default;
+};
+struct Grid {
+  std::array<std::int16_t, 6> cells = {};
+  bool operator==(const Grid&) const = default;
+};
+
+}  // namespace nestbuf::test::columns
+
+template <>
+struct nestbuf::Conversion<nestbuf::test::columns::Percent> {
+  static double to_state(test::columns::Percent percent) { return percent.tenths / 10.0; }
+  static test::columns::Percent from_state(double state) {
+    if (state > 100) throw std::range_error("over 100");
+    return {static_cast<int>(state * 10)};
+  }
+};
+
+template <>
+struct nestbuf::LeafTraits<nestbuf::test::columns::Grid> {
+  static Tensor view(auto& grid) { return {grid.cells.data(), DType::int16, {2, 3}, {2, 4}}; }
+};
+
+namespace nestbuf::test::columns {
+
+struct [[gnu::packed]] Tight {
+  std::int8_t tag;
+  double weight;
+};
+NESTBUF_STRUCT(Tight, tag, weight);
+
+struct Odd {
+  unsigned mode : 3;
+  Percent load;
+  Grid grid;
+  Tight tight;
+};
+NESTBUF_STRUCT(Odd, mode, load, grid, tight);
+NESTBUF_COLUMNS(Odd);
+
+struct Small {
+  float mass = 1;
+  bool alive = false;
+  bool operator==(const Small&) const = default;
+};
+NESTBUF_STRUCT(Small, mass, alive);
+NESTBUF_COLUMNS(Small);
+
+std::vector<Body> bodies(std::size_t count) {
+  std::vector<Body> all(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto f = static_cast<float>(i);
+    all[i] = {{f, -f}, {f, f + 1, f + 2}, {{{1, f}, {f, 2}}}, ~i, Phase(i % 2), i % 3 == 0};
+  }
+  return all;
+}
+
+TEST(Columns, AreOneTensorForEachField) {
+  const Nest<> saved = loads(dumps(bodies(2)));
+  EXPECT_EQ(to_string(saved),
+            "Body(at=Point(x=float32[2], y=float32[2]), spin=float64[2,3], trail=Point("
+            "x=float32[2,2], y=float32[2,2]), id=uint64[2], phase=uint8[2], alive=bool[2])");
+  EXPECT_THAT(elements_of(saved["trail"]["x"].value().as_tensor()), ElementsAre(1, 0, 1, 1));
+  EXPECT_THAT(elements_of<double>(saved["spin"].value().as_tensor()),
+              ElementsAre(0, 1, 2, 1, 2, 3));
+}
+
+TEST(Columns, RestoreAtEverySize) {
+  for (const std::size_t count : {0U, 1U, 2U, 50'000U}) {  // A chunk ends within the last's rows.
+    const std::vector<Body> before = bodies(count);
+    const Reader file = open_bytes(dumps(before));
+    std::vector<Body> empty;
+    std::vector<Body> sized(count);
+    EXPECT_EQ(restore(file, empty).restored, 8);
+    restore(file, std::span(sized));
+    EXPECT_TRUE(empty == before && sized == before) << count;
+  }
+}
+
+TEST(Columns, RestoreFromAListOfRecords) {
+  std::vector<Small> small;
+  restore(stored(list({dict({{"mass", 2.5}, {"alive", true}})})), small);
+  EXPECT_THAT(small, ElementsAre(Small{2.5, true}));
+
+  const std::vector<Body> before = bodies(40);
+  std::vector<Body> after;
+  restore(open_bytes(dumps(std::deque(before.begin(), before.end()))), after);
+  EXPECT_EQ(after, before);
+}
+
+TEST(Columns, FollowTheRulesOfARestore) {
+  std::vector<Small> small;
+  const Reader other = stored(dict({{"mass", row<double>({2, 3})}, {"old", row({0, 0})}}));
+  EXPECT_THROW(restore(other, small), RestoreError);
+  EXPECT_TRUE(small.empty());
+  restore(other, small, {.allow_missing = true, .allow_unexpected = true, .cast = true});
+  EXPECT_THAT(small, ElementsAre(Small{2}, Small{3}));
+
+  const Reader ragged =
+      stored(dict({{"mass", row({5, 6})}, {"alive", Tensor::zeros(DType::boolean, {0})}}));
+  EXPECT_THAT(to_string(restore(ragged, small, {.dry_run = true})),
+              HasSubstr("alive: saved bool[0], the template has bool[2]"));
+
+  std::vector<Small> none;
+  restore(stored(dict({{"mass", Tensor::zeros(DType::float32, {1LL << 50, 0})}})), none,
+          {.allow_missing = true, .allow_mismatched = true});
+  EXPECT_TRUE(none.empty());
+}
+
+TEST(Columns, ChangeNothingIfTheFileIsDamaged) {
+  std::vector<std::byte> bytes = dumps(bodies(100));
+  bytes[5000] ^= std::byte{1};
+  std::vector<Body> kept(100);
+  EXPECT_THROW(restore(open_bytes(bytes), kept), CorruptError);
+  EXPECT_EQ(kept, std::vector<Body>(100));
+}
+
+TEST(Columns, GiveABoolOnlyZeroOrOne) {
+  const std::array<std::uint8_t, 2> bytes = {0, 7};
+  const Nest<> saved =
+      dict({{"mass", row({1, 1})}, {"alive", Tensor(bytes.data(), DType::boolean, {2})}});
+  std::vector<Small> restored;
+  std::vector<Small> decoded;
+  restore(stored(saved), restored);
+  const Schema schema(saved);
+  schema.decode(schema.encode(saved), decoded);
+  for (const auto& small : {restored, decoded}) {
+    EXPECT_EQ(std::bit_cast<std::uint8_t>(small.at(1).alive), 1);
+  }
+}
+
+TEST(Columns, TakeMembersThatHaveNoPlainAddress) {
+  std::vector<Odd> odd = {{1, {15}, {{1, 2, 3, 4, 5, 6}}, {-1, 0.5}}, {6, {995}, {}, {2, 1.5}}};
+  const Nest<> saved = loads(dumps(odd));
+  EXPECT_EQ(to_string(saved),
+            "Odd(mode=uint32[2], load=float64[2], grid=int16[2,2,3], "
+            "tight=Tight(tag=int8[2], weight=float64[2]))");
+  EXPECT_THAT(elements_of<std::int16_t>(saved["grid"].value().as_tensor()),
+              ElementsAre(1, 3, 5, 2, 4, 6, 0, 0, 0, 0, 0, 0));
+  std::vector<Odd> back;
+  restore(saved, back);
+  EXPECT_TRUE(structural_equal(back, odd) && back[1].mode == 6 && back[1].load.tenths == 995);
+
+  saved["load"].value().as_tensor().values<double>()[1] = 101;
+  saved["mode"].value().as_tensor().values<std::uint32_t>()[0] = 8;
+  EXPECT_THAT([&] { restore(saved, back); },
+              ::testing::ThrowsMessage<RestoreError>(
+                  AllOf(HasSubstr("load: over 100"), HasSubstr("mode: the saved number"))));
+  EXPECT_TRUE(structural_equal(back, odd));
+}
+
+TEST(Columns, LeaveSingleObjectsWithinReach) {
+  std::vector<Body> all = bodies(3);
+  EXPECT_EQ(&flatten<Point>(all).at(3).get(), &all[1].at);
+  EXPECT_FALSE(structural_equal(to_signature(all), to_signature(bodies(2))));
+  const Nest<> snapshot = borrow(all);
+  all[2].id = 0;
+  EXPECT_TRUE(structural_equal(snapshot, bodies(3)));
+}
+
+TEST(Columns, ThatShareElementsMustAgree) {
+  std::vector<Small> small(2);
+  const Nest<> one = borrow(std::vector<Small>{{1}, {2}});
+  const Nest<> other = borrow(std::vector<Small>{{1}, {3}});
+  EXPECT_THROW(restore(stored(list({one, other})), std::tie(small, small)), RestoreError);
+}
+
+}  // namespace nestbuf::test::columns
