@@ -116,7 +116,7 @@ class ManifestValidator {
       check_(leaf.spec_shape() < manifest_.shapes.size(), &leaf, "a spec's shape is out of range");
       texts_.check_name(leaf.spec_name(), &leaf);
     } else {
-      check_(leaf.data <= (leaf.kind == ValueKind::boolean ? 1 : 0), &leaf,
+      check_(leaf.data <= (leaf.kind == ValueKind::boolean ? 1U : 0U), &leaf,
              "a null or bool leaf has stray bits");
     }
   }
