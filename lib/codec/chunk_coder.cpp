@@ -102,7 +102,8 @@ EncodedChunk ChunkCoder::encode(std::span<const std::byte> raw, DType dtype,
   }
   const bool floats = holds_floats(dtype);
   const Transform transform = floats ? Transform::rotate : Transform::none;
-  const Survey alone = survey(words, transform, !floats);
+  // Signed bytes are mostly quantized weights, which have no more patterns than floats do.
+  const Survey alone = survey(words, transform, !floats && dtype != DType::int8);
   if (!changes.is_noise() && changes.likeness > alone.likeness) {
     return stored_as(ChunkCodec::difference,
                      planes.write(words, Transform::difference, changes, out));

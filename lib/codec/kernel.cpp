@@ -46,8 +46,8 @@ auto with_word_type(std::size_t width, Function function) {
 
 template <class T, class Get>
 void split_each(std::size_t count, std::byte* const* planes, Get get) {
-  std::byte* to[sizeof(T)];
-  std::memcpy(to, planes, sizeof to);
+  std::byte* to[sizeof(T)];  // A copy, which the stores below cannot alias.
+  for (std::size_t p = 0; p < sizeof(T); ++p) to[p] = planes[p];
 #pragma omp simd
   for (std::size_t i = 0; i < count; ++i) {
     const T word = get(i);
@@ -59,7 +59,7 @@ void split_each(std::size_t count, std::byte* const* planes, Get get) {
 template <class T, class Undo>
 void merge_each(const std::byte* const* planes, std::byte* words, std::size_t count, Undo undo) {
   const std::byte* from[sizeof(T)];
-  std::memcpy(from, planes, sizeof from);
+  for (std::size_t p = 0; p < sizeof(T); ++p) from[p] = planes[p];
 #pragma omp simd
   for (std::size_t i = 0; i < count; ++i) {
     T word = 0;

@@ -31,17 +31,23 @@ std::size_t take_sample(Words words, Transform transform, Sample& sample) {
   return pieces * length;
 }
 
-struct Tally {
-  double likeness;  // The chance that two bytes are equal.
-  std::size_t zeros;
-};
-
-Tally tally(std::span<const std::byte> plane) {
+// The chance that two bytes are equal. With few bytes it leans toward that of noise.
+double likeness_of(std::span<const std::byte> plane) {
   std::array<std::uint32_t, 256> counts{};
   std::size_t pairs = 0;
   for (const std::byte byte : plane) pairs += counts[static_cast<std::size_t>(byte)]++;
   const std::size_t all_pairs = plane.size() * (plane.size() - 1) / 2;
-  return {static_cast<double>(pairs + 1) / static_cast<double>(all_pairs + 256), counts[0]};
+  return static_cast<double>(pairs + 1) / static_cast<double>(all_pairs + 256);
+}
+
+std::size_t count_zeros(const Sample& sample, std::size_t count, std::size_t width) {
+  std::array<std::byte, kSampleWords> any_bits;
+  std::fill_n(any_bits.begin(), count, std::byte{0});
+  for (std::size_t p = 0; p < width; ++p) {
+    for (std::size_t i = 0; i < count; ++i) any_bits[i] |= sample[p][i];
+  }
+  return static_cast<std::size_t>(
+      std::count(any_bits.data(), any_bits.data() + count, std::byte{0}));
 }
 
 // Whether a fair part of the plane lies in runs of one byte.
@@ -78,14 +84,14 @@ Survey survey(Words words, Transform transform, bool expect_patterns) {
   Survey result;
   for (std::size_t p = 0; p < words.width; ++p) {
     const auto plane = std::span(sample[p]).first(count);
-    const auto [likeness, zeros] = tally(plane);
+    const double likeness = likeness_of(plane);
     result.likeness *= likeness;
-    if (p == 0) result.mostly_zero = zeros * 2 > count;
     if (likeness > kNoiseLikeness) result.planes[p] = Packing::literals;
     if (has_runs(plane)) result.planes[p] = Packing::matches;
   }
-  if ((expect_patterns && !result.is_noise()) ||
-      (transform != Transform::difference && has_repeats(words))) {
+  if (transform == Transform::difference) {
+    result.mostly_zero = count_zeros(sample, count, words.width) * 2 > count;
+  } else if ((expect_patterns && !result.is_noise()) || has_repeats(words)) {
     std::fill_n(result.planes.begin(), words.width, Packing::matches);
   }
   return result;

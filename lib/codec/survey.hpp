@@ -20,7 +20,7 @@ struct Survey {
   std::array<Packing, kMaxPlanes> planes{};
   /// The chance that two words are equal, were their planes independent. More is smaller to store.
   double likeness = 1;
-  bool mostly_zero = false;
+  bool mostly_zero = false;  ///< Set only for differences.
 
   [[nodiscard]] bool is_noise() const noexcept { return planes == decltype(planes){}; }
 };

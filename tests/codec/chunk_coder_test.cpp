@@ -119,6 +119,12 @@ TEST(ChunkCoder, ADeltaTakesTheFormThatSuitsIt) {
   EXPECT_THAT(delta(nudged(base, 4)), IsStored(ChunkCodec::sparse_difference, 0.07));
   EXPECT_THAT(delta(nudged(base, 1)), IsStored(ChunkCodec::difference, 0.07));
   EXPECT_EQ(delta(weights(9)).codec, ChunkCodec::float_planes);
+  // Low bytes that are zero in both do not make the words the same.
+  const auto small = [](std::uint64_t seed) {
+    Random random(seed);
+    return words<float>(kCount, [&](std::size_t) { return random.below(200); });
+  };
+  EXPECT_EQ(store(small(1), DType::float32, small(2)).codec, ChunkCodec::float_planes);
 }
 
 TEST(ChunkCoder, AChangeIsFoundAtAnyDistance) {
@@ -154,8 +160,8 @@ TEST(ChunkCoder, KernelsAgree) {
     kernel.find_changes(input, out[0].data(), out[1].data());
     for (const Transform transform : {Transform::none, Transform::rotate, Transform::difference}) {
       Bytes split(8'008);
-      std::vector<std::byte*> planes;
-      for (std::size_t p = 0; p < width; ++p) planes.push_back(&split[p * input.count]);
+      std::vector<std::byte*> planes(width);
+      for (std::size_t p = 0; p < width; ++p) planes[p] = &split[p * input.count];
       kernel.split(input, transform, planes.data());
       Bytes back = base;
       kernel.merge(planes.data(), transform, &back[1], input.count, width);
