@@ -1,11 +1,13 @@
 // A whole file, through each way to read one.
 
 #include "checkpoint/file_kind.hpp"
+#include "checkpoint/stored_source.hpp"
 #include "exercise.hpp"
 #include "mutate.hpp"
 #include "nestbuf/flatten.hpp"
 #include "nestbuf/hash.hpp"
 #include "nestbuf/reader.hpp"
+#include "pattern_base.hpp"
 
 namespace fuzz = nestbuf::fuzz;
 
@@ -16,11 +18,14 @@ std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::s
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const auto bytes = std::as_bytes(std::span(data, size));
-  const auto reader = fuzz::attempt([&] {
-    return nestbuf::open_bytes({bytes.begin(), bytes.end()},
-                               {.threads = 1, .limits = fuzz::kLimits});
-  });
+  nestbuf::LoadOptions options = {.threads = 1, .limits = fuzz::kLimits};
+  const auto open = [&] { return nestbuf::open_bytes({bytes.begin(), bytes.end()}, options); };
+  auto reader = fuzz::attempt(open);
   if (!reader) return 0;
+  if (const auto saved = reader->deferred(); nestbuf::detail::is_delta(saved.leaves())) {
+    options.base = fuzz::pattern_base(saved);
+    reader = open();
+  }
 
   const auto state = fuzz::attempt([&] { return reader->load(); });
   const auto verified = fuzz::attempt([&] {
@@ -31,6 +36,9 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   if (!state) return 0;
 
   fuzz::exercise(*state);
+  const auto packed = nestbuf::dumps(
+      *state, {.threads = 1, .limits = fuzz::kLimits, .compress = true, .base = options.base});
+  fuzz::require(nestbuf::loads(packed, options) == *state, "it compresses without loss");
   const auto deferred = reader->deferred();
   fuzz::require(structural_hash(deferred) == structural_hash(*state),
                 "the manifest gives the hash");

@@ -6,6 +6,7 @@
 
 #include "core/shape.hpp"
 #include "hash/chunks.hpp"
+#include "pattern_base.hpp"
 #include "support/draft.hpp"
 #include "support/random.hpp"
 #include "target.hpp"
@@ -27,7 +28,29 @@ void repair_footer(std::span<std::byte> file) {
   std::memcpy(&file[end], &footer, sizeof footer);
 }
 
-// Inputs are too small for a tensor to have a second chunk.
+// Gives the chunk the digests of what it stores, of its base, and of what it decodes to.
+void repair_stored_chunk(Draft& draft, std::size_t index, std::uint64_t size) {
+  if (index >= draft.stored_chunks.size() || size > kLargestPattern) return;
+  detail::StoredChunk& chunk = draft.stored_chunks[index];
+  const std::uint64_t start = chunk.offset - sizeof(Header);
+  if (start > draft.body.size()) return;
+  const auto rest = std::span(draft.body).subspan(start);
+  if (index + 1 == draft.stored_chunks.size()) chunk.size = static_cast<std::uint32_t>(rest.size());
+  if (chunk.size > rest.size()) return;
+  chunk.checksum = detail::hash_of(rest.first(chunk.size));
+  test::Bytes raw(size);
+  fill_with_pattern(raw);
+  if (index < draft.base_chunks.size() && draft.base_chunks[index] != detail::kNoBase) {
+    draft.base_chunks[index] = detail::hash_of(raw);
+  }
+  const auto digest = attempt([&] {
+    detail::ChunkCoder().decode(chunk.codec, rest.first(chunk.size), raw, raw);
+    return detail::hash_of(raw);
+  });
+  if (digest) draft.chunks[index] = *digest;
+}
+
+// Only a tensor's first chunk: few inputs have a second.
 void repair_chunks(Draft& draft) {
   for (const detail::Payload& payload : draft.payloads) {
     if (payload.shape >= draft.shapes.size() || payload.first_chunk >= draft.chunks.size()) return;
@@ -35,6 +58,7 @@ void repair_chunks(Draft& draft) {
     if (shape.first_dim + shape.dim_count() > draft.dims.size()) return;
     const auto dims = std::span(draft.dims).subspan(shape.first_dim, shape.dim_count());
     const std::uint64_t size = detail::extent_of(shape.dtype, dims).bytes;
+    if (draft.has_codecs && size > 0) repair_stored_chunk(draft, payload.first_chunk, size);
     const std::uint64_t start = payload.offset - sizeof(Header);
     if (size == 0 || start > draft.body.size() || size > draft.body.size() - start) continue;
     draft.chunks[payload.first_chunk] = detail::hash_of(std::span(draft.body).subspan(start, size));
@@ -76,7 +100,8 @@ void mutate_array(test::DraftTexts& texts, test::Random& random) {
 test::Bytes mutate_draft(Draft d, test::Random& random, std::string_view magic) {
   const bool descriptor_only = magic == detail::kDescriptorMagic;
   auto arrays = std::tie(d.nodes, d.edges, d.entries, d.node_texts, d.leaves, d.types, d.shapes,
-                         d.dims, d.payloads, d.chunks, d.metadata, d.notes, d.leaf_texts, d.body);
+                         d.dims, d.payloads, d.chunks, d.metadata, d.notes, d.leaf_texts, d.body,
+                         d.stored_chunks, d.base_chunks);
   for (std::size_t left = 1 + random.below(3); left > 0; --left) {
     std::size_t choice = random.below(descriptor_only ? 4 : std::tuple_size_v<decltype(arrays)>);
     std::apply([&](auto&... each) { ((choice-- == 0 ? mutate_array(each, random) : void()), ...); },

@@ -19,7 +19,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 namespace nestbuf::fuzz {
 
 /// Low, so that inputs reach them and what is accepted is quick to walk.
-inline constexpr Limits kLimits = {.max_depth = 40, .max_leaves = 2000, .max_nodes = 500};
+inline constexpr Limits kLimits = {
+    .max_depth = 40, .max_leaves = 2000, .max_nodes = 500, .max_expansion = 1 << 16};
 
 inline void require(bool holds, const char* rule) {
   if (!holds) throw std::logic_error(rule);

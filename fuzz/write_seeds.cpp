@@ -1,5 +1,6 @@
 // write_seeds FOLDER: fills FOLDER/TARGET/ with inputs from our own writers.
 
+#include <array>
 #include <filesystem>
 #include <iostream>
 
@@ -11,6 +12,7 @@
 #include "nestbuf/interop.hpp"
 #include "nestbuf/literal.hpp"
 #include "nestbuf/stream.hpp"
+#include "pattern_base.hpp"
 #include "steps.hpp"
 #include "support/model.hpp"
 #include "support/temp_dir.hpp"
@@ -47,6 +49,22 @@ Nest<Value> with_notes(const Nest<Value>& state) {
   });
 }
 
+// Tensors that are large and regular enough for each codec to be chosen.
+std::vector<std::byte> packed_file(unsigned seed, const Nest<Value>& random) {
+  constexpr std::array kTypes = {DType::bfloat16, DType::float32, DType::uint8, DType::int64};
+  const Tensor tensor = Tensor::zeros(kTypes[seed / 2 % kTypes.size()], {150 + seed});
+  const std::span<std::byte> bytes = tensor.values<std::byte>();
+  const bool is_delta = seed % 2 == 0;
+  if (is_delta) fill_with_pattern(bytes);
+  constexpr std::array<std::size_t, 3> kGaps = {4, 61, SIZE_MAX / 2};
+  for (std::size_t at = kGaps[seed % 3]; at < bytes.size(); at += kGaps[seed % 3]) {
+    bytes[at] ^= static_cast<std::byte>(1 + (at % 3));
+  }
+  const Nest<Value> state = dict({{"state", random}, {"w", tensor}});
+  if (is_delta) return dumps(state, {.base = pattern_base(state)});
+  return dumps(state, {.compress = true});
+}
+
 template <class Add>
 void write_message_seeds(Add add, unsigned seed, const Nest<Value>& random) {
   const auto sized = [](unsigned size) {
@@ -78,7 +96,7 @@ void write_seeds(const std::filesystem::path& folder, unsigned seed) {
   const Nest<Value> state = seed % 3 == 0 ? with_notes(plain) : plain;
   const Metadata metadata = seed % 4 == 0 ? Metadata{{"a", "1"}, {"run", "\u00e9"}} : Metadata{};
   add("descriptor", dump_descriptor(state));
-  add("file", dumps(state, {.metadata = metadata}));
+  add("file", seed % 5 < 2 ? packed_file(seed, state) : dumps(state, {.metadata = metadata}));
   add("index", random_index(random, state, metadata));
   if (state.leaf_count() > 0) add("path", format_path(state.leaf_path(0)));
   write_message_seeds(add, seed, state);

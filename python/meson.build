@@ -28,6 +28,7 @@ py.extension_module(
   'src/cache/key_object.cpp',
   'src/cache/structural.cpp',
   'src/calls.cpp',
+  'src/checkpoint/base.cpp',
   'src/checkpoint/convert.cpp',
   'src/checkpoint/from_bytes.cpp',
   'src/checkpoint/lay_out.cpp',

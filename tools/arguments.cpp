@@ -68,6 +68,11 @@ CLI::Option* add_size(CLI::App& command, const std::string& flag, Size& target,
 void add_source(CLI::App& command, Source& source) {
   add_format(command, "--from", source.format,
              "Read as nestbuf, safetensors, safetensors-index or json");
+  command
+      .add_option("--base", source.bases,
+                  "Read a delta against this; repeat it for a chain, oldest first")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
   Limits& limits = source.options.limits;
   const auto add_limit = [&](const std::string& flag, auto& limit, const std::string& help) {
     add_count(command, flag, limit, help + " (" + std::to_string(limit) + ")")->group("Limits");
@@ -75,6 +80,9 @@ void add_source(CLI::App& command, Source& source) {
   add_limit("--max-depth", limits.max_depth, "Containers within containers");
   add_limit("--max-leaves", limits.max_leaves, "Leaves in a file");
   add_limit("--max-nodes", limits.max_nodes, "Nodes, beyond 4 per byte of the manifest");
+  add_size(command, "--max-expansion", limits.max_expansion,
+           "Bytes of compressed tensors, beyond 256 per stored byte (4GiB)")
+      ->group("Limits");
 }
 
 void add_max_output(CLI::App& command, Source& source) {
@@ -101,6 +109,8 @@ void add_convert(CLI::App& app, Action& action) {
   command.add_option("--subtree", arguments.source.path, "Convert only this part")
       ->type_name("PATH");
   command.add_flag("--lossy", arguments.options.lossy, "Approximate or drop what OUT cannot hold");
+  command.add_flag("--compress", arguments.options.compress,
+                   "Compress a .nestbuf OUT, without loss");
   command.add_flag("--replace", arguments.options.replace,
                    "Remove the same model's single file beside an index, or the reverse");
   add_size(command, "--max-shard-size", arguments.options.max_shard_size,
@@ -118,6 +128,23 @@ Examples:
   nestbuf convert model.safetensors.index.json model.nestbuf
   nestbuf convert run.nestbuf weights.safetensors --subtree params
   nestbuf convert model.nestbuf model.safetensors.index.json --max-shard-size 2GB)");
+}
+
+void add_delta(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand("delta", "Write NEW as its differences to BASE");
+  auto& arguments = arguments_of<ConvertArguments>(command, action);
+  add_file(command, "BASE", arguments.against, kAnyFile);
+  add_file(command, "NEW", arguments.in, "Another, in any of these formats");
+  add_file(command, "OUT", arguments.out, "The .nestbuf file to replace");
+  command.add_option("--subtree", arguments.source.path, "Take only this part of both")
+      ->type_name("PATH");
+  add_source(command, arguments.source);
+  command.footer(
+      R"(Tensors that BASE lacks are stored whole. To apply a delta, convert it with --base.
+
+Examples:
+  nestbuf delta old.safetensors new.safetensors update.nestbuf
+  nestbuf convert update.nestbuf new.safetensors --base old.safetensors)");
 }
 
 void add_ls(CLI::App& app, Action& action) {
@@ -211,7 +238,7 @@ Status parse_and_run(int argc, const char* const* argv, const Console& console) 
   app.set_version_flag("--version", "nestbuf " NESTBUF_VERSION);
   app.require_subcommand(0, 1);
   Action action;
-  for (const auto add : {add_convert, add_ls, add_get, add_verify, add_hash, add_diff})
+  for (const auto add : {add_convert, add_delta, add_ls, add_get, add_verify, add_hash, add_diff})
     add(app, action);
   app.footer(R"(`nestbuf SUBCOMMAND --help` says more.
 Exit status: 0 fine, 1 differs or damaged, 2 other trouble.)");

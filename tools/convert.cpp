@@ -3,6 +3,7 @@
 #include <csignal>
 #include <stdexcept>
 
+#include "checkpoint/stored_source.hpp"
 #include "nestbuf/error.hpp"
 #include "progress_bar.hpp"
 #include "subcommands.hpp"
@@ -44,9 +45,13 @@ class DeferredSignals {
 
 std::vector<std::string> write_document(const ConvertArguments& arguments, const Document& document,
                                         const Console& console) {
+  ExportOptions options = arguments.options;
+  if (arguments.against) {
+    options.base = arguments.source.open(*arguments.against, console.read_foreign).state;
+    options.format = FileFormat::nestbuf;
+  }
   const DeferredSignals signals;
   ProgressBar bar(console, "converting");
-  ExportOptions options = arguments.options;
   options.limits = arguments.source.options.limits;
   options.max_output = arguments.source.max_output;
   options.progress = [&](std::uint64_t done, std::uint64_t total) {
@@ -54,6 +59,19 @@ std::vector<std::string> write_document(const ConvertArguments& arguments, const
     bar.update(done, total);
   };
   return export_file(arguments.out, document, options);
+}
+
+void warn_of_unused_base(const ConvertArguments& arguments, const Document& in,
+                         const Console& console) {
+  if (arguments.against) {
+    const Document out = import_file(arguments.out, arguments.source.options, FileFormat::nestbuf);
+    if (detail::is_delta(out.state.leaves())) return;
+    complain(console,
+             "warning: BASE has no tensor with the path, dtype and dims of one in NEW, so all are "
+             "stored whole");
+  } else if (!arguments.source.bases.empty() && !detail::is_delta(in.state.leaves())) {
+    complain(console, "warning: IN is no delta, so --base was not used; `nestbuf delta` makes one");
+  }
 }
 
 }  // namespace
@@ -64,6 +82,7 @@ Status execute(const ConvertArguments& arguments, const Console& console) {
   for (const std::string& loss : write_document(arguments, document, console)) {
     complain(console, "warning: " + loss);
   }
+  warn_of_unused_base(arguments, document, console);
   return Status::fine;
 }
 

@@ -98,12 +98,12 @@ Status execute(const DiffArguments& arguments, const Console& console) {
   const Opened a = open_to_compare(arguments.a, arguments, console);
   const Opened b = open_to_compare(arguments.b, arguments, console);
   const Path root = parse_path(arguments.source.path);
-  const detail::OutputBudget budget(arguments.source.max_output, a.file_size + b.file_size);
+  const std::uint64_t size = detail::plain_size(a) + detail::plain_size(b);
+  const detail::OutputBudget budget(arguments.source.max_output, size);
   ProgressBar bar(console, "comparing");
   // `--max-output` may raise the bound on bytes compared, but a small one is meant for the text.
   detail::Comparison comparison(
-      a.state, b.state, arguments.check_types,
-      budget.at_least({std::nullopt, a.file_size + b.file_size}),
+      a.state, b.state, arguments.check_types, budget.at_least({std::nullopt, size}),
       [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
 
   // The first pass does all the reading, so that an error comes before any output.

@@ -1,5 +1,6 @@
 #include "ls.hpp"
 
+#include "checkpoint/stored_source.hpp"
 #include "core/describe.hpp"
 #include "core/walker.hpp"
 #include "interop/ties.hpp"
@@ -31,7 +32,16 @@ Listing::Listing(const Opened& document, const LsArguments& arguments)
   for (const Value& leaf : document.state.leaves()) {
     bytes_before_.push_back(bytes_before_.back() +
                             (leaf.is_tensor() ? leaf.as_tensor().byte_size() : 0));
+    const auto form =
+        leaf.is_tensor() ? detail::stored_form(leaf.as_tensor()) : detail::StoredForm();
+    stored_before_.push_back(stored_before_.back() + form.size);
+    is_compressed_ = is_compressed_ || form.is_compressed;
   }
+}
+
+std::string_view Listing::packing() const {
+  if (!is_compressed_) return "";
+  return detail::is_delta(document_->state.leaves()) ? "delta" : "compressed";
 }
 
 void Listing::for_each_row(const std::function<void(const Row&)>& use) const {

@@ -46,6 +46,13 @@ class Listing {
   [[nodiscard]] std::uint64_t bytes(const Row& row) const noexcept {
     return bytes_before_[row.first_leaf + row.node.leaf_count()] - bytes_before_[row.first_leaf];
   }
+  /// What they take in the file, if that is compressed.
+  [[nodiscard]] std::optional<std::uint64_t> stored_bytes(const Row& row) const noexcept {
+    if (!is_compressed_) return std::nullopt;
+    return stored_before_[row.first_leaf + row.node.leaf_count()] - stored_before_[row.first_leaf];
+  }
+  /// "compressed", "delta", or empty.
+  [[nodiscard]] std::string_view packing() const;
   /// The path of the tensor that a leaf's row shares its bytes with, or empty.
   [[nodiscard]] std::string tied_to(const Row& row) const;
   /// Over the row's tensors, if they were read and have elements, and it lists no children.
@@ -61,6 +68,8 @@ class Listing {
   const LsArguments* arguments_;
   Path root_;
   std::vector<std::uint64_t> bytes_before_;  // For each leaf, and for the end.
+  std::vector<std::uint64_t> stored_before_ = {0};
+  bool is_compressed_ = false;
   std::vector<std::size_t> ties_;
   std::unordered_map<std::size_t, detail::Statistics> statistics_;  // By leaf.
 };

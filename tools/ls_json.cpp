@@ -8,6 +8,9 @@ void print_entry(const Listing& listing, const Row& row, const std::string& path
                  detail::JsonWriter& json) {
   write_members(row.node, json.begin_object(detail::Lines::one).member("path", path));
   if (!row.node.is_leaf()) json.member("bytes", listing.bytes(row));
+  if (const auto stored = listing.stored_bytes(row); stored && listing.bytes(row) > 0) {
+    json.member("stored_bytes", *stored);
+  }
   if (const std::string tie = listing.tied_to(row); !tie.empty()) json.member("tied_to", tie);
   if (const auto statistics = listing.statistics(row)) {
     for (const auto& [name, figure] : figures_of(*statistics)) json.member(name, figure);
@@ -32,6 +35,7 @@ void print_json(const Listing& listing, detail::OutputBudget budget, detail::Out
   const Opened& document = listing.document();
   detail::JsonWriter json(out);
   json.begin_object().member("format", document.format_name());
+  if (const std::string_view how = listing.packing(); !how.empty()) json.member("packing", how);
   json.member("file_size", document.file_size).key("metadata").metadata(document.metadata);
   json.key("entries").begin_array();
   std::string path = format_path(listing.root());

@@ -58,8 +58,10 @@ class TreePrinter {
 
   void print_heading(const Row& row) {
     const Opened& document = listing_->document();
-    *out_ << detail::printable(listing_->arguments().file) << ": " << document.format_name() << ", "
-          << format_size(document.file_size) << '\n';
+    *out_ << detail::printable(listing_->arguments().file) << ": " << document.format_name()
+          << ", ";
+    if (const std::string_view how = listing_->packing(); !how.empty()) *out_ << how << ", ";
+    *out_ << format_size(document.file_size) << '\n';
     for (const auto& [key, value] : document.metadata) {
       *out_ << "metadata " << summarize(key) << ": " << summarize(value) << '\n';
     }
@@ -105,6 +107,13 @@ class TreePrinter {
   }
 
   void print_remarks(const Row& row) {
+    if (const auto stored = listing_->stored_bytes(row); stored && listing_->bytes(row) > 0) {
+      constexpr std::size_t kStoredWidth = 10;
+      const std::string size = format_size(*stored);
+      *out_ << (row.depth == 0 ? ", stored in " : "  stored ");
+      if (row.depth > 0) pad(size.size(), kStoredWidth);
+      *out_ << size;
+    }
     if (const auto statistics = listing_->statistics(row)) print_statistics(*statistics);
     if (!type_name_of(row.node).empty()) *out_ << "  " << detail::printable(type_name_of(row.node));
     if (const std::string tie = listing_->tied_to(row); !tie.empty()) *out_ << "  tied to " << tie;

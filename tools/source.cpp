@@ -11,6 +11,13 @@ std::string_view Opened::format_name() const noexcept {
   return is_foreign ? "NumPy or PyTorch" : detail::format_name(format);
 }
 
+LoadOptions Source::with_base(const ForeignReader& read_foreign) const {
+  Source whole;
+  whole.options = options;
+  for (const std::string& base : bases) whole.options.base = whole.open(base, read_foreign).state;
+  return whole.options;
+}
+
 Opened Source::open(const std::string& file, const ForeignReader& read_foreign) const {
   const Path keys = parse_path(path);
   if (is_log(file, *this)) {
@@ -18,7 +25,7 @@ Opened Source::open(const std::string& file, const ForeignReader& read_foreign) 
     return read_record(log, keys);
   }
   const auto foreign = read_foreign && !format ? read_foreign(file, keys) : std::nullopt;
-  Document document = foreign ? *foreign : import_file(file, options, format);
+  Document document = foreign ? *foreign : import_file(file, with_base(read_foreign), format);
   document.state = detail::with_file(file, [&] { return document.state.subtree(keys); });
   return {document, foreign.has_value()};
 }

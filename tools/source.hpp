@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "command.hpp"
 #include "interop/output.hpp"
@@ -27,11 +28,14 @@ struct Source {
   std::string path;  ///< Of the part wanted, in text form.
   LoadOptions options;
   std::optional<std::uint64_t> max_output;
+  std::vector<std::string> bases;  ///< For deltas. Each is the base of the next.
 
+  /// `options`, with the last of the bases open.
+  [[nodiscard]] LoadOptions with_base(const ForeignReader& read_foreign) const;
   /// The part of `file` at `path`, with deferred tensors.
   [[nodiscard]] Opened open(const std::string& file, const ForeignReader& read_foreign) const;
-  [[nodiscard]] detail::OutputBudget budget(const Document& document) const noexcept {
-    return {max_output, document.file_size};
+  [[nodiscard]] detail::OutputBudget budget(const Document& document) const {
+    return {max_output, detail::plain_size(document)};
   }
 };
 

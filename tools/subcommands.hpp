@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct ConvertArguments {
   std::string in;
   std::string out;
   ExportOptions options;
+  std::optional<std::string> against;  ///< The base, for the subcommand `delta`.
 };
 
 struct LsArguments {

@@ -27,6 +27,8 @@ bool name_damaged_tensors(const std::string& file, const Nest<Value>& state,
       detail::for_each_block(state.leaves()[i].as_tensor(), [](std::span<const std::byte>) {});
     } catch (const CorruptError& error) {
       if (++damaged <= kMaxNamed) complain(console, error.what());
+    } catch (const UsageError&) {
+      return false;  // A delta without its base.
     }
   }
   if (damaged > 0) {
@@ -51,7 +53,7 @@ Status verify_file(const std::string& file, const Source& source, const Console&
   const bool has_checksums = document.has_checksums();
   try {
     if (has_checksums) {
-      verify_checksums(file, source.options, console);
+      verify_checksums(file, source.with_base(console.read_foreign), console);
     } else {
       static_cast<void>(hash_by_reading(document.state, {}, console));  // Can it all be read?
     }

@@ -12,6 +12,7 @@
 #include <iosfwd>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -42,6 +43,12 @@ struct SaveOptions {
   unsigned threads = 0;
   Limits limits = {};
   Progress progress = {};
+  /// Compress tensors without loss. Every reader takes such a file, and no digest changes.
+  bool compress = false;
+  /// Write a delta: a compressed file that holds the differences to the tensors which this nest has
+  /// at the same paths, with the same dtypes and dims. For a file, pass `open(file).deferred()`.
+  /// Replacing a file that holds the base is a `UsageError`.
+  std::optional<Nest<Value>> base = std::nullopt;
 };
 
 struct LoadOptions {
@@ -51,6 +58,9 @@ struct LoadOptions {
   unsigned threads = 0;
   Limits limits = {};
   Progress progress = {};
+  /// What a delta was saved against; other files ignore it. A reader shares its tensors, and checks
+  /// each chunk when it is used: one that is missing or differs is a `UsageError` with the path.
+  std::optional<Nest<Value>> base = std::nullopt;
 };
 
 namespace detail {

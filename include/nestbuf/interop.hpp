@@ -46,6 +46,7 @@ struct ExportOptions {
   bool lossy = false;
   /// The most bytes of JSON or safetensors, which write out all that a `.nestbuf` file shares.
   /// By default 256 MiB plus 64 times `Document::file_size`, or no limit if that is 0.
+  /// A compressed file counts as if it were not.
   std::optional<std::uint64_t> max_output = std::nullopt;
   /// The most bytes of tensors in one shard. A larger tensor gets a shard of its own.
   std::uint64_t max_shard_size = 5'000'000'000;
@@ -58,6 +59,9 @@ struct ExportOptions {
   /// `model.safetensors.index.json`, or the reverse. Without this, such a file is a `UsageError`
   /// unless it holds the same tensors.
   bool replace = false;
+  /// As in `SaveOptions`. For any format but `.nestbuf`, either is a `UsageError`.
+  bool compress = false;
+  std::optional<Nest<Value>> base = std::nullopt;
 };
 
 /// Replaces `file` atomically, as `save` does, streaming the tensors. An index and its shards are

@@ -14,6 +14,10 @@ struct Limits {
   /// Identical subtrees are stored once, so a small input can stand for a huge tree. Expanded, it
   /// may have this many nodes plus 4 for each byte of input. A writer pads to stay within that.
   std::uint64_t max_nodes = 1'000'000;
+  /// A compressed file may hold this many bytes of tensors, plus 256 for each byte that it stores
+  /// them in. Tensors that have a base do not count. A writer leaves chunks raw to stay within
+  /// that.
+  std::uint64_t max_expansion = std::uint64_t{4} << 30;
 };
 
 /// Limits of the format, which cannot be raised.

@@ -50,6 +50,8 @@ struct ManagerOptions {
   bool durable = true;
   unsigned threads = 0;
   Limits limits = {};
+  /// As in `SaveOptions`. Steps of both kinds may share a run.
+  bool compress = false;
 };
 
 struct StepOptions {

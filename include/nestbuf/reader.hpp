@@ -39,7 +39,7 @@ class NESTBUF_API Reader {
   /// The subtree, with tensors that point into a copy-on-write mapping of the file. Each is
   /// verified when first asked for. Writing to one never changes the file, but shows in other
   /// results of `mapped`. Truncating the file from outside kills the process with SIGBUS.
-  /// Where there is no file to map, this is `load`.
+  /// Where there is no file to map, or it is compressed, this is `load`.
   [[nodiscard]] Nest<Value> mapped() const;
 
   /// The subtree, with deferred tensors: nothing is read until `Tensor::read` asks, and then only
@@ -47,7 +47,8 @@ class NESTBUF_API Reader {
   [[nodiscard]] Nest<Value> deferred() const;
 
   /// Checks every byte of the subtree's tensors, in bounded memory, whatever `LoadOptions::verify`
-  /// says. At the root, that completes a check of every byte of the file.
+  /// says. At the root, that completes a check of every byte of the file. A delta needs no base for
+  /// this; if it has one, that is checked too.
   void verify() const;
   /// False for safetensors and JSON. Their structure is validated, and `verify` finds out whether
   /// their tensors can be read, but nothing can tell whether an element has changed.

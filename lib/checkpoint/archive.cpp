@@ -16,18 +16,58 @@ Archive::Archive(std::shared_ptr<const Input> input, LoadOptions options)
     const auto arena = std::make_shared<Arena>();
     const Checker checker = read_manifest(*input_, kCheckpointMagic, *arena);
     structure_ = decode_checked(checker, &manifest_, options_.limits, *arena);
-    shape_sizes_ = validate_manifest(manifest_, structure_.leaf_count(), checker);
+    shape_sizes_ = validate_manifest(manifest_, structure_.leaf_count(), options_.limits, checker);
+    manifest_bytes_ = {checker.manifest(), checker.manifest_size()};
   });
+  if (!manifest_.is_delta) options_.base.reset();
+  if (options_.base) bases_ = match_base(structure_, manifest_, *options_.base);
+}
+
+Digest Archive::digest() const {
+  const std::scoped_lock lock(mutex_);
+  if (!digest_) digest_ = hash_of(manifest_bytes_);
+  return *digest_;
+}
+
+const Tensor* Archive::base_of(std::uint32_t payload) const noexcept {
+  if (bases_.empty() || !needs_base(payload)) return nullptr;
+  const std::optional<Tensor>& base = bases_[payload];
+  return base ? &*base : nullptr;
+}
+
+const Tensor& Archive::expect_base(std::uint32_t payload) const {
+  if (const Tensor* const base = base_of(payload)) return *base;
+  if (!options_.base) {
+    throw_wrong_base(payload,
+                     "this file is a delta, and the tensor needs the state that it was saved "
+                     "against: give that as the base option (--base)");
+  }
+  const Shape& shape = manifest_.shapes[manifest_.payloads[payload].shape];
+  const Tensor* const found =
+      tensor_in_base(*options_.base, structure_.leaf_path(first_leaf_of(payload)));
+  throw_wrong_base(payload, "this is not the delta's base: it has " +
+                                (found != nullptr ? to_string(Value(*found)) : "no tensor") +
+                                " here, where the delta needs " +
+                                std::string(dtype_name(shape.dtype)) +
+                                format_dims(manifest_.dims_of(shape)));
+}
+
+void Archive::throw_wrong_base(std::uint32_t payload, std::string reason) const {
+  UsageError error(std::move(reason), structure_.leaf_path(first_leaf_of(payload)));
+  error.set_file(input_->name());
+  throw UsageError(error);
+}
+
+void Archive::throw_mismatch(const Chunk& chunk, std::uint64_t offset) const {
+  throw_damage(chunk,
+               "the tensor is damaged: its bytes " + std::to_string(chunk.offset) + " to " +
+                   std::to_string(chunk.offset + chunk.size - 1) + " do not match their checksum",
+               offset);
 }
 
 void Archive::check(const Chunk& chunk, const std::byte* bytes, bool verify) const {
-  const std::size_t digest =
-      manifest_.payloads[chunk.tensor].first_chunk + (chunk.offset / kChunkSize);
-  if (verify && hash_of({bytes, chunk.size}) != manifest_.chunks[digest]) {
-    throw_damage(chunk,
-                 "the tensor is damaged: its bytes " + std::to_string(chunk.offset) + " to " +
-                     std::to_string(chunk.offset + chunk.size - 1) + " do not match their checksum",
-                 offset_of(chunk));
+  if (verify && hash_of({bytes, chunk.size}) != manifest_.chunks[index_of(chunk)]) {
+    throw_mismatch(chunk, offset_of(chunk));
   }
   for (std::size_t at = chunk.size; at < padded(chunk.size); ++at) {
     if (bytes[at] != std::byte{0}) {

@@ -5,9 +5,12 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "checkpoint/delta_base.hpp"
 #include "checkpoint/format.hpp"
 #include "hash/chunks.hpp"
 #include "nestbuf/reader.hpp"
@@ -27,6 +30,9 @@ class Archive {
   [[nodiscard]] const Descriptor& structure() const noexcept { return structure_; }
   [[nodiscard]] const Manifest& manifest() const noexcept { return manifest_; }
 
+  /// Of the manifest, and so of every byte of the file.
+  [[nodiscard]] Digest digest() const;
+
   [[nodiscard]] std::uint64_t size_of(std::uint32_t payload) const noexcept {
     return shape_sizes_[manifest_.payloads[payload].shape];
   }
@@ -35,7 +41,24 @@ class Archive {
                                     chunk_count(size_of(payload)));
   }
 
+  [[nodiscard]] bool needs_base(std::uint32_t payload) const noexcept {
+    return size_of(payload) > 0 && manifest_.has_base(manifest_.payloads[payload].first_chunk);
+  }
+  /// Null if the payload needs none, or none was given that fits.
+  [[nodiscard]] const Tensor* base_of(std::uint32_t payload) const noexcept;
+  /// For a payload that needs one. Throws a `UsageError` that names the leaf in place of null.
+  const Tensor& expect_base(std::uint32_t payload) const;  // NOLINT(modernize-use-nodiscard)
+  [[noreturn]] void throw_wrong_base(std::uint32_t payload, std::string reason) const;
+
   // In these, a chunk's `tensor` is a payload.
+  [[nodiscard]] std::size_t index_of(const Chunk& chunk) const noexcept {
+    return manifest_.payloads[chunk.tensor].first_chunk + (chunk.offset / kChunkSize);
+  }
+  [[noreturn]] void throw_damage(const Chunk& chunk, std::string reason,
+                                 std::uint64_t offset) const;
+  [[noreturn]] void throw_mismatch(const Chunk& chunk, std::uint64_t offset) const;
+
+  // These two are for a file without codecs.
   [[nodiscard]] std::uint64_t offset_of(const Chunk& chunk) const noexcept {
     return manifest_.payloads[chunk.tensor].offset + chunk.offset;
   }
@@ -52,15 +75,16 @@ class Archive {
 
  private:
   [[nodiscard]] std::size_t first_leaf_of(std::uint32_t payload) const;
-  [[noreturn]] void throw_damage(const Chunk& chunk, std::string reason,
-                                 std::uint64_t offset) const;
 
   std::shared_ptr<const Input> input_;
   LoadOptions options_;
   Manifest manifest_;
   Descriptor structure_;
   std::vector<std::uint64_t> shape_sizes_;
+  std::span<const std::byte> manifest_bytes_;
+  BaseTensors bases_;  // Empty unless this is a delta that was given a base.
   mutable std::mutex mutex_;
+  mutable std::optional<Digest> digest_;
   mutable std::unique_ptr<Mapping> mapping_;
   mutable std::vector<std::size_t> first_leaves_;  // By payload, as far as errors have needed.
 };

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <type_traits>
+#include <vector>
 
 #include "core/buffer.hpp"
 #include "core/bytes.hpp"
@@ -12,6 +13,9 @@
 
 namespace nestbuf::detail {
 namespace {
+
+constexpr std::string_view kCodecsFeature = "codecs";
+constexpr std::string_view kDeltaFeature = "delta";
 
 template <class A, class B>
 constexpr bool kSameLayout = sizeof(A) == sizeof(B) && alignof(A) == alignof(B);
@@ -41,8 +45,8 @@ class Encoder {
     } else {
       builder_.Finish(add_manifest(*manifest, descriptor));
     }
-    return {{reinterpret_cast<std::byte*>(builder_.GetBufferPointer()), builder_.GetSize()},
-            chunks_};
+    result_.bytes = {reinterpret_cast<std::byte*>(builder_.GetBufferPointer()), builder_.GetSize()};
+    return result_;
   }
 
  private:
@@ -60,8 +64,8 @@ class Encoder {
 
   flatbuffers::Offset<schema::Manifest> add_manifest(
       const Manifest& manifest, flatbuffers::Offset<schema::Descriptor> descriptor) {
-    const auto chunks = add<schema::Digest>(manifest.chunks);
-    chunks_ = {reinterpret_cast<Digest*>(last_array_), manifest.chunks.size()};
+    const auto features = add_features(manifest);
+    const auto chunks = add<schema::Digest>(manifest.chunks, result_.chunks);
     const std::tuple arrays{add<schema::Leaf>(manifest.leaves),
                             add<schema::TextPair>(manifest.types),
                             add<schema::Shape>(manifest.shapes),
@@ -71,10 +75,27 @@ class Encoder {
                             add<schema::TextPair>(manifest.metadata),
                             add<std::uint32_t>(manifest.texts.ends),
                             add<std::uint8_t>(std::span(manifest.texts.pool)),
-                            add<schema::Note>(manifest.notes)};
+                            add<schema::Note>(manifest.notes),
+                            add<schema::StoredChunk>(manifest.stored_chunks, result_.stored_chunks),
+                            add<schema::Digest>(manifest.base_chunks, result_.base_chunks)};
     return std::apply(
-        [&](auto... each) { return schema::CreateManifest(builder_, 0, descriptor, each...); },
+        [&](auto... each) {
+          return schema::CreateManifest(builder_, features, descriptor, each...);
+        },
         arrays);
+  }
+
+  // An older reader names the first.
+  flatbuffers::Offset<flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>> add_features(
+      const Manifest& manifest) {
+    std::vector<flatbuffers::Offset<flatbuffers::String>> names;
+    const auto add_name = [&](std::string_view name) {
+      names.push_back(builder_.CreateString(name.data(), name.size()));
+    };
+    if (manifest.is_delta) add_name(kDeltaFeature);
+    if (manifest.has_codecs) add_name(kCodecsFeature);
+    if (names.empty()) return 0;
+    return builder_.CreateVector(names);
   }
 
   template <class Stored>
@@ -97,6 +118,13 @@ class Encoder {
     }
   }
 
+  template <class Stored, class T>
+  Array<Stored> add(std::span<const T> items, std::span<T>& copy) {
+    const Array<Stored> array = add<Stored>(items);
+    copy = {reinterpret_cast<T*>(last_array_), items.size()};
+    return array;
+  }
+
   Array<std::uint8_t> add_zeros(std::size_t count) {
     if (count == 0) return 0;
     std::uint8_t* zeros = nullptr;
@@ -108,7 +136,7 @@ class Encoder {
   FixedAllocator allocator_;
   flatbuffers::FlatBufferBuilder builder_;
   std::uint8_t* last_array_ = nullptr;
-  std::span<Digest> chunks_;
+  Encoded result_;
 };
 
 // The verifier looks at the alignment of a vector's length, not at that of its items.
@@ -147,12 +175,16 @@ void decode_descriptor(const schema::Descriptor& root, Table& table, const Check
   table.texts = view_texts(root, check);
 }
 
-void refuse_features(const schema::Manifest& root) {
-  if (root.required_features() == nullptr || root.required_features()->size() == 0) return;
-  const flatbuffers::String& name = *root.required_features()->Get(0);
-  throw CorruptError(
-      ErrorCode::newer_format,
-      "the feature " + quote(shorten({name.c_str(), name.size()}, 100)) + " needs a newer nestbuf");
+void read_features(const schema::Manifest& root, Manifest& manifest) {
+  if (root.required_features() == nullptr) return;
+  for (const flatbuffers::String* feature : *root.required_features()) {
+    const std::string_view name(feature->c_str(), feature->size());
+    if (name != kCodecsFeature && name != kDeltaFeature) {
+      throw CorruptError(ErrorCode::newer_format,
+                         "the feature " + quote(shorten(name, 100)) + " needs a newer nestbuf");
+    }
+    (name == kCodecsFeature ? manifest.has_codecs : manifest.is_delta) = true;
+  }
 }
 
 }  // namespace
@@ -164,7 +196,8 @@ std::size_t encoded_size(const Table& table, const Manifest* manifest) noexcept 
   if (manifest == nullptr) return descriptor;
   return descriptor + size(manifest->leaves, manifest->types, manifest->shapes, manifest->dims,
                            manifest->payloads, manifest->chunks, manifest->metadata,
-                           manifest->texts.ends, manifest->texts.pool, manifest->notes);
+                           manifest->texts.ends, manifest->texts.pool, manifest->notes,
+                           manifest->stored_chunks, manifest->base_chunks);
 }
 
 Encoded encode(const Table& table, const Manifest* manifest, std::uint64_t padding, Arena& arena) {
@@ -184,7 +217,7 @@ void decode(const Checker& check, Table& table, Manifest* manifest) {
     return;
   }
   const auto& root = verified_root<schema::Manifest>(check);
-  refuse_features(root);
+  read_features(root, *manifest);
   check(root.descriptor() != nullptr, &root, "there is no descriptor");
   decode_descriptor(*root.descriptor(), table, check);
   view(root.leaves(), manifest->leaves, check);
@@ -195,6 +228,8 @@ void decode(const Checker& check, Table& table, Manifest* manifest) {
   view(root.chunks(), manifest->chunks, check);
   view(root.metadata(), manifest->metadata, check);
   view(root.notes(), manifest->notes, check);
+  view(root.stored_chunks(), manifest->stored_chunks, check);
+  view(root.base_chunks(), manifest->base_chunks, check);
   manifest->texts = view_texts(root, check);
 }
 

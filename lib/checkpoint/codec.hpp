@@ -14,7 +14,10 @@ namespace nestbuf::detail {
 
 struct Encoded {
   std::span<std::byte> bytes;
-  std::span<Digest> chunks;  // Within `bytes`, so that they can be filled in later.
+  // Within `bytes`, so that they can be filled in later.
+  std::span<Digest> chunks;
+  std::span<StoredChunk> stored_chunks;
+  std::span<Digest> base_chunks;
 };
 
 /// What the encoding takes at least, padding apart.

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include "codec/chunk_coder.hpp"
 #include "hash/structural.hpp"
 #include "nestbuf/detail/table.hpp"
 #include "nestbuf/digest.hpp"
@@ -86,6 +87,18 @@ struct StoredNote {
   std::uint32_t text;
 };
 
+struct StoredChunk {
+  std::uint64_t offset;
+  Digest checksum;
+  std::uint32_t size;
+  ChunkCodec codec;
+  std::uint8_t reserved_byte;
+  std::uint16_t reserved;
+};
+
+/// In `base_chunks`, for a tensor that the base lacks.
+inline constexpr Digest kNoBase = {0, 0};
+
 /// The arrays of a manifest, less its descriptor. Borrowed.
 struct Manifest {
   std::span<const StoredLeaf> leaves;
@@ -97,9 +110,17 @@ struct Manifest {
   std::span<const TextPair> metadata;
   Texts texts;
   std::span<const StoredNote> notes = {};
+  std::span<const StoredChunk> stored_chunks = {};
+  std::span<const Digest> base_chunks = {};
+  // The required features.
+  bool has_codecs = false;
+  bool is_delta = false;
 
   [[nodiscard]] std::span<const std::int64_t> dims_of(const Shape& shape) const noexcept {
     return dims.subspan(shape.first_dim, shape.dim_count());
+  }
+  [[nodiscard]] bool has_base(std::size_t chunk) const noexcept {
+    return is_delta && base_chunks[chunk] != kNoBase;
   }
   /// Metadata is handed out as copies, so entries that share a text each count it.
   [[nodiscard]] std::uint64_t metadata_size() const noexcept {

@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "checkpoint/loading.hpp"
+#include "checkpoint/stored_source.hpp"
+#include "checkpoint/unpack.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -39,12 +41,26 @@ Tensor tensor_at(const Archive& archive, std::uint32_t payload,
   return {memory.get() + offset, shape.dtype, archive.manifest().dims_of(shape), {}, memory};
 }
 
-class PayloadSource final : public TensorSource {
+// A chunk at a time stays in the processor's cache between the read and the hash.
+std::size_t staged_read_size(const Archive& archive) noexcept {
+  constexpr std::size_t kLargestRead = std::size_t{16} << 20;
+  return std::clamp(archive.input().batch_size(), kChunkSize, kLargestRead);
+}
+
+class PayloadSource final : public StoredSource {
  public:
-  PayloadSource(std::shared_ptr<const Archive> archive, std::uint32_t payload)
-      : archive_(std::move(archive)), payload_(payload) {}
+  PayloadSource(std::shared_ptr<const Archive> archive, std::uint32_t payload, bool in_runs)
+      : archive_(std::move(archive)), payload_(payload), in_runs_(in_runs) {}
 
   void read(std::uint64_t offset, std::span<std::byte> out) const override {
+    if (in_runs_ && offset % kChunkSize == 0 && out.size() >= kChunkSize) {
+      std::vector<Chunk> run;
+      for (; out.size() >= (run.size() + 1) * kChunkSize; offset += kChunkSize) {
+        run.push_back({payload_, kChunkSize, offset});
+      }
+      read_into(run, out.data());
+      out = out.subspan(run.size() * kChunkSize);
+    }
     while (!out.empty()) {
       const std::size_t skip = offset % kChunkSize;
       const std::uint64_t start = offset - skip;
@@ -52,8 +68,7 @@ class PayloadSource final : public TensorSource {
       const Chunk chunk = {payload_, static_cast<std::uint32_t>(size), start};
       const std::size_t wanted = std::min(out.size(), size - skip);
       const auto staging = wanted == padded(size) ? nullptr : allocate_buffer(padded(size));
-      read_run(*archive_, {&chunk, 1}, staging ? staging.get() : out.data(),
-               archive_->options().verify);
+      read_into({&chunk, 1}, staging ? staging.get() : out.data());
       if (staging) std::copy_n(staging.get() + skip, wanted, out.begin());
       offset += wanted;
       out = out.subspan(wanted);
@@ -64,9 +79,33 @@ class PayloadSource final : public TensorSource {
     return join_digests(archive_->digests_of(payload_));
   }
 
+  [[nodiscard]] StoredForm form() const override {
+    const Manifest& manifest = archive_->manifest();
+    const std::uint64_t size = archive_->size_of(payload_);
+    if (!manifest.has_codecs || size == 0) return {size, manifest.has_codecs};
+    const auto stored =
+        manifest.stored_chunks.subspan(manifest.payloads[payload_].first_chunk, chunk_count(size));
+    return {stored.back().offset + stored.back().size - stored.front().offset, true,
+            archive_->needs_base(payload_)};
+  }
+  [[nodiscard]] const Tensor* base() const noexcept override { return archive_->base_of(payload_); }
+  [[nodiscard]] bool lies_in(const Digest& file) const override {
+    return archive_->digest() == file;
+  }
+
  private:
+  void read_into(Run run, std::byte* out) const {
+    if (archive_->manifest().has_codecs) {
+      unpack_chunks(*archive_, run, SIZE_MAX,
+                    [&](const Chunk& chunk) { return out + (chunk.offset - run.front().offset); });
+    } else {
+      read_run(*archive_, run, out, archive_->options().verify);
+    }
+  }
+
   std::shared_ptr<const Archive> archive_;
   std::uint32_t payload_;
+  bool in_runs_;
 };
 
 }  // namespace
@@ -81,14 +120,16 @@ void verify_payloads(const Archive& archive, PayloadIds payloads) {
       read_run(archive, run, allocate_buffer(size).get(), true);
     }
   };
-  // A chunk at a time stays in the processor's cache between the read and the hash.
-  constexpr std::size_t kLargestRead = std::size_t{16} << 20;
-  const std::size_t batch_size = std::clamp(archive.input().batch_size(), kChunkSize, kLargestRead);
+  const std::size_t batch_size = staged_read_size(archive);
   const auto breaks = [&](const Chunk& a, const Chunk& b) {
     return archive.offset_of(a) + padded(a.size) != archive.offset_of(b);
   };
   const ChunkList chunks = chunks_of(archive, payloads, batch_size);
   for_each_batch(chunks, archive.options(), [&](std::span<const Chunk> rest) {
+    if (archive.manifest().has_codecs) {
+      unpack_chunks(archive, rest, batch_size);
+      return;
+    }
     while (!rest.empty()) {
       const auto before = std::ranges::adjacent_find(rest, breaks) - rest.begin();
       const std::size_t count = std::min(static_cast<std::size_t>(before) + 1, rest.size());
@@ -99,6 +140,10 @@ void verify_payloads(const Archive& archive, PayloadIds payloads) {
 }
 
 std::span<const Tensor> load_payloads(const Archive& archive, PayloadIds payloads, Arena& arena) {
+  // Only its base vouches for the size of a delta's tensor.
+  for (const std::uint32_t payload : payloads) {
+    if (archive.needs_base(payload)) archive.expect_base(payload);
+  }
   const std::span<const Tensor> tensors = allocate_tensors(
       payloads.size(), [&](std::size_t i) { return archive.size_of(payloads[i]); },
       [&](std::size_t i, const std::shared_ptr<std::byte>& memory, std::uint64_t offset) {
@@ -110,6 +155,10 @@ std::span<const Tensor> load_payloads(const Archive& archive, PayloadIds payload
   };
   const ChunkList chunks = chunks_of(archive, payloads, load_batch_size(archive.input()));
   for_each_batch(chunks, archive.options(), [&](std::span<const Chunk> batch) {
+    if (archive.manifest().has_codecs) {
+      unpack_chunks(archive, batch, staged_read_size(archive), place_of);
+      return;
+    }
     std::vector<Input::Range> ranges;
     for (const Chunk& chunk : batch) {
       add_range(ranges, {archive.offset_of(chunk), {place_of(chunk), padded(chunk.size)}});
@@ -123,6 +172,7 @@ std::span<const Tensor> load_payloads(const Archive& archive, PayloadIds payload
 
 std::span<const Tensor> map_payloads(const Archive& archive, PayloadIds payloads, Arena& arena) {
   if (payloads.empty()) return {};
+  if (archive.manifest().has_codecs) return load_payloads(archive, payloads, arena);
   Archive::Mapping& mapping = archive.mapping();
   if (!mapping.bytes) return load_payloads(archive, payloads, arena);
   if (archive.options().verify) {
@@ -139,15 +189,19 @@ std::span<const Tensor> map_payloads(const Archive& archive, PayloadIds payloads
   });
 }
 
+Tensor defer_payload(const std::shared_ptr<const Archive>& archive, std::uint32_t payload,
+                     bool in_runs) {
+  const Manifest& manifest = archive->manifest();
+  const Shape& shape = manifest.shapes[manifest.payloads[payload].shape];
+  const std::shared_ptr<const TensorSource> source =
+      std::make_shared<PayloadSource>(archive, payload, in_runs);
+  return {source, shape.dtype, manifest.dims_of(shape)};
+}
+
 std::span<const Tensor> defer_payloads(const std::shared_ptr<const Archive>& archive,
                                        PayloadIds payloads, Arena& arena) {
-  const Manifest& manifest = archive->manifest();
-  return arena.generate<Tensor>(payloads.size(), [&](std::size_t i) {
-    const Shape& shape = manifest.shapes[manifest.payloads[payloads[i]].shape];
-    const std::shared_ptr<const TensorSource> source =
-        std::make_shared<PayloadSource>(archive, payloads[i]);
-    return Tensor(source, shape.dtype, manifest.dims_of(shape));
-  });
+  return arena.generate<Tensor>(
+      payloads.size(), [&](std::size_t i) { return defer_payload(archive, payloads[i], false); });
 }
 
 }  // namespace nestbuf::detail

@@ -38,9 +38,10 @@ class TextChecker {
 /// Throws `LimitError` too.
 void validate_table(const Table& table, const Limits& limits, const Checker& check);
 
-/// Returns the size in bytes of a tensor of each shape that a payload has.
+/// Returns the size in bytes of a tensor of each shape that a payload has. Throws `LimitError` too.
 [[nodiscard]] std::vector<std::uint64_t> validate_manifest(const Manifest& manifest,
                                                            std::size_t leaf_count,
+                                                           const Limits& limits,
                                                            const Checker& check);
 
 }  // namespace nestbuf::detail

@@ -1,4 +1,6 @@
+#include "checkpoint/budget.hpp"
 #include "checkpoint/validate.hpp"
+#include "core/describe.hpp"
 #include "core/shape.hpp"
 #include "hash/chunks.hpp"
 
@@ -10,7 +12,7 @@ class ManifestValidator {
   ManifestValidator(const Manifest& manifest, const Checker& checker)
       : manifest_(manifest), check_(checker), texts_(manifest.texts, checker) {}
 
-  std::vector<std::uint64_t> run(std::size_t leaf_count) {
+  std::vector<std::uint64_t> run(std::size_t leaf_count, const Limits& limits) {
     for (const TextPair& type : manifest_.types) {
       texts_.check_name(type.first, &type);
       texts_.check_name(type.second, &type);
@@ -24,6 +26,8 @@ class ManifestValidator {
     check_(payloads_used_ == manifest_.payloads.size(), check_.manifest(),
            "the payloads do not match the leaves in number");
     check_notes();
+    check_features();
+    if (manifest_.has_codecs) check_stored_chunks(sizes, limits);
     return sizes;
   }
 
@@ -82,19 +86,78 @@ class ManifestValidator {
       check_(payload.shape < sizes.size(), &payload, "a payload's shape is out of range");
       std::uint64_t& size = sizes[payload.shape];
       if (size == kNotYetKnown) size = tensor_size(manifest_.shapes[payload.shape]);
-      check_(payload.offset == next_offset, &payload, "payloads overlap or leave a gap");
-      check_(padded(size) <= check_.manifest_offset() - next_offset, &payload,
-             "a payload is out of range");
+      if (manifest_.has_codecs) {
+        check_(payload.offset == 0, &payload, "a payload of stored chunks has an offset");
+      } else {
+        check_(payload.offset == next_offset, &payload, "payloads overlap or leave a gap");
+        check_(padded(size) <= check_.manifest_offset() - next_offset, &payload,
+               "a payload is out of range");
+        next_offset += padded(size);
+      }
       check_(payload.first_chunk == next_chunk, &payload,
              "a payload's checksums do not follow the last payload's");
-      next_offset += padded(size);
       next_chunk += chunk_count(size);
     }
-    check_(next_offset == check_.manifest_offset(), check_.manifest(),
+    check_(manifest_.has_codecs || next_offset == check_.manifest_offset(), check_.manifest(),
            "some bytes before the manifest belong to no payload");
     check_(next_chunk == manifest_.chunks.size(), check_.manifest(),
            "the checksums do not match the payloads in number");
     return sizes;
+  }
+
+  void check_features() const {
+    const std::size_t count = manifest_.chunks.size();
+    check_(manifest_.has_codecs || !manifest_.is_delta, check_.manifest(),
+           "a delta lacks the feature of codecs");
+    check_(manifest_.stored_chunks.size() == (manifest_.has_codecs ? count : 0), check_.manifest(),
+           "the stored chunks do not match the checksums in number");
+    check_(manifest_.base_chunks.size() == (manifest_.is_delta ? count : 0), check_.manifest(),
+           "the chunks of the base do not match the checksums in number");
+  }
+
+  void check_stored_chunks(std::span<const std::uint64_t> sizes, const Limits& limits) const {
+    std::uint64_t next_offset = sizeof(Header);
+    std::uint64_t expanded = 0;
+    for (const Payload& payload : manifest_.payloads) {
+      const std::uint64_t size = sizes[payload.shape];
+      for (std::uint64_t nth = 0; nth < chunk_count(size); ++nth) {
+        const std::size_t index = payload.first_chunk + nth;
+        const StoredChunk& chunk = manifest_.stored_chunks[index];
+        const std::size_t raw_size = std::min(kChunkSize, size - (nth * kChunkSize));
+        check_(chunk.offset == next_offset, &chunk, "stored chunks overlap or leave a gap");
+        check_(manifest_.has_base(index) == manifest_.has_base(payload.first_chunk), &chunk,
+               "only part of a tensor has a base");
+        check_stored_chunk(index, raw_size);
+        next_offset += chunk.size;
+        if (!manifest_.has_base(index)) expanded += raw_size;
+      }
+    }
+    check_(next_offset == check_.manifest_offset(), check_.manifest(),
+           "the stored chunks do not end at the manifest");
+    if (!may_expand(next_offset - sizeof(Header), expanded, limits)) {
+      throw limit_error(std::to_string(next_offset - sizeof(Header)) +
+                            " compressed bytes expand to " + std::to_string(expanded),
+                        "max_expansion", limits.max_expansion);
+    }
+  }
+
+  void check_stored_chunk(std::size_t index, std::size_t raw_size) const {
+    const StoredChunk& chunk = manifest_.stored_chunks[index];
+    check_((chunk.reserved_byte | chunk.reserved) == 0, &chunk,
+           "a stored chunk's reserved bytes are not zero");
+    check_(is_chunk_codec(static_cast<std::uint8_t>(chunk.codec)), &chunk,
+           "a stored chunk has an unknown codec");
+    check_(!needs_base(chunk.codec) || manifest_.has_base(index), &chunk,
+           "a stored chunk is a difference to no base");
+    if (chunk.codec == ChunkCodec::raw) {
+      check_(chunk.size == raw_size && chunk.checksum == manifest_.chunks[index], &chunk,
+             "a raw chunk has another size or checksum than its bytes");
+    } else if (chunk.codec == ChunkCodec::unchanged) {
+      check_(chunk.size == 0 && manifest_.base_chunks[index] == manifest_.chunks[index], &chunk,
+             "an unchanged chunk differs from its base");
+    } else {
+      check_(chunk.size < raw_size, &chunk, "a compressed chunk is not smaller than its bytes");
+    }
   }
 
   void check_leaf(const StoredLeaf& leaf) {
@@ -130,8 +193,8 @@ class ManifestValidator {
 }  // namespace
 
 std::vector<std::uint64_t> validate_manifest(const Manifest& manifest, std::size_t leaf_count,
-                                             const Checker& check) {
-  return ManifestValidator(manifest, check).run(leaf_count);
+                                             const Limits& limits, const Checker& check) {
+  return ManifestValidator(manifest, check).run(leaf_count, limits);
 }
 
 }  // namespace nestbuf::detail

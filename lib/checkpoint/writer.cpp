@@ -5,11 +5,14 @@
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
+#include <optional>
+#include <vector>
 
 #include "checkpoint/block_sink.hpp"
 #include "checkpoint/budget.hpp"
 #include "checkpoint/envelope.hpp"
 #include "checkpoint/file_kind.hpp"
+#include "checkpoint/packer.hpp"
 #include "checkpoint/stored_descriptor.hpp"
 #include "checkpoint/streams.hpp"
 #include "core/describe.hpp"
@@ -66,28 +69,52 @@ Writer::Writer(View<const Value> state, const SaveOptions& options)
       options_(&options),
       layout_(state, options.metadata, scratch_) {
   const Manifest manifest = layout_.manifest();
-  manifest_ = encode_checked(state, &manifest, options.limits, scratch_);
+  if (compresses()) {
+    encode_compressed(manifest);
+  } else {
+    manifest_ = encode_checked(state, &manifest, options.limits, scratch_);
+  }
+}
+
+// The tables of chunks have their sizes now, and get their contents as the chunks are written.
+void Writer::encode_compressed(Manifest manifest) {
+  if (options_->base) bases_ = match_base(state_, manifest, *options_->base);
+  if (std::ranges::none_of(bases_, &std::optional<Tensor>::has_value)) bases_.clear();
+  std::vector<Payload> payloads(manifest.payloads.begin(), manifest.payloads.end());
+  for (Payload& payload : payloads) payload.offset = 0;
+  const std::vector<StoredChunk> stored(manifest.chunks.size());
+  manifest.payloads = payloads;
+  manifest.stored_chunks = stored;
+  manifest.has_codecs = true;
+  manifest.is_delta = !bases_.empty();
+  if (manifest.is_delta) manifest.base_chunks = manifest.chunks;  // All are still zero.
+  manifest_ = encode_checked(state_, &manifest, options_->limits, scratch_);
 }
 
 void Writer::write(Sink& sink) {
   write_header(sink, kCheckpointMagic);
-  if (layout_.chunks().size() > 0) write_payloads(sink);
-  write_manifest(sink, kCheckpointMagic, manifest_.bytes, layout_.manifest_offset());
+  const std::uint64_t end = layout_.chunks().size() > 0 ? write_payloads(sink) : sizeof(Header);
+  write_manifest(sink, kCheckpointMagic, manifest_.bytes, end);
 }
 
-void Writer::write_payloads(Sink& sink) {
+std::uint64_t Writer::write_payloads(Sink& sink) {
   const ChunkList& chunks = layout_.chunks();
   const unsigned workers = std::min(worker_count(options_->threads, chunks.bytes()), kMaxWriters);
   const std::size_t room = std::min<std::uint64_t>(kChunkSize, layout_.manifest_offset());
   const auto buffers = allocate_buffer(workers * room);
+  std::optional<Packer> packer;
+  if (compresses()) packer.emplace(layout_, bases_, manifest_, options_->limits, workers, room);
   Turns turns;
   parallel_for(chunks.batches().size(), workers, [&](std::size_t index, unsigned worker) {
     const ChunkList::Batch& batch = chunks.batches()[index];
     std::byte* const buffer = buffers.get() + (worker * room);
     try {
       stage(index, buffer);
+      if (packer) packer->encode(index, buffer, worker);
       if (!turns.wait(index)) return;
-      sink.write({buffer, batch.padded_size});
+      const std::span<const std::byte> bytes =
+          packer ? packer->place(index, buffer, worker) : std::span(buffer, batch.padded_size);
+      if (!bytes.empty()) sink.write(bytes);
       turns.pass(index);
     } catch (...) {
       turns.abandon();
@@ -96,6 +123,7 @@ void Writer::write_payloads(Sink& sink) {
     if (worker == 0 && options_->progress) options_->progress(batch.bytes_done, chunks.bytes());
   });
   if (options_->progress) options_->progress(chunks.bytes(), chunks.bytes());
+  return packer ? packer->end() : layout_.manifest_offset();
 }
 
 // Hashing a copy, not the tensor, keeps the file loadable if another thread changes the tensor.
@@ -124,6 +152,7 @@ void save(const Location& file, View<const Value> state, const SaveOptions& opti
         writer.write(blocks);
         blocks.flush();
       }
+      writer.check_may_replace(file);
     };
     file.replace(fill, options.durable);
   });
@@ -149,6 +178,7 @@ std::vector<std::byte> dumps(View<const Value> state, const SaveOptions& options
   bytes.reserve(writer.size());
   VectorSink sink(bytes);
   writer.write(sink);
+  if (writer.compresses()) bytes.shrink_to_fit();
   return bytes;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "checkpoint/codec.hpp"
+#include "checkpoint/delta_base.hpp"
 #include "checkpoint/manifest_builder.hpp"
 #include "nestbuf/checkpoint.hpp"
 #include "storage/storage.hpp"
@@ -15,7 +16,7 @@ class Writer {
   /// Throws `UsageError` or `LimitError` for whatever cannot be stored. No tensor is read yet.
   Writer(View<const Value> state, const SaveOptions& options);
 
-  /// Of the whole file.
+  /// Of the whole file. A compressed one is at most this long.
   [[nodiscard]] std::uint64_t size() const noexcept {
     return layout_.manifest_offset() + manifest_.bytes.size() + sizeof(Footer);
   }
@@ -23,14 +24,23 @@ class Writer {
   /// The errors of the sink, of a `TensorSource` and of `progress` pass through.
   void write(Sink& sink);
 
+  /// Once it is written: throws `UsageError` if it is a delta that must not replace `file`.
+  void check_may_replace(const Location& file) const {
+    if (!bases_.empty()) refuse_own_base(file, bases_, manifest_.base_chunks);
+  }
+  [[nodiscard]] bool compresses() const noexcept { return options_->compress || options_->base; }
+
  private:
-  void write_payloads(Sink& sink);
+  void encode_compressed(Manifest manifest);
+  /// Returns where they end.
+  std::uint64_t write_payloads(Sink& sink);
   void stage(std::size_t batch, std::byte* out);
 
   View<const Value> state_;
   const SaveOptions* options_;
   Arena scratch_;
   ManifestBuilder layout_;
+  BaseTensors bases_;  // Empty unless this is a delta.
   Encoded manifest_;
 };
 

@@ -92,13 +92,17 @@ void export_safetensors(const std::filesystem::path& file, bool sharded, const D
 
 std::vector<std::string> export_any(const std::filesystem::path& file, const Document& document,
                                     const ExportOptions& options) {
-  const OutputBudget budget(options.max_output, document.file_size);
+  const OutputBudget budget(options.max_output, plain_size(document));
   Losses losses(options.lossy);
-  switch (options.format ? *options.format : format_to_write(file)) {
+  const FileFormat format = options.format ? *options.format : format_to_write(file);
+  if (format != FileFormat::nestbuf && (options.compress || options.base)) {
+    throw UsageError("only a .nestbuf file can be compressed, or be a delta");
+  }
+  switch (format) {
     case FileFormat::nestbuf:
-      nestbuf::save(
-          file, document.state,
-          {document.metadata, options.durable, options.threads, options.limits, options.progress});
+      nestbuf::save(file, document.state,
+                    {document.metadata, options.durable, options.threads, options.limits,
+                     options.progress, options.compress, options.base});
       break;
     case FileFormat::json: export_json(file, document, losses, budget, options); break;
     case FileFormat::safetensors:

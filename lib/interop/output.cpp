@@ -1,9 +1,14 @@
 #include "interop/output.hpp"
 
+#include "checkpoint/stored_source.hpp"
 #include "core/bytes.hpp"
 #include "nestbuf/error.hpp"
 
 namespace nestbuf::detail {
+
+std::uint64_t plain_size(const Document& document) {
+  return document.file_size == 0 ? 0 : document.file_size + bytes_saved(document.state.leaves());
+}
 
 OutputBudget::OutputBudget(std::optional<std::uint64_t> max_output,
                            std::uint64_t file_size) noexcept {

@@ -8,9 +8,13 @@
 #include <string>
 #include <string_view>
 
+#include "nestbuf/interop.hpp"
 #include "storage/sink.hpp"
 
 namespace nestbuf::detail {
+
+/// The size that the document's files would have without compression, or 0 if it has none.
+[[nodiscard]] std::uint64_t plain_size(const Document& document);
 
 /// Counts bytes against the limit `max_output`. A copy counts on its own.
 class OutputBudget {

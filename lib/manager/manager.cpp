@@ -51,10 +51,10 @@ class CheckpointManager::State {
     throw_failure();
     const detail::StepFolder folder = run_.step_folder(step);
     const ManagerOptions& options = run_.options();
-    detail::StepJob job = {
-        state,
-        given.metric,
-        {given.metadata, options.durable, options.threads, options.limits, given.progress}};
+    detail::StepJob job = {state,
+                           given.metric,
+                           {given.metadata, options.durable, options.threads, options.limits,
+                            given.progress, options.compress}};
     // What cannot be saved is refused now, in the words of `nestbuf::save`.
     detail::with_file(folder.location().label(),
                       [&] { const detail::Writer trial(state, job.options); });

@@ -55,31 +55,6 @@ class ReopenedInput final : public Input {
   Digest digest_;
 };
 
-// A payload whose adjacent chunks are fetched in one read.
-class RunSource final : public TensorSource {
- public:
-  RunSource(std::shared_ptr<const Archive> part, std::uint32_t payload, Tensor chunkwise)
-      : part_(std::move(part)), payload_(payload), chunkwise_(std::move(chunkwise)) {}
-
-  void read(std::uint64_t offset, std::span<std::byte> out) const override {
-    const std::size_t run = offset % kChunkSize == 0 ? out.size() / kChunkSize * kChunkSize : 0;
-    part_->input().read(part_->offset_of({payload_, 0, offset}), out.first(run));
-    for (std::size_t done = 0; done < run; done += kChunkSize) {
-      part_->check({payload_, kChunkSize, offset + done}, &out[done], part_->options().verify);
-    }
-    chunkwise_.read(offset + run, out.subspan(run));
-  }
-
-  [[nodiscard]] std::optional<Digest> digest() const override {
-    return chunkwise_.source()->digest();
-  }
-
- private:
-  std::shared_ptr<const Archive> part_;
-  std::uint32_t payload_;
-  Tensor chunkwise_;
-};
-
 bool holds_slice(const Archive& part, const Slice& slice, DType dtype) noexcept {
   const Manifest& manifest = part.manifest();
   if (slice.part_leaf >= manifest.leaves.size()) return false;
@@ -114,13 +89,7 @@ std::shared_ptr<const Archive> StepParts::get(std::size_t number) const {
 
 Tensor StepParts::stored(const Slice& slice) const {
   const auto part = get(slice.part);
-  const std::uint32_t payload = payload_of(*part, slice);
-  Arena scratch;
-  const Tensor& tensor = defer_payloads(part, {&payload, 1}, scratch).front();
-  if (folder_->storage->is_local()) return tensor;
-  const std::shared_ptr<const TensorSource> source =
-      std::make_shared<RunSource>(part, payload, tensor);
-  return {source, tensor.dtype(), tensor.dims()};
+  return defer_payload(part, payload_of(*part, slice), !folder_->storage->is_local());
 }
 
 std::shared_ptr<const Archive> StepParts::open(std::size_t number, bool stays_open) const {
@@ -138,6 +107,7 @@ std::shared_ptr<const Archive> StepParts::open(std::size_t number, bool stays_op
   auto part = std::make_shared<const Archive>(
       stays_open ? input : std::make_shared<const ReopenedInput>(file, *input, digest), *options_);
   expect_listed(*input, digest);
+  if (part->manifest().is_delta) throw_bad_member(file.label(), "a part of a step is a delta");
   return part;
 }
 

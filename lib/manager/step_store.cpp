@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "checkpoint/payloads.hpp"
+#include "checkpoint/stored_source.hpp"
 #include "core/text.hpp"
 #include "nestbuf/error.hpp"
 
@@ -40,7 +41,7 @@ const char* misfit_of(const StepIndex& index, const StepStore::BoxRead& box) {
 
 }  // namespace
 
-class StepStore::Source final : public TensorSource {
+class StepStore::Source final : public StoredSource {
  public:
   Source(std::shared_ptr<const StepStore> step, std::size_t leaf)
       : step_(std::move(step)),
@@ -65,6 +66,21 @@ class StepStore::Source final : public TensorSource {
   [[nodiscard]] std::optional<Digest> digest() const override {
     if (slices_.size() > 1) return std::nullopt;
     return step_->parts_.stored(slices_.front()).source()->digest();
+  }
+
+  [[nodiscard]] StoredForm form() const override {
+    StoredForm total;
+    for (const Slice& slice : slices_) {
+      const StoredForm each = stored_form(step_->parts_.stored(slice));
+      total = {total.size + each.size, total.is_compressed || each.is_compressed};
+    }
+    return total;
+  }
+
+  [[nodiscard]] bool lies_in(const Digest& file) const override {
+    return file == step_->digest_ || std::ranges::any_of(slices_, [&](const Slice& slice) {
+             return file == step_->index_.parts[slice.part];
+           });
   }
 
  private:

@@ -69,9 +69,11 @@ class StepWriter {
     write_part(unchanged_);
     write_part(changed_);
     sort_by_leaf(index_.slices, job_->state.leaf_count());
+    // An older release then refuses the step by the feature's name, from its index on.
     SaveOptions options = {.durable = job_->options.durable,
                            .threads = job_->options.threads,
-                           .limits = job_->options.limits};
+                           .limits = job_->options.limits,
+                           .compress = job_->options.compress};
     const Nest<Value> root = checked_index(options);
     attempt_->commit(root, options);
   }

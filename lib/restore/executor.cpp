@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <iterator>
 #include <memory>
 #include <memory_resource>
 #include <mutex>
 #include <tuple>
 #include <utility>
 
+#include "checkpoint/stored_source.hpp"
 #include "core/buffer.hpp"
 #include "core/parallel.hpp"
 #include "hash/chunks.hpp"
@@ -91,9 +93,11 @@ const Tensor& allocate_like(const Tensor& model, Arena& arena) {
   return arena.make<Tensor>(buffer.get(), model.dtype(), model.dims(), Dims(), buffer);
 }
 
-bool Executor::needs_check(const Transfer& transfer) const noexcept {
+// A wrong base is no damage, and is always found before the first write.
+bool Executor::needs_check(const Transfer& transfer) const {
   return transfer.source->dtype() != transfer.origin->dtype() ||
-         (options_.verify_first && transfer.origin->source() != nullptr);
+         (options_.verify_first && transfer.origin->source() != nullptr) ||
+         stored_form(*transfer.origin).needs_base;
 }
 
 void Executor::create(const Transfer& transfer) {
@@ -107,6 +111,7 @@ void Executor::create(const Transfer& transfer) {
 
 void Executor::overwrite(const Transfer& transfer) {
   if (transfer.source->byte_size() > 0) overwrites_.push_back(transfer);
+  has_delta_ = has_delta_ || stored_form(*transfer.origin).needs_base;
 }
 
 void Executor::group_overwrites() {
@@ -131,19 +136,24 @@ void Executor::group_overwrites() {
     kept.push_back(transfer);
     ends.back() = kept.size();
   }
+  std::vector<const TensorSink*> sinks;
+  if (has_delta_) std::ranges::transform(kept, std::back_inserter(sinks), &Transfer::sink);
+  const PatchGuard guard(sinks);
   std::size_t first = 0;
   for (const std::size_t end : ends) {
-    schedule(std::span(kept).subspan(first, end - first));
+    schedule(std::span(kept).subspan(first, end - first), guard);
     first = end;
   }
 }
 
-void Executor::schedule(std::span<Transfer> group) {
+void Executor::schedule(std::span<Transfer> group, const PatchGuard& guard) {
   const Tensor* const memory = group.front().sink->memory();
   const bool alone = group.size() == 1 ? memory == nullptr || !may_overlap_itself(*memory)
                                        : memory != nullptr && are_lanes(memory_of(group));
   for (Transfer& transfer : group) {
-    if (!options_.dry_run && is_written(*transfer.origin)) {  // A nest in memory, as in a swap.
+    // A nest or a base in memory, as in a swap.
+    if (!options_.dry_run &&
+        (is_written(*transfer.origin) || guard.must_read_first(*transfer.origin, *transfer.sink))) {
       const Tensor& copy = allocate_like(*transfer.source, arena_);
       create({transfer.source, transfer.origin, &arena_.make<MemorySink>(copy), transfer.leaf});
       transfer.source = &copy;
@@ -211,7 +221,8 @@ Faults Executor::run(std::span<const Transfer> transfers, unsigned threads,
     if (transfers[i].sink != nullptr && transfers[i].sink->memory()->is_contiguous()) continue;
     staging_size = std::max(staging_size, std::min<std::size_t>(size, kChunkSize));
   }
-  const unsigned workers = worker_count(threads, chunks.bytes());
+  const unsigned workers =
+      worker_count(has_delta_ ? patch_threads(threads) : threads, chunks.bytes());
   const std::shared_ptr<std::byte> staging = allocate_buffer(workers * staging_size);
 
   std::mutex mutex;

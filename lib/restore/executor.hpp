@@ -18,6 +18,7 @@
 #include "nestbuf/arena.hpp"
 #include "nestbuf/restore.hpp"
 #include "nestbuf/tensor.hpp"
+#include "restore/patching.hpp"
 #include "restore/sink.hpp"
 
 namespace nestbuf::detail {
@@ -57,9 +58,9 @@ class Executor {
   [[nodiscard]] Faults write(const std::function<void()>& commit = {});
 
  private:
-  [[nodiscard]] bool needs_check(const Transfer& transfer) const noexcept;
+  [[nodiscard]] bool needs_check(const Transfer& transfer) const;
   void group_overwrites();
-  void schedule(std::span<Transfer> group);
+  void schedule(std::span<Transfer> group, const PatchGuard& guard);
   [[nodiscard]] bool is_written(const Tensor& tensor) const;
   [[nodiscard]] Faults run(std::span<const Transfer> transfers, unsigned threads,
                            const Progress& progress);
@@ -71,6 +72,7 @@ class Executor {
   std::vector<Transfer> apart_;                // Overwrites that share no element with another.
   std::vector<std::vector<Transfer>> groups_;  // Overwrites that may share elements.
   std::vector<Footprint> written_;             // Of host memory; disjoint and ascending.
+  bool has_delta_ = false;
   std::uint64_t done_ = 0;
   std::uint64_t total_ = 0;
 };

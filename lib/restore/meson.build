@@ -4,6 +4,7 @@ layers += static_library(
   'cast.cpp',
   'executor.cpp',
   'leaf_rule.cpp',
+  'patching.cpp',
   'plan.cpp',
   'rename.cpp',
   'report.cpp',

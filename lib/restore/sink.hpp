@@ -24,11 +24,15 @@ class TensorSink {
 
   /// The host memory that the sink writes to. Such a sink gets a chunk at a time, from several
   /// threads at once. Any other, such as a device's, gets the whole tensor as one piece on the
-  /// thread that called the restore, and reads it in portions of its own choosing.
+  /// thread that called the restore, and reads it in portions of its own choosing. They
+  /// end where chunks do, since what it overwrites may be the base of what it reads.
   [[nodiscard]] virtual const Tensor* memory() const noexcept { return nullptr; }
 
   /// For sinks without `memory`: equal if they write to the same elements.
   [[nodiscard]] virtual const void* identity() const noexcept { return this; }
+
+  /// The tensor whose elements it overwrites, if there is one.
+  [[nodiscard]] virtual const Tensor* target() const noexcept { return memory(); }
 
   /// Reads the piece of `source`, which has the sink's dtype and dims, into its place.
   virtual void write(const Tensor& source, const Piece& piece) const = 0;
@@ -50,6 +54,24 @@ class MemorySink final : public TensorSink {
 struct Footprint {
   std::uintptr_t begin;
   std::uintptr_t end;
+
+  friend bool operator==(const Footprint&, const Footprint&) = default;
+};
+
+/// Where the elements of a tensor are.
+struct Region {
+  Footprint footprint;
+  std::uint64_t view;  // A hash of how they lie there.
+  bool overlaps_itself = false;
+
+  friend bool operator==(const Region&, const Region&) = default;
+};
+
+/// Elements that a sink may overwrite, but which are not in host memory as a `Tensor` knows it.
+class LiveSource : public TensorSource {
+ public:
+  /// The addresses of several devices may collide, which only costs a copy.
+  [[nodiscard]] virtual Region region() const noexcept = 0;
 };
 
 /// For a tensor in memory that has elements.

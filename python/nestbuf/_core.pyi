@@ -256,11 +256,14 @@ class checkpoint:
             threads: int,
             limits: Any,
             progress: Any,
+            compress: bool,
+            base: Any,
             /,
-        ) -> None: ...
+        ) -> None:
+            """`base` is None, a `Part`, or a tuple around live state."""
 
     class LoadOptions:
-        def __init__(self, verify: bool, threads: int, limits: Any, progress: Any, /) -> None: ...
+        def __init__(self, verify: bool, threads: int, limits: Any, progress: Any, base: Any, /) -> None: ...
 
     class Source:
         """A tensor that has not been read."""
@@ -436,7 +439,7 @@ class checkpoint:
         """The fields of the report, and why the restore failed if it did."""
     @staticmethod
     def convert(
-        source: bytes, target: bytes, subtree: object, lossy: bool, replace: bool, /
+        source: bytes, target: bytes, subtree: object, lossy: bool, replace: bool, compress: bool, /
     ) -> list[str]: ...
 
 class messages:

@@ -13,6 +13,8 @@ class Limits:
     max_leaves: int = 16_000_000
     max_nodes: int = 1_000_000
     """Once shared subtrees are expanded. Each byte of the manifest allows 4 more."""
+    max_expansion: int = 4 << 30
+    """The bytes of tensors in a compressed file. Each byte that stores them allows 256 more."""
 
     def __post_init__(self) -> None:
         for name, limit in vars(self).items():

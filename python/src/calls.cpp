@@ -71,7 +71,8 @@ Limits to_limits(nb::handle limits) {
   if (limits.is_none()) return {};
   return {nb::cast<std::size_t>(limits.attr("max_depth")),
           nb::cast<std::size_t>(limits.attr("max_leaves")),
-          nb::cast<std::uint64_t>(limits.attr("max_nodes"))};
+          nb::cast<std::uint64_t>(limits.attr("max_nodes")),
+          nb::cast<std::uint64_t>(limits.attr("max_expansion"))};
 }
 
 Metadata to_metadata(const nb::dict& metadata) {

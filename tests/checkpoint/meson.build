@@ -1,4 +1,5 @@
 sources = files(
+  'compressed_test.cpp',
   'damage_test.cpp',
   'malformed_descriptor_test.cpp',
   'malformed_flatbuffer_test.cpp',

@@ -50,6 +50,10 @@ struct Draft {
     chunks = copy(manifest.chunks);
     metadata = copy(manifest.metadata);
     notes = copy(manifest.notes);
+    stored_chunks = copy(manifest.stored_chunks);
+    base_chunks = copy(manifest.base_chunks);
+    has_codecs = manifest.has_codecs;
+    is_delta = manifest.is_delta;
     leaf_texts = {copy(manifest.texts.ends), std::string(manifest.texts.pool)};
     body = copy(file.first(check.manifest_offset()).subspan(sizeof(detail::Header)));
   }
@@ -61,8 +65,10 @@ struct Draft {
     table.edges = edges;
     table.entries = entries;
     table.texts = node_texts.view();
-    const detail::Manifest manifest = {
-        leaves, types, shapes, dims, payloads, chunks, metadata, leaf_texts.view(), notes};
+    const detail::Manifest manifest = {leaves,   types,         shapes,      dims,
+                                       payloads, chunks,        metadata,    leaf_texts.view(),
+                                       notes,    stored_chunks, base_chunks, has_codecs,
+                                       is_delta};
     Arena arena;
     const auto bytes = detail::encode(table, descriptor_only ? nullptr : &manifest, 0, arena).bytes;
     return {bytes.begin(), bytes.end()};
@@ -93,6 +99,10 @@ struct Draft {
   Array<Digest> chunks;
   Array<detail::TextPair> metadata;
   Array<detail::StoredNote> notes;
+  Array<detail::StoredChunk> stored_chunks;
+  Array<Digest> base_chunks;
+  bool has_codecs = false;
+  bool is_delta = false;
   DraftTexts leaf_texts;
   Bytes body;  // Between the header and the manifest.
 

@@ -16,6 +16,7 @@ def convert(
     subtree: KeyPath = (),
     lossy: bool = False,
     replace: bool = False,
+    compress: bool = False,
 ) -> None:
     """Does what `nestbuf convert` does, with a warning for what the target does not keep.
 
@@ -26,7 +27,9 @@ def convert(
     With `lossy`, what that format cannot hold is approximated or left out, rather than refused.
     With `replace`, a target such as `model.safetensors.index.json` removes the `model.safetensors`
     beside it, and the reverse. Without it, such a file with other tensors is refused.
+    With `compress`, a `.nestbuf` target is compressed.
     """
     names = local_name(source, "convert"), local_name(target, "convert")
-    for loss in _core.checkpoint.convert(*names, subtree, bool(lossy), bool(replace)):
+    flags = bool(lossy), bool(replace), bool(compress)
+    for loss in _core.checkpoint.convert(*names, subtree, *flags):
         warnings.warn(loss, stacklevel=2)

@@ -94,6 +94,7 @@ class CheckpointManager:
     higher_is_better: by default as the newest step with a metric was saved, or else False.
     background: `save` copies the state and returns, and a thread writes the copy.
     incremental: share unchanged tensors with the step before, and with them any damage.
+    compress: compress the tensors, as `nestbuf.save` does. Any manager reads such steps.
     storage_options: for the URL's file system.
 
     With none of the three `keep` options, no step is deleted. Any number of managers may read a
@@ -111,6 +112,7 @@ class CheckpointManager:
         higher_is_better: bool | None = None,
         background: bool = True,
         incremental: bool = False,
+        compress: bool = False,
         durable: bool = True,
         threads: int = 0,
         limits: Limits | None = None,
@@ -122,7 +124,7 @@ class CheckpointManager:
         options = run_options(
             keep, keep_every, keep_best, higher_is_better, background, incremental
         )
-        saving = save_options(None, durable, threads, limits, None)
+        saving = save_options(None, durable, threads, limits, None, compress)
         self._native = _core.checkpoint.Manager(location, options, saving)
         name = os.path.dirname(os.fsdecode(self._native.step_folder(0)))
         self._label = name if self._is_local else urls.label(name)

@@ -5,6 +5,7 @@ All of these are thread-safe, release the GIL while they move tensors, and stop 
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Callable, Iterable, Mapping, Sized
 from typing import Any, TypeAlias
@@ -21,6 +22,8 @@ from .reader import KeyPath, Reader
 from .restoring import Restored, restore_part
 
 Progress: TypeAlias = "Callable[[int, int], object] | None"
+_Base: TypeAlias = "_core.checkpoint.Part | tuple[Any] | None"
+"""An open file, or a tuple around live state."""
 
 
 def _check(threads: int, limits: Limits | None, progress: Progress) -> None:
@@ -38,24 +41,37 @@ def save_options(
     threads: int,
     limits: Limits | None,
     progress: Progress,
+    compress: bool = False,
+    base: _Base = None,
 ) -> _core.checkpoint.SaveOptions:
     _check(threads, limits, progress)
     if isinstance(durable, Sized):
         raise TypeError("durable is true or false: pass metadata by its keyword")
     entries = dict(metadata or {})
-    return _core.checkpoint.SaveOptions(entries, bool(durable), threads, limits, progress)
+    return _core.checkpoint.SaveOptions(entries, bool(durable), threads, limits, progress, bool(compress), base)
 
 
 def load_options(
-    verify: bool, threads: int, limits: Limits | None, progress: Progress
+    verify: bool, threads: int, limits: Limits | None, progress: Progress, base: _Base = None
 ) -> _core.checkpoint.LoadOptions:
     _check(threads, limits, progress)
-    return _core.checkpoint.LoadOptions(bool(verify), threads, limits, progress)
+    return _core.checkpoint.LoadOptions(bool(verify), threads, limits, progress, base)
 
 
-def _threads_for(place: object, threads: int) -> int:
+def _threads_for(place: object, threads: int, base: object) -> int:
     """By default a file object or a URL is used on the calling thread alone."""
-    return 1 if threads == 0 and not isinstance(place, bytes) else threads
+    is_local = isinstance(place, bytes) and not isinstance(base, io.IOBase)
+    return 1 if threads == 0 and not is_local else threads
+
+
+def _open_base(base: Any, storage_options: StorageOptions, limits: Limits | None) -> _Base:
+    if base is None:
+        return None
+    if isinstance(base, Reader):
+        return base._part
+    if not isinstance(base, str | bytes | os.PathLike | io.IOBase):
+        return (base,)
+    return _open(base, storage_options, True, 0, limits, None)[0]
 
 
 def _open(
@@ -65,6 +81,7 @@ def _open(
     threads: int,
     limits: Limits | None,
     progress: Progress,
+    base: Any = None,
 ) -> tuple[_core.checkpoint.Part, Callable[[], object]]:
     """The second result moves a file object on to the next checkpoint in it."""
     place = files.resolve(file, storage_options)
@@ -73,7 +90,9 @@ def _open(
         # In most stores, only the checksums can tell that an open object has been replaced.
         # Requests go one at a time, so more threads would only read out of order.
         verify, threads = True, 1
-    options = load_options(verify, _threads_for(place, threads), limits, progress)
+    threads = _threads_for(place, threads, base)
+    base = _open_base(base, storage_options, limits)
+    options = load_options(verify, threads, limits, progress, base)
     if isinstance(place, bytes | str):
         return _core.checkpoint.open_file(
             files.located(place, storage_options), options
@@ -100,6 +119,8 @@ def save(
     durable: bool = True,
     *,
     metadata: Mapping[str, str] | None = None,
+    compress: bool = False,
+    base: Any = None,
     threads: int = 0,
     limits: Limits | None = None,
     progress: Progress = None,
@@ -112,12 +133,18 @@ def save(
     `progress(done, total)` is told of bytes now and then, and may raise to cancel.
     `storage_options` go to fsspec if `file` is a URL: see docs/object-stores.md.
 
+    `compress` makes the tensors smaller, without loss. With a `base`, which is a file, a URL, a
+    reader or live state, the file is a delta: it holds the differences to the base's tensors, and
+    is read with the same base. See docs/compression.md.
+
     Raises one `UnsupportedError` for all that cannot be stored, before anything is written.
     """
     if isinstance(file, Mapping | list | tuple) and isinstance(state, str | os.PathLike):
         raise TypeError("nestbuf.save takes the file first, and then the state")
     place = files.resolve(file, storage_options)
-    options = save_options(metadata, durable, _threads_for(place, threads), limits, progress)
+    threads = _threads_for(place, threads, base)
+    base = _open_base(base, storage_options, limits)
+    options = save_options(metadata, durable, threads, limits, progress, compress, base)
     if isinstance(place, bytes) and urls.is_url(file):
         # As in any store, the folders come with the object.
         os.makedirs(os.path.dirname(place), exist_ok=True)
@@ -131,12 +158,15 @@ def dumps(
     state: Any,
     *,
     metadata: Mapping[str, str] | None = None,
+    compress: bool = False,
+    base: Any = None,
     threads: int = 0,
     limits: Limits | None = None,
     progress: Progress = None,
 ) -> bytes:
     """The bytes that `save` would write."""
-    options = save_options(metadata, False, threads, limits, progress)
+    base = _open_base(base, None, limits)
+    options = save_options(metadata, False, threads, limits, progress, compress, base)
     return _core.checkpoint.save_bytes(state, options)
 
 
@@ -153,6 +183,7 @@ def load(
     limits: Limits | None = None,
     progress: Progress = None,
     storage_options: StorageOptions = None,
+    base: Any = None,
 ) -> Any:
     """Reads a path, a URL or a binary file object into writable memory that the result owns.
 
@@ -167,11 +198,12 @@ def load(
     types: your enums, namedtuples, dataclasses and other containers, to be matched by name.
     verify: check the tensors against their checksums. All else is always checked, and so is
         what comes from a URL.
-    storage_options: for fsspec, if `file` is a URL.
+    storage_options: for fsspec, if `file` or `base` is a URL.
+    base: what a delta was saved against, in any form that `save` takes. Other files ignore it.
 
     It runs no code from the file. Raises `CorruptError`, `LimitError`, `RestoreError` or `OSError`.
     """
-    part, move_past = _open(file, storage_options, verify, threads, limits, progress)
+    part, move_past = _open(file, storage_options, verify, threads, limits, progress, base)
     state = load_part(part, like, subtree, framework, device, types)
     move_past()
     return state
@@ -190,10 +222,12 @@ def loads(
     limits: Limits | None = None,
     progress: Progress = None,
     copy: bool = True,
+    base: Any = None,
 ) -> Any:
     """`load`, from bytes. The result shares no memory with them.
 
     copy: if false, arrays are views of `data`, which must not change while they are in use.
+        Compressed ones are still copies.
     """
     if (
         type(data) is bytes
@@ -203,7 +237,7 @@ def loads(
         and (plain := _core.checkpoint.load_plain(data, PLAIN))
     ):
         return plain[0]
-    options = load_options(verify, threads, limits, progress)
+    options = load_options(verify, threads, limits, progress, _open_base(base, None, limits))
     if copy:
         part = _core.checkpoint.open_buffer(data, options)
         return load_part(part, like, subtree, framework, device, types)
@@ -225,12 +259,13 @@ def open(
     limits: Limits | None = None,
     progress: Progress = None,
     storage_options: StorageOptions = None,
+    base: Any = None,
 ) -> Reader:
     """Reads and validates the manifest, but no tensor. The options are those of `load`.
 
     A file object must stay open for as long as the reader is used, and is not closed with it.
     """
-    part, _ = _open(file, storage_options, verify, threads, limits, progress)
+    part, _ = _open(file, storage_options, verify, threads, limits, progress, base)
     return Reader(part, framework, device, types)
 
 
@@ -253,6 +288,7 @@ def restore(
     progress: Progress = None,
     limits: Limits | None = None,
     storage_options: StorageOptions = None,
+    base: Any = None,
 ) -> Restored:
     """Fits saved state to a template, path by path, and returns `(state, report)`.
 
@@ -270,11 +306,15 @@ def restore(
         where it is. Once the first is, Ctrl-C and an error from `progress` wait for the rest.
     limits: for the source and the template. A reader has its own.
     storage_options: for fsspec, if `source` is a URL.
+    base: as for `load`, and it may be the template. A wrong one is refused before anything
+        changes. A reader has its own.
 
     Raises `RestoreError`, which lists every path that does not fit, or what `load` raises.
     """
     if not isinstance(source, Reader):
-        reader = open(source, limits=limits, storage_options=storage_options)
+        reader = open(source, limits=limits, storage_options=storage_options, base=base)
+    elif base is not None:
+        raise UsageError("a reader has a base of its own: pass it to nestbuf.open")
     elif limits is None:
         reader = source
     else:

@@ -220,7 +220,10 @@ class Framework(abc.ABC):
         return None
 
     def write(self, array: Any, saved: SavedArray, source: Any) -> Any:
-        """Overwrites the array from a `Source` of its dtype and dims, and returns the array."""
+        """Overwrites the array from a `Source` of its dtype and dims, and returns the array.
+
+        Read whole MiBs at a time: the source may be a delta, whose base is this very array.
+        """
         raise UnsupportedError(f"an array of {self.name} cannot be overwritten")
 
     def mark_changed(self, array: Any) -> None:  # noqa: B027

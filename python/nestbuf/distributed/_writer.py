@@ -120,6 +120,7 @@ class Writer(StorageWriter):
     # For a writer that was pickled without them.
     _keeping = run_options()
     _metric: float | None = None
+    _compress = False
 
     def __init__(
         self,
@@ -131,6 +132,7 @@ class Writer(StorageWriter):
         keep_best: int | None = None,
         higher_is_better: bool | None = None,
         metric: SupportsFloat | None = None,
+        compress: bool = False,
         durable: bool = True,
         metadata: Mapping[str, str] | None = None,
         threads: int = 0,
@@ -143,6 +145,7 @@ class Writer(StorageWriter):
         self._metric = None if metric is None else float(metric)
         # Not as `SaveOptions`: DCP pickles the writer to save from another process.
         self._saving = dict(metadata or {}), durable, threads, limits
+        self._compress = bool(compress)
         self._options()
         # DCP runs each save on one thread, and those of `async_save` may overlap.
         self._save = threading.local()
@@ -154,7 +157,7 @@ class Writer(StorageWriter):
         vars(self).update(state, _save=threading.local())
 
     def _options(self) -> _core.checkpoint.SaveOptions:
-        return save_load.save_options(*self._saving, None)
+        return save_load.save_options(*self._saving, None, self._compress)
 
     def _folder(self) -> _core.checkpoint.Location:
         return files.location(self.checkpoint_id, self._storage_options)

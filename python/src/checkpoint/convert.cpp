@@ -84,11 +84,13 @@ void translate_errors(Nest<Value>& state, const std::string& file, Arena& arena)
 }
 
 nb::list convert_file(const nb::bytes& source, const nb::bytes& target, nb::handle subtree,
-                      bool lossy, bool replace) {
+                      bool lossy, bool replace, bool compress) {
   const std::filesystem::path in = to_file_name(source);
   const std::filesystem::path out = to_file_name(target);
-  const ExportOptions options = {
-      .lossy = lossy, .progress = interruptible(nb::none()), .replace = replace};
+  const ExportOptions options = {.lossy = lossy,
+                                 .progress = interruptible(nb::none()),
+                                 .replace = replace,
+                                 .compress = compress};
   const Path path = to_path(subtree);
   ForeignFiles foreign;
   const std::vector<std::string> losses = unlocked([&] {

@@ -105,7 +105,8 @@ ManagerOptions to_manager_options(const nb::dict& options, const SaveOptions& sa
       .incremental = nb::cast<bool>(options["incremental"]),
       .durable = saving.durable,
       .threads = saving.threads,
-      .limits = saving.limits};
+      .limits = saving.limits,
+      .compress = saving.compress};
 }
 
 nb::list from_warnings(const std::vector<std::string>& warnings) {

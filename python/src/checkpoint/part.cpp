@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base.hpp"
 #include "calls.hpp"
 #include "core/describe.hpp"
 #include "interop/open.hpp"
@@ -134,10 +135,11 @@ void bind_part(nb::module_& module) {
       .def(
           "__init__",
           [](LoadOptions* self, bool verify, unsigned threads, nb::handle limits,
-             nb::handle progress) {
-            new (self) LoadOptions{verify, threads, to_limits(limits), interruptible(progress)};
+             nb::handle progress, nb::handle base) {
+            new (self) LoadOptions{verify, threads, to_limits(limits), interruptible(progress),
+                                   to_base(base, to_limits(limits))};
           },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none());
 
   module.def("open_file", [](nb::handle location, const LoadOptions& options) {
     const detail::Location file = to_location(location);

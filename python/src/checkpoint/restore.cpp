@@ -18,6 +18,7 @@
 #include "leaves.hpp"
 #include "package.hpp"
 #include "part.hpp"
+#include "restore/patching.hpp"
 #include "restore/plan.hpp"
 #include "state.hpp"
 #include "values/converted.hpp"
@@ -45,7 +46,7 @@ RestoreOptions to_restore_options(nb::handle given, const LoadOptions& load) {
           .cast = flag("cast"),
           .dry_run = flag("dry_run"),
           .verify_first = flag("verify_first"),
-          .threads = load.threads,
+          .threads = load.base ? detail::patch_threads(load.threads) : load.threads,
           .progress = progress.is_none() ? load.progress : interruptible(progress)};
 }
 
@@ -124,6 +125,9 @@ class Restoration {
     [[nodiscard]] const void* identity() const noexcept override {
       const Tensor& array = owner_->untyped_[leaf_].as_tensor();
       return array.source() != nullptr ? array.source() : array.data();
+    }
+    [[nodiscard]] const Tensor* target() const noexcept override {
+      return &owner_->untyped_[leaf_].as_tensor();
     }
     void write(const Tensor& source, const Piece& /*piece*/) const override {
       const nb::gil_scoped_acquire gil;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base.hpp"
 #include "bindings.hpp"
 #include "calls.hpp"
 #include "checkpoint/writer.hpp"
@@ -22,6 +23,8 @@ class MemorySink final : public detail::Sink {
   void write(std::span<const std::byte> bytes) override {
     out_ = std::ranges::copy(bytes, out_).out;
   }
+
+  [[nodiscard]] const char* end() const noexcept { return reinterpret_cast<const char*>(out_); }
 
  private:
   std::byte* out_;
@@ -47,8 +50,11 @@ nb::object save_bytes(nb::handle state, const SaveOptions& options) {
   nb::object bytes =
       own(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(writer.size())));
   MemorySink sink(PyBytes_AS_STRING(bytes.ptr()));
-  converted.is_large() ? unlocked([&] { writer.write(sink); }) : writer.write(sink);
-  return bytes;
+  converted.is_large() || options.base ? unlocked([&] { writer.write(sink); }) : writer.write(sink);
+  if (!writer.compresses()) return bytes;
+  PyObject* shorter = bytes.release().ptr();
+  check(_PyBytes_Resize(&shorter, sink.end() - PyBytes_AS_STRING(shorter)));
+  return nb::steal(shorter);
 }
 
 void bind_save(nb::module_& module) {
@@ -56,11 +62,17 @@ void bind_save(nb::module_& module) {
       .def(
           "__init__",
           [](SaveOptions* self, const nb::dict& metadata, bool durable, unsigned threads,
-             nb::handle limits, nb::handle progress) {
-            new (self) SaveOptions{to_metadata(metadata), durable, threads, to_limits(limits),
-                                   interruptible(progress)};
+             nb::handle limits, nb::handle progress, bool compress, nb::handle base) {
+            new (self) SaveOptions{to_metadata(metadata),
+                                   durable,
+                                   threads,
+                                   to_limits(limits),
+                                   interruptible(progress),
+                                   compress,
+                                   to_base(base, to_limits(limits))};
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
+          nb::arg().none());
   module.def("save_file", save_file, nb::arg(), nb::arg().none(), nb::arg());
   module.def("save_stream", save_stream, nb::arg(), nb::arg().none(), nb::arg());
   module.def("save_bytes", save_bytes, nb::arg().none(), nb::arg());

@@ -4,15 +4,19 @@
 
 #include "core/shape.hpp"
 #include "frameworks/arrays.hpp"
+#include "restore/sink.hpp"
 #include "values/converted.hpp"
 
 namespace nestbuf::python::values {
 namespace {
 
 // Asks a Python function for each piece. It borrows the function, so it can die without the GIL.
-class CallbackSource final : public TensorSource {
+class CallbackSource final : public detail::LiveSource {
  public:
-  explicit CallbackSource(nb::handle read) noexcept : read_(read) {}
+  CallbackSource(nb::handle read, const detail::Region& region) noexcept
+      : read_(read), region_(region) {}
+
+  [[nodiscard]] detail::Region region() const noexcept override { return region_; }
 
   void read(std::uint64_t offset, std::span<std::byte> out) const override {
     const nb::gil_scoped_acquire gil;
@@ -27,6 +31,7 @@ class CallbackSource final : public TensorSource {
 
  private:
   nb::handle read_;
+  detail::Region region_;
 };
 
 std::vector<std::int64_t> dims_of(nb::handle sequence) {
@@ -36,6 +41,15 @@ std::vector<std::int64_t> dims_of(nb::handle sequence) {
   }
   detail::check_rank(dims.size());
   return dims;
+}
+
+// Of a `Deferred`. An array without an address is told apart by its identity alone.
+detail::Region region_of(Objects parts, DType dtype, Dims dims) {
+  const auto view = static_cast<std::uint64_t>(nb::hash(parts[3]));
+  if (parts[6] == Py_None || parts[7] == Py_None) return {{view / 2, (view / 2) + 1}, view};
+  const nb::object address = nb::handle(parts[7])[1];
+  const Tensor layout(PyLong_AsVoidPtr(address.ptr()), dtype, dims, dims_of(parts[6]));
+  return {detail::footprint_of(layout), view};
 }
 
 TensorSpec spec_of(nb::handle spec) {
@@ -104,9 +118,11 @@ Value Converted::convert_deferred(nb::handle deferred, PyObject* leaf) {
   }
   if (!sources_.is_valid()) sources_ = nb::dict();
   const nb::object known = sources_.attr("get")(nb::handle(parts[3]));
-  Tensor& tensor = known.is_none() ? arena_->make<Tensor>(
-                                         std::make_shared<CallbackSource>(parts[2]), dtype, dims)
-                                   : *static_cast<Tensor*>(PyLong_AsVoidPtr(known.ptr()));
+  Tensor& tensor = known.is_none()
+                       ? arena_->make<Tensor>(std::make_shared<CallbackSource>(
+                                                  parts[2], region_of(parts, dtype, dims)),
+                                              dtype, dims)
+                       : *static_cast<Tensor*>(PyLong_AsVoidPtr(known.ptr()));
   sources_[nb::handle(parts[3])] = own(PyLong_FromVoidPtr(&tensor));
   deferred_ = true;
 

@@ -1,0 +1,53 @@
+#pragma once
+
+// Writing the chunks of a compressed file or a delta.
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "checkpoint/codec.hpp"
+#include "checkpoint/delta_base.hpp"
+#include "checkpoint/manifest_builder.hpp"
+#include "codec/chunk_coder.hpp"
+
+namespace nestbuf::detail {
+
+/// Turns batches of raw chunks into stored bytes, and fills in the manifest's tables for them.
+/// It borrows its arguments.
+class Packer {
+ public:
+  /// `room` is the padded size of the largest batch.
+  Packer(const ManifestBuilder& layout, const BaseTensors& bases, const Encoded& manifest,
+         const Limits& limits, unsigned workers, std::size_t room);
+
+  /// Encodes a batch whose chunks lie padded at `raw`, and have their digests. Workers may call
+  /// this at once. The errors of a base pass through.
+  void encode(std::size_t batch, const std::byte* raw, unsigned worker);
+
+  /// Gives the batch that the worker has encoded its place in the file, and returns its bytes,
+  /// which may overwrite `raw`. Call it for one batch at a time, in order.
+  [[nodiscard]] std::span<const std::byte> place(std::size_t batch, std::byte* raw,
+                                                 unsigned worker);
+
+  /// Of the bytes that were placed, in the file.
+  [[nodiscard]] std::uint64_t end() const noexcept { return end_; }
+
+ private:
+  struct Worker {
+    ChunkCoder coder;
+    std::shared_ptr<std::byte> coded;  // Each chunk is where it is in the raw batch.
+    std::shared_ptr<std::byte> base;
+  };
+
+  const ManifestBuilder* layout_;
+  const BaseTensors* bases_;
+  const Encoded* manifest_;
+  const Limits* limits_;
+  std::vector<Worker> workers_;
+  std::uint64_t end_ = sizeof(Header);
+  std::uint64_t expanded_ = 0;  // The raw bytes so far that have no base.
+};
+
+}  // namespace nestbuf::detail
