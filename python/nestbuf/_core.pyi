@@ -263,7 +263,9 @@ class checkpoint:
             """`base` is None, a `Part`, or a tuple around live state."""
 
     class LoadOptions:
-        def __init__(self, verify: bool, threads: int, limits: Any, progress: Any, base: Any, /) -> None: ...
+        def __init__(
+            self, verify: bool, threads: int, limits: Any, progress: Any, base: Any, /
+        ) -> None: ...
 
     class Source:
         """A tensor that has not been read."""

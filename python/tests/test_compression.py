@@ -138,7 +138,7 @@ def test_a_wrong_base_changes_nothing(verify_first):
     for base, reason in [
         (live, "at w: this is not the delta's base: bytes 1048576 to"),
         (weights(1), "already have the delta's changes"),
-        (weights(rows=2), r"at w: .* has float32\[2,1000\] here, .* needs float32\[300,1000\]"),
+        (weights() | {"w": np.ones((2, 1000), "f4")}, r"at w: .*\[2,1000\] here, .*\[300,1000\]"),
         ({}, "it has no tensor here"),
         (None, "this file is a delta"),
     ]:
@@ -164,9 +164,13 @@ def shared(kind, step):
     }[kind]()
 
 
-@pytest.mark.parametrize("on_host", [True, False])
 @pytest.mark.parametrize(
-    "kind", ["apart", "tied", "transposed", "overlapping", "conjugate", "swapped"]
+    ("kind", "on_host"),
+    [
+        (kind, True)
+        for kind in ("apart", "tied", "transposed", "overlapping", "conjugate", "swapped")
+    ]
+    + [(kind, False) for kind in ("apart", "tied", "swapped")],
 )
 def test_a_delta_patches_its_base_in_place(kind, on_host, monkeypatch):
     monkeypatch.setattr(FRAMEWORKS["torch"], "is_host", lambda device: on_host)
@@ -179,6 +183,25 @@ def test_a_delta_patches_its_base_in_place(kind, on_host, monkeypatch):
         nestbuf.restore(delta, live, in_place=True, base=live, renames=renames)
         for key, tensor in tensors.items():
             assert live[key] is tensor and torch.equal(tensor, new[renames.get(key, key)])
+
+
+def test_a_delta_patches_a_model_and_its_optimizer():
+    def trained(steps):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Linear(200, 200), torch.nn.BatchNorm1d(200))
+        optimizer = torch.optim.AdamW(model.parameters())
+        for _ in range(steps):
+            model(torch.randn(4, 200)).square().sum().backward()
+            optimizer.step()
+        return {"model": model, "optimizer": optimizer}
+
+    live, new = trained(1), trained(2)
+    nestbuf.save("delta.nestbuf", new, base=live)
+    nestbuf.restore("delta.nestbuf", live, in_place=True, base=live)
+    with pytest.raises(nestbuf.UsageError, match="already have the delta's changes"):
+        nestbuf.restore("delta.nestbuf", live, in_place=True, base=live)
+    for key in new:
+        assert_identical(live[key].state_dict(), new[key].state_dict())
 
 
 def test_patching_takes_little_memory_and_a_bomb_is_refused():

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "checkpoint/malformed.hpp"
+#include "hash/hasher.hpp"
 #include "nestbuf/nestbuf.hpp"
 
 namespace nestbuf::test {

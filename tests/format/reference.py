@@ -4,6 +4,7 @@ import math
 import struct
 from dataclasses import dataclass
 
+import codec_reference
 import xxhash
 
 MIB = 1 << 20
@@ -45,6 +46,12 @@ class Table:
 
     def structs(self, slot, layout):
         return list(struct.iter_unpack("<" + layout, self.raw(slot, struct.calcsize("<" + layout))))
+
+    def strings(self, slot):
+        pointer = self.pointer(slot)
+        first = pointer and pointer + self.read("I", pointer) + 4
+        places = [first + 4 * i + to for i, (to,) in enumerate(self.structs(slot, "I"))]
+        return [self.data[at + 4 : at + 4 + self.read("I", at)] for at in places]
 
     def texts(self, slot):
         ends, pool = [end for (end,) in self.structs(slot, "I")], self.raw(slot + 1, 1)
@@ -125,8 +132,16 @@ def types_digest(node, strictness):
     return h(out)
 
 
+def leaf_paths(node, path=()):
+    if node.kind == LEAF:
+        yield path
+    for i, child in enumerate(node.children):
+        key = node.keys[i] if node.keys else struct.pack("<Bq", 2, i)
+        yield from leaf_paths(child, path if node.kind == COMPOSITE else (*path, key))
+
+
 class File:
-    def __init__(self, data):
+    def __init__(self, data, base=None):
         offset, size, digest, version, magic = struct.unpack("<QQ16sI4x8s", data[-48:])
         assert data[:64] == magic + struct.pack("<I52x", version)
         assert (magic, version, offset + size) == (b"\x89NESTBUF", 1, len(data) - 48)
@@ -146,15 +161,52 @@ class File:
         self.chunks = manifest.raw(7, 16)
         self.metadata = {self.texts[k]: self.texts[v] for k, v in manifest.structs(8, "II")}
         self.notes = {leaf: self.texts[text] for leaf, text in manifest.structs(11, "II")}
+        self.features = manifest.strings(0)
+        assert set(self.features) <= {b"codecs", b"delta"}
+        self.stored = manifest.structs(12, "Q16sIB3x")
+        self.base_chunks = [digest for (digest,) in manifest.structs(13, "16s")]
+        self.base = base
+
+    def tensors(self):
+        """The path, the shape and the payload of each leaf that is a tensor."""
+        return [
+            (path, self.shapes[self.payloads[data][1]], data)
+            for path, (kind, _, data) in zip(leaf_paths(self.root), self.leaves, strict=True)
+            if kind == TENSOR
+        ]
+
+    def base_of(self, payload):
+        theirs = self.base.tensors()
+        return next(
+            self.base.content(found)
+            for path, shape, own in self.tensors()
+            for base_path, base_shape, found in theirs
+            if (own, path, shape) == (payload, base_path, base_shape)
+        )
+
+    def content(self, payload):
+        offset, shape, first_chunk = self.payloads[payload]
+        dtype, _, dims = self.shapes[shape]
+        size = math.prod(dims) * DTYPE_BITS[dtype] // 8
+        if b"codecs" not in self.features:
+            return self.data[offset : offset + size]
+        content = b""
+        for index, at in enumerate(range(0, size, MIB), first_chunk):
+            start, checksum, length, codec = self.stored[index]
+            stored, base = self.data[start : start + length], None
+            assert h(stored) == checksum
+            if self.base_chunks and any(self.base_chunks[index]):
+                base = self.base_of(payload)[at : at + MIB]
+                assert h(base) == self.base_chunks[index]
+            content += codec_reference.decode(codec, stored, min(MIB, size - at), base)
+        return content
 
     def shape_bytes(self, shape):
         dtype, rank, dims = self.shapes[shape]
         return struct.pack(f"<BB{len(dims)}q", dtype, rank, *dims)
 
     def content_digest(self, payload):
-        offset, shape, first_chunk = self.payloads[payload]
-        dtype, _, dims = self.shapes[shape]
-        content = self.data[offset : offset + math.prod(dims) * DTYPE_BITS[dtype] // 8]
+        content, first_chunk = self.content(payload), self.payloads[payload][2]
         digests = b"".join(h(content[at : at + MIB]) for at in range(0, len(content), MIB))
         assert self.chunks.startswith(digests, 16 * first_chunk)
         return h(digests)

@@ -5,7 +5,6 @@ All of these are thread-safe, release the GIL while they move tensors, and stop 
 
 from __future__ import annotations
 
-import io
 import os
 from collections.abc import Callable, Iterable, Mapping, Sized
 from typing import Any, TypeAlias
@@ -48,7 +47,9 @@ def save_options(
     if isinstance(durable, Sized):
         raise TypeError("durable is true or false: pass metadata by its keyword")
     entries = dict(metadata or {})
-    return _core.checkpoint.SaveOptions(entries, bool(durable), threads, limits, progress, bool(compress), base)
+    return _core.checkpoint.SaveOptions(
+        entries, bool(durable), threads, limits, progress, bool(compress), base
+    )
 
 
 def load_options(
@@ -58,9 +59,13 @@ def load_options(
     return _core.checkpoint.LoadOptions(bool(verify), threads, limits, progress, base)
 
 
+def _is_file_object(base: object) -> bool:
+    return not isinstance(base, Mapping) and hasattr(base, "read") and hasattr(base, "seek")
+
+
 def _threads_for(place: object, threads: int, base: object) -> int:
     """By default a file object or a URL is used on the calling thread alone."""
-    is_local = isinstance(place, bytes) and not isinstance(base, io.IOBase)
+    is_local = isinstance(place, bytes) and not _is_file_object(base)
     return 1 if threads == 0 and not is_local else threads
 
 
@@ -69,9 +74,9 @@ def _open_base(base: Any, storage_options: StorageOptions, limits: Limits | None
         return None
     if isinstance(base, Reader):
         return base._part
-    if not isinstance(base, str | bytes | os.PathLike | io.IOBase):
-        return (base,)
-    return _open(base, storage_options, True, 0, limits, None)[0]
+    if isinstance(base, str | bytes | os.PathLike) or _is_file_object(base):
+        return _open(base, storage_options, True, 0, limits, None)[0]
+    return (base,)
 
 
 def _open(
