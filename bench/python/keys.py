@@ -65,14 +65,16 @@ def report_cost(report: Report, label: str, times: dict[str, float], limit: floa
 
 def compare_hits(report: Report) -> None:
     ours, theirs = nestbuf.cached(double), functools.lru_cache(double)
+    assert ours(7) == theirs(7)  # Or else the miss would set the length of a round.
     times = measure({"nestbuf": lambda: ours(7), "lru_cache": lambda: theirs(7)})
     report_cost(report, "memory hit on one integer / lru_cache", times, 5)
     with tempfile.TemporaryDirectory() as folder:
         stored = nestbuf.cached(directory=folder)(double)
         peer = joblib.Memory(folder, verbose=0).cache(double)
         for name, x in (("an integer", 7), ("an array", np.arange(16.0))):
-            # The cache remembers how a few entries decode, which is no help among many.
-            for label, count, target in (("small disk hit", 1, 3), ("the same among 200", 200, 0)):
+            # The cache remembers how a megabyte of entries decodes, which is no help among 2,000.
+            for count, target in ((1, 3), (200, 3), (2000, 0)):
+                label = "small disk hit" if count == 1 else f"the same among {count:,}"
                 arguments = [x + n for n in range(count)]
                 calls = [map(f, itertools.cycle(arguments)).__next__ for f in (stored, peer)]
                 for call in calls * count:

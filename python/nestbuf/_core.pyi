@@ -223,6 +223,14 @@ class caching:
     ) -> tuple[CacheKey, str, tuple[Any, ...], list[Any]]:
         """A key, its digest without what counts by identity, those objects, and the arrays."""
     @staticmethod
+    def objects_in(state: Any, /) -> list[Any]:
+        """All but the scalars and tuples of a state that has no cycle, as often as each occurs."""
+    @staticmethod
+    def slots_of_set(members: set[Any] | frozenset[Any], /) -> str: ...
+    @staticmethod
+    def set_with_slots(members: tuple[Any, ...], slots: str, is_frozen: bool, /) -> Any:
+        """It finds its members only if they have the hashes for which the slots were chosen."""
+    @staticmethod
     def digest(text: str | bytes, /) -> str: ...
     @staticmethod
     def bind(

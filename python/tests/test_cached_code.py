@@ -163,6 +163,17 @@ EDITS = {
         "P.update = lambda self, d: d.update(k=2)",
         "app.P",
     ),
+    "subclass": (
+        "class B: 0\nclass C(B): k = 1\ndef f(x): return [c.k for c in B.__subclasses__()]",
+        "class D(B): k = 2",
+        "app.B.__subclasses__",
+    ),
+    "code of a subclass": (
+        "class B: 0\nclass C(B): 0\nclass D(C): k = 1\nX = B\n"
+        "def f(x): return x.__subclasses__()[0].__subclasses__()[0].k",
+        "D.k = 2",
+        "app.D.k",
+    ),
     "decimal context": (
         "import decimal\ndef f(x): return str(decimal.Decimal(1) / 3)",
         "decimal.getcontext().prec = 3",
@@ -359,7 +370,7 @@ class Generated:
             class Level(enum.Enum):
                 HIGH = {member}
             class Box:
-                def __init__(self, items): self.items = items
+                def __init__(self, *parts): self.items, self.more, self.tags = parts
                 def total(self): return sum(self.items) + {offset}
             def shifted(function):
                 @functools.wraps(function)
@@ -370,7 +381,7 @@ class Generated:
             def other(): return {unused}
             """,
         "gen_main": """
-            import torch, gen_tools
+            import sys, torch, gen_tools
             from gen_tools import Level
             TABLE, calls = {{"k": 1}}, []
             def make(factor): return lambda x: x * factor
@@ -379,7 +390,9 @@ class Generated:
                 calls.append(n)
                 value = scale(gen_tools.lift(n)) + box.total() + Level.HIGH.value + TABLE["k"]
                 mode = torch.is_grad_enabled(), (torch.ones(1, 1) @ torch.ones(1, 1)).dtype
-                return {{"view": array[:2], "sum": array + value, "mode": [str(mode)]}}
+                mode += array.strides, array.flags.writeable, box.items is box.more, sys.argv[0]
+                result = {{"view": array[:2], "sum": array + value, "mode": [str(mode)]}}
+                return {{**result, "tags": box.tags, "first": next(iter(box.tags))}}
             """,
     }
 
@@ -410,8 +423,9 @@ def test_generated_histories_agree_with_the_plain_function(seed, cache, tmp_path
     f = cache(lambda array, box, n=1: main.f(array, box, n), maxsize=None)
     array, items, results, seen = np.zeros(3), [1], [], set()
     modes = [torch.enable_grad, torch.no_grad, lambda: torch.autocast("cpu")]
+    looks = dict.fromkeys(("is_strided", "is_locked", "is_alias", "is_reversed", "argv"), False)
     for _ in range(150):
-        action = rng.choice(["edit", "argument", "result", "global", *["call"] * 8])
+        action = rng.choice(["edit", "argument", "result", "global", "look", *["call"] * 10])
         if action == "edit":
             name = rng.choice(Generated.ELSEWHERE * 6 + Generated.REACHED)
             generated.values[name] = 3 - generated.values[name]
@@ -420,19 +434,28 @@ def test_generated_histories_agree_with_the_plain_function(seed, cache, tmp_path
             rng.choice([array, items])[0] = rng.randrange(2)
         elif action == "global":
             main.TABLE["k"] = rng.randrange(2)
+        elif action == "look":
+            looks[name] = not looks[name := rng.choice(list(looks))]
         elif action == "result" and results:
             result = rng.choice(results)
             result["sum"] += 1
-            result["view"][1] = 1 - result["view"][1]
+            if result["view"].flags.writeable:
+                result["view"][1] = 1 - result["view"][1]
             result["mode"].append(None)
         else:
             n, mode, misses = rng.choice([2, 2, 2.0]), rng.choice(modes), f.cache_info().misses
+            given = array.repeat(2)[::2] if looks["is_strided"] else array[:]
+            given.flags.writeable = not looks["is_locked"]
+            tags = {8, 0} if looks["is_reversed"] else set(range(0, 9, 8))
+            parts = items, items if looks["is_alias"] else items[:], tags
+            monkeypatch.setattr(sys, "argv", [looks["argv"]])
             with mode():
-                results.append(f(array, n=n, box=tools.Box(items)))
-                expected = main.f(array, tools.Box(items), n)
+                results.append(f(given, n=n, box=tools.Box(*parts)))
+                expected = main.f(given, tools.Box(*parts), n)
+            assert list(results[-1]["tags"]) == list(tags)
             assert nestbuf.structural_equal(results[-1], expected, check_types=True)
             code = [generated.values[name] for name in Generated.REACHED]
-            state = repr((code, main.TABLE, array, items, n, modes.index(mode)))
+            state = repr((code, main.TABLE, array, items, n, modes.index(mode), looks))
             assert f.cache_info().misses - misses == (state not in seen), f.explain_miss()
             seen.add(state)
     assert f.cache_info().hits > 0

@@ -76,6 +76,73 @@ def test_workers_share_entries_with_their_script(tmp_path):
     assert lines == ["[1, 2, 4, 8]", "[9, -3]", "9 [4, 9]", "8 9 0"]
 
 
+MAPS = """
+import joblib, numpy, nestbuf
+
+@nestbuf.cached(directory="cache")
+def look(x, n):
+    return type(x).__name__, x.flags.writeable, x.strides, x.sum() + n
+
+x = numpy.arange(600.0).reshape(20, 30).T
+found = joblib.Parallel(2, max_nbytes=100)(joblib.delayed(look)(x, n) for n in range(2))
+assert found == [look(x, n) for n in range(2)] == [look.__wrapped__(x, n) for n in range(2)]
+try:
+    joblib.Parallel(2, max_nbytes=100)([joblib.delayed(nestbuf.cached(lambda x: x.fill(0)))(x)])
+except ValueError:  # It is read-only, as for the plain function.
+    print(look.cache_info().misses, look.explain_miss())
+"""
+
+
+def test_an_array_that_joblib_maps_for_its_workers_is_the_parents(tmp_path):
+    assert run(tmp_path / "main.py", MAPS) == "0"
+
+
+SETS = """
+import nestbuf
+STOP, cached = set("abcdefgh"), nestbuf.cached(directory="cache")
+
+class Filter:
+    def __init__(self): self.words = frozenset("stuvwxyz")
+
+@cached
+def blind(tags, other):
+    return sorted(tags), len(tags), "a" in STOP, "z" in other.words, set(map(str, range(99)))
+
+@cached
+def listed(tags):
+    return list(tags), [*STOP]
+
+tags = set("ijklmnopq")
+assert blind(tags, Filter()) == blind.__wrapped__(tags, Filter())
+assert listed(tags) == listed.__wrapped__(tags)
+print(blind.cache_info().hits, listed.cache_info().hits)
+"""
+
+
+def test_a_set_of_strings_hits_in_another_process_unless_its_order_shows(tmp_path, monkeypatch):
+    for seed, hits in [("1", "0 0"), ("2", "1 0"), ("1", "1 1")]:
+        monkeypatch.setenv("PYTHONHASHSEED", seed)
+        assert run(tmp_path / "main.py", SETS) == hits
+
+
+FIT = """
+import numpy, nestbuf
+
+@nestbuf.cached(directory="cache")
+def fit(x):
+    from sklearn.tree import DecisionTreeRegressor
+    return DecisionTreeRegressor(random_state=0).fit(x, x[:, 0])
+
+x = numpy.arange(6.0).reshape(3, 2)
+print(fit(x).predict(x), fit.cache_info().hits, fit.explain_miss())
+"""
+
+
+def test_an_estimator_is_a_hit_before_its_package_is_imported(tmp_path):
+    assert run(tmp_path / "main.py", FIT).startswith("[0. 2. 4.] 0")
+    assert run(tmp_path / "main.py", FIT) == "[0. 2. 4.] 1"
+
+
 def test_a_function_that_keeps_its_name_pickles_too(tmp_path):
     basename = nestbuf.cached(directory=tmp_path)(os.path.basename)
     basename("a/b")

@@ -8,13 +8,13 @@ import sys
 import threading
 
 import numpy as np
+import pandas
 import pytest
-import scipy.sparse
 import torch
 from sklearn.linear_model import Ridge
 from test_cached_code import cache, project  # noqa: F401
 
-from nestbuf import cache_key, cached
+from nestbuf import cached
 
 # ruff: noqa: F811
 
@@ -91,12 +91,58 @@ def test_the_generators_can_be_watched_under_a_transformation():
         "def make(n):\n def f():\n  nonlocal n\n  n += 1\n  return n\n return f\nf = make(0)",
         "n = []\ndef f():\n n.append(1)\n return sum(n)",
         "n = [3, 2, 1]\ndef f(): return n.pop()",
+        "import itertools\nn = itertools.count(1)\ndef f(): return next(n)",
+        "import itertools\nn = itertools.count(1)\ndef g(): return next(n)\n"
+        "def f():\n out = []\n out.append(g())\n return out[0]",
+        "n = {'k': 0}\ndef f():\n n['k'] += 1\n return n['k']",
+        "n = {'k': 0}\ndef f():\n n['k'] += 1\n return sum(n.values())",
+        "n = {}\ndef f(k=0):\n n[k] = n.get(k, 0) + 1\n return n[k]",
+        "n = {}\ndef f(k=0):\n now = n.get(k, 0) + 1\n n[k] = now\n return now",
+        "n = {}\ndef f(): return n.setdefault(len(n), len(n) + 1)",
+        "import collections\nn = collections.defaultdict(list)\n"
+        "def f(k=0):\n n[k].append(0)\n return len(n[k])",
+        "n = {}\ndef f(k=0):\n row = n.setdefault(k, [])\n row.append(0)\n return len(row)",
+        "n = [0]\ndef f():\n n[0] += 1\n return n[0]",
+        "import numpy\nn = numpy.zeros(1)\ndef f():\n numpy.add(n, 1, out=n)\n return n.T[0]",
+        "n = 0\ndef f():\n global n\n n = (n * 1 + 1) % 7\n return n",
+        "n = None\ndef f():\n global n\n last = n or 0\n n = last + 1\n return last + 1",
+        "class N:\n k = 0\n def draw(self):\n  self.k += 1\n  return self.k\n"
+        "n = N()\ndef f(): return n.draw()",
+        "def f():\n f.n = getattr(f, 'n', 0) + 1\n return f.n",
+        "def g(n=[0]):\n n[0] += 1\n return n[0]\ndef f(): return g()",
     ],
 )
 def test_a_result_that_depends_on_earlier_calls_is_not_kept(source, cache, project):
     f = cache(project(source).f)
     assert [f(), f(), f()] == [1, 2, 3]
     assert ".n and uses it" in f.explain_miss()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "M = None\ndef f(x):\n global M\n if M is None: M = {'k': 2}\n return M['k'] * x",
+        "M = {}\ndef f(x):\n if x not in M: M[x] = 2 * x\n return M[x]",
+        "M = {}\ndef f(x):\n try: return M[x]\n except KeyError: M[x] = 2 * x\n return M[x]",
+        "M = {}\ndef f(x):\n if M.get('k') is None: M['k'] = abs(2)\n return M['k'] * x",
+        "M = {}\ndef f(x): return M.setdefault(x, 2 * x)",
+        "class C:\n n = 0\n def __call__(self, x):\n  self.n += 1\n  return 2 * x\n"
+        "M = C()\ndef f(x): return M(x)",
+        "import itertools\nM = itertools.count()\ndef f(x):\n print(next(M))\n return 2 * x",
+    ],
+)
+def test_a_memo_or_a_counter_within_an_object_causes_no_miss(source, cache, project):
+    f = cache(project(source).f)
+    assert [f(x) for x in (1, 2, 1, 2)] == [2, 4, 2, 4]
+    assert f.cache_info().misses == 2, f.explain_miss()
+
+
+def test_what_is_set_once_from_an_argument_is_no_memo(cache, project):
+    source = "S = None\ndef f(x):\n global S\n if S is None: S = x\n return x - S"
+    f = cache(project(source).f)
+    assert [f(1), f(3)] == [0, 2]
+    project("S = None")
+    assert [f(3), f(1)] == [0, -2]
 
 
 def test_a_counter_that_is_only_printed_causes_no_miss(cache, project):
@@ -134,24 +180,58 @@ def test_a_hit_never_holds_another_calls_lock_or_logger():
         assert hold(thing)[0] is thing
 
 
-def coo(*rows):
-    return scipy.sparse.coo_array((np.ones(len(rows)), (rows, [0] * len(rows))), shape=(2, 1))
+@pytest.mark.parametrize(
+    ("source", "read"),
+    [
+        ("import sys", "sys.argv[0]"),
+        ("import sys", "sys.argv.copy()"),
+        ("", "g()\ndef g():\n from sys import argv\n return argv[0]"),
+        ("import logging", "logging.raiseExceptions"),
+        ("from logging import Formatter", "Formatter.default_time_format"),
+        ("import pandas", "pandas.options.display.precision"),
+        ("import torch", "torch.backends.cudnn.benchmark"),
+        ("import os", "os.path.basename('a/b')"),
+    ],
+)
+def test_the_variables_of_installed_packages_count(source, read, cache, project, monkeypatch):
+    app = project(f"{source}\ndef f(): return {read}")
+    f = cache(app.f)
+    first = f()
+    assert f() == f() == first
+    with monkeypatch.context() as patch, pandas.option_context("display.precision", 2):
+        patch.setattr(sys, "argv", ["other"])
+        patch.setattr(logging, "raiseExceptions", False)
+        patch.setattr(logging.Formatter, "default_time_format", "%H")
+        patch.setattr(torch.backends.cudnn, "benchmark", True)
+        patch.setattr("os.path.basename", lambda path: "replaced")
+        assert f() == f() == app.f() != first
+    assert (f(), f.cache_info().misses) == (first, 2)
 
 
-def test_values_under_a_mask_and_the_order_of_entries_count(cache):
-    masked = [np.ma.array([1, n], mask=[False, True]) for n in (2, 3)]
-    data, rows = cache(lambda x: x.data.tolist()), cache(lambda x: x.row.tolist())
-    for _ in range(2):
-        assert [data(each) for each in masked] == [[1, 2], [1, 3]]
-        assert [rows(coo(0, 1)), rows(coo(1, 0))] == [[0, 1], [1, 0]]
-    assert data.cache_info().hits == rows.cache_info().hits == 2
-    assert cache_key(masked[0]) == cache_key(masked[1])
-
-
-def test_a_disk_hit_does_not_sum_duplicates(tmp_path):
-    f = cached(directory=tmp_path)(lambda *rows: {"edges": coo(*rows)})
-    for _ in range(2):
-        assert f(0, 1)["edges"].nnz == 2
-        with pytest.warns(RuntimeWarning, match="duplicates"):
-            assert f(1, 1)["edges"].nnz == 2
-    assert f.cache_info().hits == 1
+@pytest.mark.parametrize(
+    "body",
+    [
+        "os.getcwd()",
+        "here()",
+        "pathlib.Path('x.csv').resolve()",
+        "pathlib.Path('x.csv').read_text()",
+        "os.path.abspath('x.csv')",
+        "numpy.loadtxt('x.csv').item()",
+        "list(pandas.read_csv('x.csv'))",
+        "glob.glob('?')",
+    ],
+)
+def test_the_current_directory_counts_where_it_can_matter(
+    body, cache, project, tmp_path, monkeypatch
+):
+    imports = "import glob, os, pathlib, numpy, pandas\nfrom os import getcwd as here"
+    app = project(f"{imports}\ndef f(): return {body}\ndef g(): return pandas.Series([1]).sum()")
+    f, g, ignoring = cache(app.f), cache(app.g), cached(ignore="os.getcwd")(app.f)
+    for name in "1121":
+        (tmp_path / name / name).mkdir(parents=True, exist_ok=True)
+        monkeypatch.chdir(tmp_path / name)
+        (tmp_path / name / "x.csv").write_text(name)
+        assert (f(), g()) == (app.f(), 1)
+        ignoring()
+    assert [each.cache_info().misses for each in (f, g, ignoring)] == [2, 1, 1]
+    assert f.explain_miss() == "the current directory changed"

@@ -197,7 +197,9 @@ def test_a_damaged_entry_is_a_miss(on_disk, tmp_path):
 
 
 def test_a_result_that_cannot_be_stored_is_still_returned(on_disk, tmp_path):
-    with pytest.warns(RuntimeWarning, match="not cached: at 0: no rule") as caught:
+    with pytest.warns(
+        RuntimeWarning, match="not cached: at 0: the function does not reach"
+    ) as caught:
         assert len(on_disk()(lambda: [object()])()) == 1
     assert caught[0].filename == __file__
     (tmp_path / "file").touch()

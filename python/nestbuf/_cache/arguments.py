@@ -9,6 +9,7 @@ import inspect
 import os
 import pathlib
 import stat
+import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -38,6 +39,8 @@ class Parameters:
         named = [p for p in listed if p not in rest]
         # The signature is then that of an inner function, whose defaults a wrapper may overrule.
         is_hidden = hasattr(function, "__wrapped__")
+        self.is_hidden = is_hidden or type(function) is not types.FunctionType
+        """Whether code that is not the function's own, or that cannot be read, gets the values."""
         defaults = {p.name: p.default for p in named if p.default is not p.empty}
         self.names = tuple(p.name for p in (*named, *rest))
         self.more = next((p.name for p in rest if p.kind is p.VAR_KEYWORD), None)

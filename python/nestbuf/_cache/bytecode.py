@@ -12,13 +12,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._core import caching
+from .flow import ATTRIBUTES, COLLECTING, GLOBALS, JUMPS, Facts, Role, facts_of, is_method
 
-_GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-_ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
-_COLLECTING = ("add", "append", "appendleft", "extend", "update", "write", "flush")
-_TAKING = ("pop", "popleft")
-_SHOWING = ("print", "debug", "info", "warning")
-_JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
 _TALLIES = (
     *(int, float, str, list, set, dict, io.TextIOWrapper, io.StringIO),
     *(collections.Counter, collections.defaultdict, collections.deque),
@@ -52,12 +47,9 @@ class Summary(NamedTuple):
     """Of all but where it is written, so that moving it or adding a comment changes nothing."""
     uses: tuple[Use, ...]
     imports: tuple[Import, ...]
-    assigned: frozenset[str]
-    """The globals, closure variables and attributes."""
-    advanced: frozenset[str]
-    """The variables and attributes that it adds to or pops from."""
-    consulted: frozenset[str]
-    """Those that it reads, other than to add to them or to print them."""
+    facts: Facts
+    returned: Facts
+    """Further facts, which hold if its result is used."""
     environment: frozenset[str]
     """The environment variables that it reads. "" stands for one whose name it computes."""
 
@@ -79,7 +71,7 @@ def _statement_end(steps: list[dis.Instruction], end: int, depth: int) -> tuple[
     """
     for at in range(end, len(steps)):
         step = steps[at]
-        if step.opcode in _JUMPS or step.opname.startswith(("RETURN", "YIELD", "RAISE")):
+        if step.opcode in JUMPS or step.opname.startswith(("RETURN", "YIELD", "RAISE")):
             break
         depth += dis.stack_effect(step.opcode, step.arg)
         if step.opname.startswith(("POP_TOP", "STORE")):
@@ -89,14 +81,13 @@ def _statement_end(steps: list[dis.Instruction], end: int, depth: int) -> tuple[
 
 def _is_tally(steps: list[dis.Instruction], start: int, end: int) -> bool:
     """`steps[start:end]` load a variable and its attributes. It follows that value on the stack."""
-    is_method = steps[end - 1].opname == "LOAD_METHOD" or "NULL|self" in steps[end - 1].argrepr
-    at, depth = _statement_end(steps, end, 1 + is_method)
+    at, depth = _statement_end(steps, end, 1 + is_method(steps[end - 1]))
     if depth != 0:
         return False
     last, before = steps[at], steps[end:at]
     if last.opname == "POP_TOP":
         is_called = steps[at - 1].opname.startswith("CALL")
-        return is_method and is_called and steps[end - 1].argval in _COLLECTING
+        return is_method(steps[end - 1]) and is_called and steps[end - 1].argval in COLLECTING
     operators = {step.argrepr if step.opname == "BINARY_OP" else step.opname for step in before}
     is_updated = not operators.isdisjoint(("+=", "-=", "INPLACE_ADD", "INPLACE_SUBTRACT"))
     if last.opname in ("STORE_ATTR", "STORE_SUBSCR"):
@@ -106,41 +97,20 @@ def _is_tally(steps: list[dis.Instruction], start: int, end: int) -> bool:
     return is_updated and last.opname != "STORE_NAME" and last.argval == steps[start].argval
 
 
-def _advanced_and_consulted(steps: list[dis.Instruction]) -> tuple[set[str], set[str]]:
-    advanced: set[str] = set()
-    consulted: set[str] = set()
-    shown_until, tally, tally_until = -1, "", -1
-    for start, end, use in _uses(steps):
-        names = [use.name] * ("FAST" not in steps[start].opname) + list(use.attributes)
-        if names and names[-1] in _SHOWING:
-            shown_until, _ = _statement_end(steps, end, 0)
-            if steps[shown_until].opname != "POP_TOP":
-                shown_until = -1
-        is_taken = bool(names) and names[-1] in _TAKING
-        if is_taken or use.is_tally:
-            advanced.update(held := [n for n in names if n not in (*_TAKING, *_COLLECTING)][-1:])
-            if use.is_tally:
-                tally, tally_until = "".join(held), _statement_end(steps, end, 0)[0]
-                continue
-        if start > shown_until:
-            consulted.update(name for name in names if name != tally or start > tally_until)
-    return advanced, consulted
-
-
 def _environment(steps: list[dis.Instruction]) -> Iterator[str]:
     steps = [step for step in steps if step.opname not in ("PUSH_NULL", "PRECALL")]
     for at, step in enumerate(steps):
-        is_name = step.opname in (*_GLOBALS, *_ATTRIBUTES, "LOAD_DEREF", "IMPORT_FROM")
+        is_name = step.opname in (*GLOBALS, *ATTRIBUTES, "LOAD_DEREF", "IMPORT_FROM")
         if not is_name or step.argval not in ("environ", "environb", "getenv", "expandvars"):
             continue
-        is_get = steps[at + 1].opname in _ATTRIBUTES and steps[at + 1].argval == "get"
+        is_get = steps[at + 1].opname in ATTRIBUTES and steps[at + 1].argval == "get"
         first, *rest = steps[at + 1 + is_get : at + 4 + is_get]
         kinds = [each.opname for each in rest] + ["", ""]
         if first.opname == "CONTAINS_OP":  # As in `"NAME" in os.environ`.
             first = steps[at - 2]
-            is_whole = steps[at - 1].opname in _GLOBALS and not steps[at - 1].is_jump_target
+            is_whole = steps[at - 1].opname in GLOBALS and not steps[at - 1].is_jump_target
         elif is_get or step.argval == "getenv":
-            count = 1 + (kinds[0] in ("LOAD_CONST", "LOAD_FAST", "LOAD_DEREF", *_GLOBALS))
+            count = 1 + (kinds[0] in ("LOAD_CONST", "LOAD_FAST", "LOAD_DEREF", *GLOBALS))
             is_whole = kinds[count - 1].startswith("CALL") and rest[count - 1].arg == count
         elif kinds[0] == "STORE_SUBSCR":
             continue
@@ -157,14 +127,14 @@ def _uses(steps: list[dis.Instruction]) -> Iterator[tuple[int, int, Use]]:
             # pandas reads "@limit" in a query from its caller's variables.
             for name in re.findall(r"@(\w+)", step.argval):
                 yield start, start + 1, Use(True, name, (), False)
-        is_global = step.opname in _GLOBALS
+        is_global = step.opname in GLOBALS
         if not is_global and not re.search("LOAD_(FAST|.*DEREF)", step.opname):
             continue
         # From Python 3.13, one instruction may load two variables.
         *others, name = step.argval if isinstance(step.argval, tuple) else (step.argval,)
         yield from ((start, start + 1, Use(False, other, (), False)) for other in others)
         end = start + 1
-        while steps[end].opname in _ATTRIBUTES:
+        while steps[end].opname in ATTRIBUTES:
             end += 1
         attributes = tuple(each.argval for each in steps[start + 1 : end])
         is_tally = _is_tally(steps, start, end)
@@ -206,16 +176,14 @@ def _summarize(code: types.CodeType, address: int) -> Summary:
     """The address is there since code objects that are equal may still differ in what counts."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     uses, imports = [use for _, _, use in _uses(steps)], list(_imports(steps))
-    advanced, consulted = _advanced_and_consulted(steps)
+    parameters = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    facts, returned = facts_of(steps, parameters - {"self", "cls"})
+    facts.update((Role.NAMED, name) for name in code.co_names)
     environment = set(_environment(steps))
-    stores = "STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "DELETE_GLOBAL"
-    assigned = {step.argval for step in steps if step.opname in stores}
     for inner in (summarize(each) for each in code.co_consts if isinstance(each, types.CodeType)):
         uses += inner.uses
         imports += inner.imports
-        assigned |= inner.assigned
-        advanced |= inner.advanced
-        consulted |= inner.consulted
+        facts |= inner.facts | inner.returned
         environment |= inner.environment
     parts = (
         (code.co_code, getattr(code, "co_exceptiontable", b""), code.co_consts),
@@ -223,8 +191,8 @@ def _summarize(code: types.CodeType, address: int) -> Summary:
         (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars),
     )
     digest = caching.digest(_text_of(parts))
-    names = map(frozenset, (assigned, advanced, consulted, environment))
-    return Summary(digest, tuple(dict.fromkeys(uses)), tuple(imports), *names)
+    unique = tuple(dict.fromkeys(uses))
+    return Summary(digest, unique, tuple(imports), facts, returned, frozenset(environment))
 
 
 def is_plain_tally(value: Any, attributes: tuple[str, ...]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import operator
 import sys
 import types
@@ -14,11 +15,14 @@ from .._core import CacheKey, caching
 from .._errors import UnsupportedError, UsageError
 from .arguments import Parameters, file_digests, omitted_by
 from .bytecode import tallies_of
+from .changes import Places, is_feedback, places_in
 from .contents import Contents, Hidden, contents_of, refusal, refuse_sentinel
-from .modes import GLOBAL_GENERATORS, environment_for, modes_for
+from .flow import ANY
+from .layouts import overlaps
+from .modes import GLOBAL_GENERATORS, current_directory, environment_for, modes_for
 from .objects import is_random, unfilled_properties
 from .origins import find_named, name_of, package_of
-from .reach import Reach, function_guards, global_names
+from .reach import Reach, function_guards, global_names, short_name
 
 _KEPT_REACHES = 16
 _SHOWN = 6
@@ -83,13 +87,30 @@ class Unkept(NamedTuple):
     """Whether the user is warned, since the cause may lie deep in a library."""
 
 
-def _link(contents: Contents, name: str, reach: Reach, places: dict[int, str]) -> str:
-    """The digest, with what its definitions are and where else its objects were met."""
-    if not contents.definitions:
-        return contents.digest
-    names = [reach.name_for(each) for each in contents.definitions]
-    links = [places.setdefault(id(x), f"{name} {n}") for n, x in enumerate(contents.objects)]
-    return caching.digest(repr((contents.digest, names, links)))
+def _link(read: dict[str, Contents], reach: Reach, places: Any, is_hidden: bool = False) -> Any:
+    """The digests, with what their definitions are and where else their objects were met.
+
+    With `is_hidden`, the code may have the values under other names than these.
+    """
+    digests = {}
+    for name, contents in read.items():
+        digests[name] = contents.digest
+        if contents.definitions or contents.mutable:
+            names = [reach.name_for(each) for each in contents.definitions]
+            addresses = list(map(id, contents.mutable))
+            links = not places.keys().isdisjoint(addresses) and list(map(places.get, addresses))
+            places.update(
+                zip(addresses, zip(itertools.repeat(name), itertools.count()), strict=False)
+            )
+            orders = reach.orders_in(contents, ANY if is_hidden else short_name(name))
+            digests[name] = caching.digest(
+                repr((contents.digest, names, links, contents.layout, orders))
+            )
+    return digests
+
+
+def _looks(contents: Contents) -> Any:
+    return contents.digest, contents.keys[0], contents.layout, contents.orders
 
 
 def _refusal(error: UnsupportedError, name: str) -> UnsupportedError:
@@ -207,17 +228,21 @@ class Keys:
                         refuse_sentinel(bound.get(name), each)
                     except UnsupportedError as error:
                         raise _refusal(error, name) from None
-        places: dict[int, str] = {}
-        variables = {name: _link(each, name, reach, places) for name, each in live.items()}
-        arguments = {name: _link(each, name, reach, places) for name, each in read.items()}
+        places: dict[int, Any] = {}
+        variables = _link(live, reach, places)
+        arguments = _link(read, reach, places, parameters.is_hidden)
+        everything = [*read.values(), *live.values()]
+        if shared := overlaps([x for each in everything if each.layout for x in each.mutable]):
+            arguments["the memory that arrays share"] = caching.digest(repr(shared))
+        if reach.uses_directory:
+            arguments["the current directory"] = current_directory()
         keywords = {**kwargs, **bound}
         files = {name: keywords.get(name) for name in self._options["files"]}
-        arguments.update(self._read_files(files), **modes_for(reach.packages))
+        arguments.update(files and self._read_files(files), **modes_for(reach.packages))
         if reach.environment:
             arguments.update(environment_for(reach.environment))
         reached = self._as_found({**reach.fixed, **variables})
         trace = Trace(arguments, reached, {name: each.keys for name, each in read.items()})
-        everything = [*read.values(), *live.values()]
         return Call(
             _digest(trace), trace, reach, parameters, roots, variables, read, everything, files
         )
@@ -241,6 +266,7 @@ class Keys:
         drawn = contents_of(generators).digest if generators else None
         states = {n: read() for n, read in GLOBAL_GENERATORS.items() if not call.reach.ignores(n)}
         modules = len(sys.modules)
+        found = {name: _places(call.reach, name) for name in call.variables}
         objects = (each for contents in call.given.values() for each in contents.objects)
         unfilled = {id(each): unfilled_properties(each) for each in objects}
 
@@ -260,19 +286,20 @@ class Keys:
             except (UnsupportedError, OSError) as error:
                 return Unkept(f"what the function was given or reaches has changed: {error}")
             for name, before in call.given.items():
-                if (given[name].digest, given[name].keys[0]) != (before.digest, before.keys[0]):
+                if _looks(given[name]) != _looks(before):
                     return Unkept(f"the function changes its argument {name}, and a hit would not")
-            places: dict[int, str] = {}
-            variables = {name: _link(each, name, reach, places) for name, each in live.items()}
+            variables = _link(live, reach, {})
             if not files.items() <= call.trace.arguments.items():
                 return Unkept("a file changed while the function ran")
             if reach is call.reach and variables == call.variables:
                 return call
-            return self._adopt(call, reach, {**reach.fixed, **variables})
+            return self._adopt(call, reach, {**reach.fixed, **variables}, found)
 
         return settle
 
-    def _adopt(self, call: Call, reach: Reach, after: dict[str, str]) -> Call | Unkept:
+    def _adopt(
+        self, call: Call, reach: Reach, after: dict[str, str], found: dict[str, Places]
+    ) -> Call | Unkept:
         """Takes what changed during a call for the function's own doing, if it can be that."""
         before = {**call.reach.fixed, **call.variables}
         changed = [name for name in {**before, **after} if before.get(name) != after.get(name)]
@@ -280,16 +307,24 @@ class Keys:
             is_same = name in reach.values and reach.values[name] is call.reach.values.get(name)
             if not is_same and not reach.is_assigned(name):
                 return Unkept(f"other code changed {name} while the function ran")
-            if reach.is_running_total(name):
+        for name in changed:
+            if name not in reach.values or not (name in before or reach.is_assigned(name)):
+                continue
+            then = found.get(name) or _places(call.reach, name)
+            if is_feedback(short_name(name), then, _places(reach, name), reach.facts):
                 return Unkept(f"the function both changes {name} and uses it")
         reached: dict[str, Any] = dict(call.trace.reached)
         for name in changed:
-            left, found = _left.get(name, ("", None))
-            reached[name] = found if left == before.get(name) else before.get(name)
+            left, first = _left.get(name, ("", None))
+            reached[name] = first if left == before.get(name) else before.get(name)
             _left[name] = after.get(name), reached[name]
         self._own = self._own.union(changed)
         trace = call.trace._replace(reached={k: v for k, v in reached.items() if v is not None})
         return call._replace(digest=_digest(trace), trace=trace)
+
+
+def _places(reach: Reach, name: str) -> Places:
+    return places_in(short_name(name), reach.value_of(name)) if name in reach.values else {}
 
 
 def _digest(trace: Trace) -> str:

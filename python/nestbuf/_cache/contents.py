@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Container, Mapping
+import enum
+from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from .._core import CacheKey, caching
@@ -12,8 +13,11 @@ from .._frameworks import framework_of, is_traced
 from .._frameworks.interface import Framework
 from .._values import encoding
 from .._values.encoding import Encoded
-from .layouts import unstored_parts
-from .objects import COLLECTIONS, SCALARS, is_definition, state_of
+from .flow import ANY
+from .layouts import library_of, unstored_parts
+from .objects import COLLECTIONS, SCALARS, in_order, is_definition, state_of
+from .origins import is_installed
+from .workers import sent_files
 
 Omitted: TypeAlias = "dict[str, Omitted | None]"
 """The items and attributes to leave out. Each name leads to None, or to those further down."""
@@ -35,6 +39,13 @@ class Contents(NamedTuple):
     arrays: list[Any]
     keys: list[CacheKey]
     """First that of the value itself. They keep alive the arrays that count by identity."""
+    mutable: list[Any]
+    """The containers, arrays and objects in it that can change, and so are more than a value."""
+    layout: str
+    """A digest of how its arrays lie in memory."""
+    orders: list[tuple[str | None, str]]
+    """For each set, the attribute that holds it and a digest of its order. The name is None for the
+    value itself, and `flow.ANY` if code could get at the order without using a name."""
 
 
 class _Part(NamedTuple):
@@ -54,6 +65,22 @@ class _Part(NamedTuple):
         return tuple(reversed(steps))
 
 
+def _is_sortable(member: Any) -> bool:
+    """Whether sorting such members gives one order, whichever they had."""
+    if type(member) is tuple:
+        return all(map(_is_sortable, member))
+    return type(member) in (str, bytes, int) or isinstance(member, enum.Enum | type)
+
+
+def _holders(thing: Any, state: dict[Any, Any]) -> dict[int, str]:
+    """The attributes that hold sets, but for those that a package's own code is meant to read."""
+    names = {id(x): name for name, x in state.items() if type(x) in (set, frozenset)}
+    if not names or isinstance(thing, COLLECTIONS):
+        return {}
+    is_own = not any(map(is_installed, type(thing).__mro__[:-1]))
+    return {at: n for at, n in names.items() if type(n) is str and (is_own or n.startswith("_"))}
+
+
 class _Walk:
     """The extension reads whole containers, unless the walk `is_careful`. That is slower, but
     knows every path and takes what the extension does not, such as a dict with classes for keys.
@@ -68,6 +95,10 @@ class _Walk:
         self._definitions: list[Any] = []
         self._arrays: list[Any] = []
         self._keys: list[CacheKey] = []
+        self._mutable: list[Any] = []
+        self._layouts: list[Any] = []
+        self._orders: list[tuple[str | None, str]] = []
+        self._holders: dict[int, str | None] = {}
         self.part: _Part | None = None
 
     def _define(self, thing: Any) -> int:
@@ -85,12 +116,7 @@ class _Walk:
 
     def _encode(self, leaf: Any, in_static: bool) -> Encoded | None:
         if not isinstance(leaf, type) and not encoding.is_opaque(type(leaf)):
-            encoded = encoding.encode(leaf)
-            if encoded is None and not self._is_logical and (parts := unstored_parts(leaf)):
-                leaves = "content" if self.part is None else self.part.leaves
-                if leaves == "content":
-                    self._digests.append(self._refer(_Part(parts, leaves, None, self.part, ())))
-            return encoded
+            return encoding.encode(leaf)
         return self._refer(_Part(leaf, "content", None, self.part, ())), "object", "", None
 
     def _read(
@@ -108,14 +134,54 @@ class _Walk:
                 framework = framework_of(sample)
                 if framework is not None and framework.has_extras:
                     self._read_extras(framework, cls, arrays, leaves)
+        if not self._is_logical:
+            self._read_unstored(caching.objects_in(value), arrays, leaves)
+
+    def _read_unstored(self, things: list[Any], arrays: list[Any], leaves: str) -> None:
+        for index, thing in enumerate(things):
+            cls = type(thing)
+            if cls is list or cls is dict:
+                self._mutable.append(thing)
+                continue
+            if cls is set or cls is frozenset:
+                self._read_order(thing, encoding.in_key_order)
+            if encoding.is_opaque(cls):
+                continue
+            framework, is_data = framework_of(thing), library_of(cls) is not None
+            if leaves != "content" and (framework or is_data):
+                continue
+            if framework.is_mutable if framework else cls.__hash__ is None:
+                self._mutable.append(thing)
+            if framework is not None:
+                self._layouts.append(framework.layout(thing))
+                if cls.__name__ == "memmap" and thing.filename not in sent_files():
+                    self._layouts.append(str(thing.filename))
+            elif is_data:  # The columns of a frame are among the arrays.
+                self._layouts += [each.strides for each in arrays if hasattr(each, "strides")]
+                arrays = []
+            if is_data and (parts := unstored_parts(thing)):
+                self._read_later(index, thing, parts, leaves)
+
+    def _read_order(self, members: Any, sort: Callable[[Any], Any]) -> None:
+        if len(members) < 2:
+            return
+        order = list(members)
+        if set(map(type, order)) != {str}:
+            ranks = {id(member): rank for rank, member in enumerate(sort(members))}
+            order = [ranks[id(member)] for member in order]
+        holder = self._holders.pop(id(members), ANY) if all(map(_is_sortable, members)) else ANY
+        self._orders.append((holder, caching.digest(ascii(order))))
+
+    def _read_later(self, index: int, owner: Any, parts: dict[str, Any], leaves: str) -> None:
+        """They are remembered by their owner, since they may lead back to it."""
+        if (number := self._extras.get(id(owner))) is None:
+            number = self._refer(_Part(parts, leaves, None, self.part, ()))
+        self._digests.append((index, self._extras.setdefault(id(owner), number)))
 
     def _read_extras(self, framework: Framework, cls: type, arrays: list[Any], leaves: str) -> None:
         for index, array in enumerate(arrays):
             if type(array) is cls and (extras := framework.extras(array)) is not None:
-                # They are remembered by their array, since they may lead back to it.
-                if (number := self._extras.get(id(array))) is None:
-                    number = self._refer(_Part(extras, leaves, None, self.part, ()))
-                self._digests.append((index, self._extras.setdefault(id(array), number)))
+                self._read_later(index, array, extras, leaves)
 
     def _visit(self, part: _Part) -> None:
         self.part, value, leaves = part, part.value, part.leaves
@@ -135,6 +201,10 @@ class _Walk:
         if self._hidden and (hidden := self._hidden.get(id(value))):
             state = {step: child for step, child in state.items() if step not in hidden}
         self._digests.append(self._define(type(value)))
+        if not self._is_logical:
+            self._holders.update(_holders(value, state) if is_opaque else {})
+            if isinstance(value, set | frozenset):
+                self._read_order(value, in_order)
         if not (self._is_careful or omitted):
             return self._read(state, "content")
         steps = []
@@ -147,15 +217,21 @@ class _Walk:
 
     def run(self, value: Any, leaves: str, any_order: bool, omitted: Omitted | None) -> Contents:
         self.part = root = _Part(value, leaves, omitted)
+        self._holders[id(value)] = None
         if self._is_careful or omitted:
             self._read([self._refer(root)], leaves, False, True)
         else:
             self._read((value,), leaves, any_order, True)
         for part in self._pending:
             self._visit(part)
+        if len(set(addresses := list(map(id, self._mutable)))) < len(addresses):
+            firsts: dict[int, int] = {}
+            self._digests.append(list(map(firsts.setdefault, addresses, range(len(addresses)))))
         digest = caching.digest(repr(self._digests))
         objects = [part.value for part in self._pending]
-        return Contents(digest, self._definitions, objects, self._arrays, self._keys)
+        layout = caching.digest(repr(self._layouts)) if self._layouts else ""
+        unstored = self._mutable + objects, layout, self._orders
+        return Contents(digest, self._definitions, objects, self._arrays, self._keys, *unstored)
 
 
 def contents_of(
@@ -168,10 +244,13 @@ def contents_of(
     hidden: Hidden | None = None,
 ) -> Contents:
     """`leaves` is for the arrays in containers. Those in other objects count by content.
-    With `is_logical`, the `unstored_parts` of values do not count.
+    With `is_logical`, only what a file would hold of the data counts.
 
     Raises `UnsupportedError`, whose path starts at the value, or `LimitError`.
     """
+    if type(value) in SCALARS and (type(value) is not str or value.isascii()):  # For speed.
+        key, digest, _, _ = caching.survey((value,), leaves, False, encoding.encode, True)
+        return Contents(digest, [], [], [], [key], [], "", [])
     walk = _Walk(False, is_logical, hidden)
     try:
         return walk.run(value, leaves, any_order, omitted)

@@ -21,12 +21,14 @@ from .._errors import Error, UnsupportedError
 from .._values import encoding
 from .bytecode import summarize
 from .calls import Call, Trace
+from .contents import contents_of
 from .folder import Folder, read_small
 from .origins import find_named, name_of, script_of
 from .results import Result
+from .stored_objects import Known, Packer, Unpacker, is_plain
 
 _COMPARED = 32  # The most entries among which one is sought to explain a miss.
-_DECODED = 64
+_DECODED_BYTES = 1 << 20  # Of the files whose values are remembered.
 _LOAD_OPTIONS = save_load.load_options(True, 0, None, None)
 
 
@@ -48,6 +50,12 @@ def _types_of(result: Any) -> tuple[str, dict[str, type]]:
     return " ".join([digest, *names.values()]), {name: cls for cls, name in names.items()}
 
 
+def _looks(result: Any) -> Any:
+    """All that a function could tell of it, but for how its arrays lie in memory."""
+    contents = contents_of(result)
+    return contents.digest, contents.definitions, contents.orders
+
+
 def _is_users(cls: Any) -> bool:
     """Whether `load` takes it in `types`."""
     return isinstance(cls, type) and (issubclass(cls, enum.Enum) or bool(encoding.classify(cls)))
@@ -62,6 +70,7 @@ class DiskCache:
         # The bytes of some small entries, each with a maker of copies of what they hold. A hit
         # still reads its file, but need not decode the same bytes again.
         self._decoded: dict[str, tuple[bytes, Callable[[], Any] | None]] = {}
+        self._decoded_bytes = 0
 
     def _file(self, call: Call) -> str:
         return f"{self._folder.path}/{call.digest}.nestbuf"
@@ -70,14 +79,14 @@ class DiskCache:
         """The result in a tuple of one; or else none, and why."""
         last, self._last = self._last, call.trace
         try:
-            return self._load(call)
+            return self._load(call, self._file(call))
         except (FileNotFoundError, NotADirectoryError):
             return (), call.trace.explain(last or self._nearest(call.trace))
         except (Error, OSError) as error:
             return (), f"the entry cannot be read: {error}"
 
-    def _load(self, call: Call) -> tuple[tuple[Any, ...], str]:
-        data = read_small(file := self._file(call))
+    def _load(self, call: Call, file: str) -> tuple[tuple[Any, ...], str]:
+        data = read_small(file)
         known, make = self._decoded.get(call.digest, (None, None))
         if make is not None and data == known:
             return (make(),), ""
@@ -93,9 +102,15 @@ class DiskCache:
         result = save_load.load_part(part, None, (), None, None, filter(_is_users, classes))
         if _types_of(result)[0] != notes.get("types"):
             return (), "the entry does not load with the classes and devices that it had"
+        if "packed" in notes:
+            try:
+                return (Unpacker(Known(call.reach)).run(result),), ""
+            except Exception as error:  # Libraries check what they are given in their own ways.
+                return (), f"the entry cannot be read: {error}"
         if data is not None and not classes:  # A class may be defined again before the next hit.
-            if len(self._decoded) >= _DECODED:
-                self._decoded = {}
+            self._decoded_bytes += len(data) * (known is None)
+            if self._decoded_bytes > _DECODED_BYTES:
+                self._decoded, self._decoded_bytes = {}, 0
             # Only an entry that is hit again is worth a copy.
             make = None if known is None else Result(result, (), False).copier() or (lambda: result)
             self._decoded[call.digest] = data, make
@@ -115,23 +130,39 @@ class DiskCache:
     def store(self, call: Call, result: Result) -> None:
         if self._maxsize == 0:
             return
-        if result.has_extras:
-            raise UnsupportedError("a file would not hold a tensor's gradient and attributes")
-        if result.has_duplicate_entries():
-            raise UnsupportedError("a file would sum a COO array's duplicates: call sum_duplicates")
-        digest, classes = _types_of(result.value)
+        is_packed = not is_plain(result.value)
+        try:
+            state = Packer(Known(call.reach)).run(result.value) if is_packed else result.value
+        except RecursionError:
+            raise UnsupportedError("its objects are nested too deep") from None
+        digest, classes = _types_of(state)
         self._classes.update(classes)
         notes = {
             "key": call.digest,
             "types": digest,
             "classes": "\n".join(classes),
             "call": json.dumps(call.trace[:2]),
+            **({"packed": ""} if is_packed else {}),
         }
         is_new = not os.path.exists(file := self._file(call))
         os.makedirs(self._folder.path, exist_ok=True)
         # After a power cut, a torn file is only a miss.
-        save_load.save(file, result.value, durable=False, metadata=notes)
+        written = self._folder.draft() if is_packed else file
+        save_load.save(written, state, durable=False, metadata=notes)
+        if is_packed:
+            self._publish(call, written, result.value)
         self._folder.add(file, is_new)
+
+    def _publish(self, call: Call, draft: str, value: Any) -> None:
+        """A draft becomes the entry if what it loads as cannot be told from the value."""
+        try:
+            found, why = self._load(call, draft)
+            if not found or _looks(found[0]) != _looks(value):
+                raise UnsupportedError(why or "a file would not give it back as it is")
+            os.replace(draft, self._file(call))
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(draft)
 
     def size(self) -> int:
         return self._folder.size()

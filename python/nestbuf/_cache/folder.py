@@ -9,7 +9,7 @@ import re
 import time
 
 _ENTRY = re.compile(r"[0-9a-f]{32}\.nestbuf")
-_LEFTOVER = re.compile(r"\.nestbuf-\d+\.tmp")  # Release 0.1 left these when it was killed.
+_LEFTOVER = re.compile(r"\.nestbuf-\d+\.tmp")  # The draft of a process that was killed.
 _ABANDONED_AFTER = 3600  # Seconds.
 _SHARES = 16
 _SMALL_BYTES = 16 << 10
@@ -69,6 +69,10 @@ class Folder:
         for used, file, _ in self._list(_LEFTOVER):
             if time.time() - used / 1e9 > _ABANDONED_AFTER:
                 _remove(file)
+
+    def draft(self) -> str:
+        """A new name for a file that is no entry yet."""
+        return f"{self.path}/.nestbuf-{int.from_bytes(os.urandom(8), 'big')}.tmp"
 
     def newest(self, count: int) -> list[str]:
         self._take_stock()

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
+import functools
+import importlib
 import os
 import random
+import re
 import sys
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from typing import Any
 
 from .._core import caching
-from .._frameworks import ambient_modes
+from .._frameworks import FRAMEWORKS, ambient_modes
 
 # Code that uses only these can get at no framework, so it need not ask for their modes.
 _SELF_CONTAINED = {
@@ -18,6 +20,22 @@ _SELF_CONTAINED = {
     *("functools", "operator", "enum", "abc", "dataclasses", "typing", "types", "pathlib"),
     *("datetime", "logging", "_thread", "hashlib", "decimal", "numpy"),
 }
+
+# Other packages might read a relative path in any call. These do so only where a name says it.
+_COMPUTING = {
+    *("numpy", "pandas", "scipy", "sklearn", "pyarrow", "torch", "jax", "jaxlib", "flax", "optax"),
+    *("equinox", "ml_dtypes", "attr", "attrs", "pydantic", "pydantic_core", "tqdm", "nestbuf"),
+    *sys.stdlib_module_names,
+} - {
+    *("bz2", "configparser", "ctypes", "dbm", "filecmp", "fileinput", "glob", "gzip", "linecache"),
+    *("lzma", "runpy", "shelve", "shutil", "sqlite3", "subprocess", "tarfile", "wave", "zipfile"),
+}
+_PATH_NAMES = re.compile(
+    r"(abs|real|rel)path|absolute|resolve|l?exists|is_?(link|symlink)|i?r?glob|l?stat|access|walk"
+    r"|get(size|[acm]time)|system|parse|dataset|from(regex|_csv)|genfromtxt|mmread|HDFStore"
+    r"|\w*(cwd|dir|[fF]ile|open|memmap|memory_map)[bs]?|(load|read|open|fetch)(?!s$)\w*|FileIO"
+    r"|\w*FileSystem|input_stream"
+)
 
 _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "decimal": lambda module: (
@@ -32,33 +50,18 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _numpy_random_state() -> object:
-    import numpy  # Not at the top, since `import nestbuf` imports no framework.
-
-    state: Any = numpy.random.get_state(legacy=False)
-    inner = state.pop("state")
-    return repr(state), [x.tobytes() if hasattr(x, "tobytes") else x for x in inner.values()]
-
-
-def _torch_random_state() -> object:
-    """None while nothing has been drawn, so that importing PyTorch does not change it."""
-    torch: Any = sys.modules.get("torch")
-    if torch is None or getattr(torch.__spec__, "_initializing", False):  # In another thread.
+def _position(name: str) -> object:
+    """Importing a framework does not change it. NumPy's shows no sign of use, so it is imported."""
+    module = importlib.import_module(name) if name == "numpy" else sys.modules.get(name)
+    if module is None or getattr(module.__spec__, "_initializing", False):  # In another thread.
         return None
-    unused = torch.Generator("cpu").manual_seed(torch.initial_seed())
-    # Their memory is read directly, which also works under `torch.func`.
-    states = torch.get_rng_state(), unused.get_state()
-    now, seeded = (ctypes.string_at(each.data_ptr(), each.numel()) for each in states)
-    on_gpus = []
-    if torch.cuda.is_initialized() and not torch.cuda.is_current_stream_capturing():
-        on_gpus = [each.get_offset() for each in torch.cuda.default_generators]
-    return None if now == seeded and not any(on_gpus) else (now, *filter(None, on_gpus))
+    generator = FRAMEWORKS[name].global_generator()
+    return generator and generator.position()
 
 
 GLOBAL_GENERATORS: dict[str, Callable[[], object]] = {
     "random": random.getstate,
-    "numpy.random": _numpy_random_state,
-    "torch.random": _torch_random_state,
+    **{f"{name}.random": functools.partial(_position, name) for name in FRAMEWORKS},
 }
 """By the name that `ignore` takes, what reads the state of each."""
 
@@ -71,6 +74,18 @@ def environment_for(names: Set[str]) -> dict[str, str]:
         f"the environment variable {name}": caching.digest(ascii(os.environ.get(name)))
         for name in sorted(names)
     }
+
+
+def uses_directory(packages: Set[str], names: Iterable[str]) -> bool:
+    """Whether the current directory can matter to code that uses these packages and names."""
+    return not packages <= _COMPUTING or any(map(_PATH_NAMES.fullmatch, names))
+
+
+def current_directory() -> str:
+    try:
+        return caching.digest(os.getcwdb())
+    except FileNotFoundError:
+        return "removed"
 
 
 def has_modes(packages: Set[str]) -> bool:

@@ -19,8 +19,9 @@ from typing import Any
 
 from .._core import caching
 from .._errors import UnsupportedError
-from .._frameworks import FRAMEWORKS
-from .._frameworks.type_rows import locate
+from .._frameworks import framework_of
+from .._frameworks.holders import Generator
+from .._values import live
 from .origins import find_named, is_installed, name_of
 
 SCALARS = frozenset((type(None), bool, int, float, complex, str, bytes))
@@ -42,13 +43,6 @@ DESCRIPTORS = (
     types.MethodDescriptorType,
     types.WrapperDescriptorType,
     types.ClassMethodDescriptorType,
-)
-
-_RANDOM = (
-    "random:Random",
-    "numpy.random:BitGenerator",
-    "numpy.random:RandomState",
-    *(place for framework in FRAMEWORKS.values() for place in framework.random_generators),
 )
 
 _SPECIAL: dict[Any, Callable[[Any], dict[str, Any]]] = {
@@ -109,11 +103,11 @@ def is_random(thing: object) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _is_random(cls: type) -> bool:
-    return any(issubclass(cls, locate(place, False) or ()) for place in _RANDOM)
+    return issubclass(live.holder_for(cls) or object, Generator)
 
 
 @functools.lru_cache(maxsize=1024)
-def _layout(cls: type) -> tuple[dict[str, Any], bool]:
+def layout_of(cls: type) -> tuple[dict[str, Any], bool]:
     """Its slots, and whether its objects have memory besides their attributes."""
     slots = [
         (name, member)
@@ -143,7 +137,7 @@ def _cached_properties(cls: type) -> set[str]:
 def is_native_wrapper(thing: object) -> bool:
     """Such as `lru_cache` and `jax.jit` make. They give what the function within gives."""
     cls: Any = type(thing)
-    return callable(thing) and _layout(cls)[1] and hasattr(thing, "__wrapped__")
+    return callable(thing) and layout_of(cls)[1] and hasattr(thing, "__wrapped__")
 
 
 def reduce(thing: Any) -> Any:
@@ -168,6 +162,11 @@ def _native_state(thing: Any) -> Any:
     return [list(part) if isinstance(part, Iterator) else part for part in parts]
 
 
+def in_order(members: Any) -> list[Any]:
+    """Those of a set, in an order that is the same in every process if they are data or code."""
+    return sorted(members, key=lambda item: repr(item) if type(item) in SCALARS else name_of(item))
+
+
 def _items(thing: Any) -> dict[Any, Any]:
     if isinstance(thing, dict):
         base: Any = collections.OrderedDict if isinstance(thing, collections.OrderedDict) else dict
@@ -178,9 +177,27 @@ def _items(thing: Any) -> dict[Any, Any]:
         return {**items, ("factory",): factory}
     base = next(base for base in COLLECTIONS if isinstance(thing, base))
     listed = list(base.__iter__(thing))
-    if isinstance(thing, set | frozenset):
-        listed.sort(key=lambda item: repr(item) if type(item) in SCALARS else name_of(item))
+    listed = in_order(listed) if isinstance(thing, set | frozenset) else listed
     return {**dict(enumerate(listed)), ("limit",): getattr(thing, "maxlen", None)}
+
+
+def attributes_of(thing: Any) -> dict[str, Any]:
+    cls: Any = type(thing)
+    attributes = {}
+    for name, member in layout_of(cls)[0].items():
+        with contextlib.suppress(AttributeError):
+            attributes[name] = member.__get__(thing)
+    if cls.__dictoffset__:
+        attributes.update(object.__getattribute__(thing, "__dict__"))
+    return attributes
+
+
+def subclass_parts(thing: Any) -> tuple[Any, dict[str, Any]] | None:
+    """For an array of a subclass, its elements as a plain array, and all else that it has."""
+    framework = framework_of(thing)
+    if framework is None or (bare := framework.bare(thing)) is None or type(bare) is type(thing):
+        return None
+    return bare, {**attributes_of(thing), **(framework.extras(thing) or {})}
 
 
 def state_of(thing: Any) -> dict[Any, Any]:
@@ -192,17 +209,14 @@ def state_of(thing: Any) -> dict[Any, Any]:
     if isinstance(thing, io.IOBase) and (thing.closed or not thing.readable()):
         return {}  # A log.
     cls: Any = type(thing)
-    slots, is_native = _layout(cls)
+    is_native = layout_of(cls)[1]
+    if (parts := subclass_parts(thing)) is not None:
+        return {**parts[1], ("array",): parts[0]}
     if not is_native and cls.__reduce__ is not object.__reduce__ and is_installed(cls):
         # Its package says what there is to it, which leaves out what it merely remembers.
         with contextlib.suppress(UnsupportedError):
             return {("state",): _native_state(thing)}
-    state: dict[Any, Any] = {}
-    for name, member in slots.items():
-        with contextlib.suppress(AttributeError):
-            state[name] = member.__get__(thing)
-    if cls.__dictoffset__:
-        state.update(object.__getattribute__(thing, "__dict__"))
+    state: dict[Any, Any] = attributes_of(thing)
     if isinstance(thing, COLLECTIONS):
         return {**_items(thing), ("attributes",): state or None}
     if is_native:

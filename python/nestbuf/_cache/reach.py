@@ -13,13 +13,15 @@ import pathlib
 import re
 import sys
 import types
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 from .._core import caching
 from .._errors import UnsupportedError
 from .bytecode import Import, Summary, Use, is_plain_tally, summarize
 from .contents import Contents, contents_of, refusal
+from .flow import ANY, COLLECTING, SUMMARIES, Facts, Role
+from .modes import uses_directory
 from .objects import DESCRIPTORS, INERT, SCALARS, is_definition, is_native_wrapper, public_name
 from .origins import PYTHON, module_name, name_of, package_of, stamp_of, version_of
 
@@ -31,7 +33,8 @@ _BOOKKEEPING = re.compile(
 )
 # What is in a module's or a notebook's namespace without the user having put it there.
 _NOT_THE_USERS = re.compile(r"__\w+__|_+|_i+|_i?\d+|_[iod]h|In|Out|exit|quit|get_ipython|open|@.*")
-_RUNNING = int, float, str, list, set, collections.deque
+# The variables of installed packages that are ways to the outside, or that count by other means.
+_PORTS = "stdin", "stdout", "stderr", "environ", "environb", "modules"
 _WRAPPERS = staticmethod, classmethod, property, functools.cached_property
 _UNCHANGING = (*INERT, *DESCRIPTORS, *_WRAPPERS, enum.Enum, pathlib.PurePath, re.Pattern, range)
 
@@ -66,9 +69,28 @@ def function_guards(function: Any) -> list[tuple[Any, ...]]:
     return [guard, *((by_name, *item) for item in (by_name or {}).items())]
 
 
-def _short(name: str) -> str:
+def short_name(name: str) -> str:
     """What the code calls a variable."""
     return name.rpartition(".")[2].partition("#")[0]
+
+
+def _is_patch(thing: Any) -> bool:
+    """Whether it is a function of the user's, although a package holds it."""
+    is_function = isinstance(thing, types.FunctionType)
+    return is_function and version_of(package_of(thing.__globals__.get("__name__"))) is None
+
+
+def _follow(holder: Any, attributes: tuple[str, ...]) -> Any:
+    """What the attributes lead to, or the object whose method they name. None if it is absent."""
+    try:
+        value = getattr(holder, attributes[0])
+        for name in attributes[1:]:
+            if callable(inner := getattr(value, name)):
+                break
+            value = inner
+    except Exception:  # The function meets the same error, if it gets that far.
+        return None
+    return value
 
 
 class Reach:
@@ -88,46 +110,100 @@ class Reach:
         self.live: list[tuple[str, str, list[Any]]] = []
         """Each variable's name, what `ignore` would call it, and the definitions that it held."""
         self.values: dict[str, Any] = {}
+        self._readers: dict[str, Callable[[], Any]] = {}  # Of values that are computed each time.
         self.guards: list[tuple[Any, ...]] = []
         """As `caching.holds` takes them."""
         self.held: set[int] = set()
         """The addresses of the definitions that variables hold."""
         self.packages: set[str] = set()
-        self._assigned: set[str] = set()
         self.ignored: set[str] = set()
         self.environment: set[str] = set()
         """As in a `Summary`."""
-        self._advanced: set[str] = set()
-        self._consulted: set[str] = set()
+        self.facts: Facts = set()
+        self._returned: list[tuple[Any, Facts]] = []
+        self._frozen: dict[str, Contents] = {}
+        self._imports: list[Import] = []  # Of installed packages that are not imported yet.
+        self._offered: list[Any] = []  # What the code names in installed packages.
         self._roots = list(roots)  # They live, so that nothing else takes their addresses.
         for root in self._roots:  # In turn, so that no argument changes what the rest is called.
             done = len(self._pending)
             self._define(root)
-            for thing in itertools.islice(self._pending, done, None):
-                self.fixed[self.name_for(thing)] = caching.digest(repr(self._describe(thing)))
+            self._describe_from(done)
+        if (Role.NAMED, "__subclasses__") in self.facts:
+            self._add_subclasses()
+        self._add_returned()
+        for name, contents in self._frozen.items():
+            if orders := self.orders_in(contents, short_name(name)):
+                self.fixed[name] += caching.digest(repr(orders))
         if self.ignores("os.environ"):
             self.environment.clear()
+        names = [name for role, name in self.facts if role is Role.NAMED]
+        names += [short_name(self.name_for(each)) for each in self._pending if public_name(each)]
+        self.uses_directory = uses_directory(self.packages, names) and not self.ignores("os.getcwd")
+        self._known = {public_name(x) or name_of(x): x for x in self._offered}
+        self._known.update((self.name_for(each), each) for each in self._pending)
+
+    def _describe_from(self, done: int) -> None:
+        for thing in itertools.islice(self._pending, done, None):
+            self.fixed[self.name_for(thing)] = caching.digest(repr(self._describe(thing)))
+
+    def _add_subclasses(self) -> None:
+        """Of the classes that the code has in hand, and not of a package's that are only bases."""
+        given = set(map(id, self._roots))
+        for cls in self._pending:
+            if not isinstance(cls, type) or cls.__module__ == "builtins":
+                continue
+            if id(cls) in self.held or id(cls) in given or not self._is_installed(cls.__module__):
+                done, read = len(self._pending), functools.partial(type.__subclasses__, cls)
+                self._variable(self.name_for(cls), "__subclasses__", None, read=read)
+                self._describe_from(done)
+
+    def _add_returned(self) -> None:
+        """What a function returns is used, unless every call of it throws the result away."""
+        anywhere = self.facts.union(*(facts for _, facts in self._returned))
+        for function, facts in self._returned:
+            name = function.__name__
+            is_dropped = (Role.DROPPED, name) in anywhere and (Role.USED, name) not in anywhere
+            if not is_dropped or function in self._roots:
+                self.facts |= facts
+
+    def orders_in(self, contents: Contents, name: str) -> list[str]:
+        """Those of its sets that the code could see, if it is the variable of this name."""
+        is_any = (Role.ORDERED, ANY) in self.facts
+        return [
+            order
+            for holder, order in contents.orders
+            for label in [holder or name]
+            if label == ANY or (Role.ORDERED, label) in self.facts or (is_any and label[:2] != "__")
+        ]
+
+    def definition_named(self, name: str) -> Any:
+        return self._known.get(name)
+
+    def import_packages(self) -> None:
+        """Runs those of the code's import statements that have not run in this process."""
+        for line in self._imports:
+            with contextlib.suppress(Exception):
+                __import__(line.module, None, None, line.names or ())
 
     def ignores(self, name: str) -> bool:
         return name in self._ignore
 
     def is_assigned(self, name: str) -> bool:
-        return _short(name) in self._assigned
-
-    def is_running_total(self, name: str) -> bool:
-        """Whether the code both adds to the variable, or pops from it, and makes use of it."""
-        is_both = _short(name) in self._advanced and _short(name) in self._consulted
-        return is_both and type(self.values.get(name)) in _RUNNING
+        return (Role.ASSIGNED, short_name(name)) in self.facts
 
     def name_for(self, definition: Any) -> str:
         """Empty for one that is not reached."""
         return self._names.get(id(definition), "")
 
-    def read(self, name: str, short_name: str) -> Contents:
+    def value_of(self, name: str) -> Any:
+        return self._readers[name]() if name in self._readers else self.values[name]
+
+    def read(self, name: str, short: str) -> Contents:
         try:
-            return contents_of(self.values[name])
+            return contents_of(self.value_of(name))
         except UnsupportedError as error:
-            raise refusal(error, name, short_name) from error.__cause__
+            raise refusal(error, name, short) from error.__cause__
 
     def _unique(self, name: str) -> str:
         self._taken[name] += 1
@@ -158,19 +234,25 @@ class Reach:
         self.ignored |= found
         return bool(found)
 
-    def _variable(self, owner: str, name: str, value: Any, is_frozen: bool = False) -> str:
-        """What the code that reads the variable has for it in its own digest."""
+    def _variable(
+        self, owner: str, name: str, value: Any, is_frozen: bool = False, read: Any = None
+    ) -> str:
+        """What the code that reads the variable has for it in its own digest. With `read`, that
+        gives its value for each call.
+        """
         if self._is_ignored(owner, name):
             return name
         if is_definition(value) and name_of(value).replace(":", ".") == f"{owner}.{name}":
             return self._define(value)
         unique = self._unique(f"{owner}.{name}")
-        self.values[unique] = value
+        self.values[unique] = value if read is None else read
+        self._readers.update({} if read is None else {unique: read})
         contents = self.read(unique, name)
         names = [self._define(each) for each in contents.definitions]
         self.held.update(map(id, contents.definitions))
-        if is_frozen or _is_frozen(value):
+        if read is None and (is_frozen or _is_frozen(value)):
             self.fixed[unique] = caching.digest(repr((contents.digest, names)))
+            self._frozen.update({unique: contents} if contents.orders else {})
         else:
             self.live.append((unique, name, contents.definitions))
         return unique
@@ -185,27 +267,60 @@ class Reach:
         self.guards.append((namespace, name, value))
         if isinstance(value, types.ModuleType) and not self._is_ignored(owner, name):
             return self._member(value, attributes)
+        if isinstance(value, type) and attributes and self._is_installed(value.__module__):
+            self._installed(value, attributes)
         if (id(namespace), name) not in self._names:
             self._names[id(namespace), name] = self._variable(owner, name, value)
         return self._names[id(namespace), name]
 
     def _member(self, module: types.ModuleType, attributes: tuple[str, ...]) -> Any:
         if self._is_installed(module.__name__):
+            self._installed(module, attributes)
             return module.__name__
         if not attributes or attributes[0] == "__dict__":
             return self._define(module)
         found = self._global(vars(module), attributes[0], attributes[1:])
         return found or self._global(vars(module), "__getattr__", ())
 
+    def _installed(self, holder: Any, attributes: tuple[str, ...]) -> None:
+        """Reaches the variable of an installed module or class that the attributes lead to."""
+        if not attributes or attributes[0] in _PORTS or attributes[-1] in COLLECTING:
+            return
+        name, is_class = attributes[0], isinstance(holder, type)
+        if is_class and name == "__subclasses__":
+            self.held.add(id(holder))
+            self._define(holder)
+        if is_class and (not holder.__flags__ & _HEAP_TYPE or name.startswith("__")):
+            return
+        value, own = _follow(holder, attributes[:1]), vars(holder)
+        self.guards.append(
+            (holder if is_class else own, name, *([own[name]] if name in own else ()))
+        )
+        if isinstance(value, types.ModuleType):
+            return self._installed(value, attributes[1:])
+        if callable(value) and not _is_patch(value):
+            self._offered.append(value)
+            return self._installed(value, attributes[1:]) if isinstance(value, type) else None
+        is_fixed = name in own and own[name] is value and _is_frozen(value)
+        attributes = attributes[:1] if is_fixed else attributes
+        if (id(holder), attributes) not in self._names:
+            owner = name_of(holder).replace(":", ".") if is_class else holder.__name__
+            read = None if is_fixed else functools.partial(_follow, holder, attributes)
+            self._names[id(holder), attributes] = self._variable(owner, name, value, read=read)
+
     def _namespace(self, namespace: dict[str, Any]) -> Any:
         """For code that picks its globals by names that it computes."""
         self.guards.append((namespace, None, len(namespace)))
+        self.facts.add((Role.ORDERED, ANY))
         names = sorted(name for name in namespace.copy() if not _NOT_THE_USERS.fullmatch(name))
         return [(name, self._global(namespace, name, ())) for name in names]
 
     def _import(self, line: Import, namespace: dict[str, Any], summary: Summary) -> Any:
-        if not line.level and self._is_installed(line.module):
-            return None
+        is_installed = not line.level and self._is_installed(line.module)
+        if is_installed and line.module not in sys.modules:  # A hit need not wait for it.
+            self.guards.append((sys.modules, line.module))
+            self._imports.append(line)
+            return []
         try:
             module = __import__(line.module, namespace, None, line.names or (), line.level)
         except Exception:  # The function meets the same error, if it gets that far.
@@ -214,7 +329,8 @@ class Reach:
         self.guards.append((sys.modules, module.__name__, sys.modules.get(module.__name__)))
         # One that is imported as a global may be used by any other function.
         uses = [use.attributes for use in summary.uses if use.name == line.name] or [()]
-        return [self._member(module, line.attributes + attributes) for attributes in uses]
+        found = [self._member(module, line.attributes + attributes) for attributes in uses]
+        return [] if is_installed else found
 
     def _attributes(self, thing: Any, skipped: Container[str] = ()) -> Any:
         owner, attributes = self.name_for(thing), dict(vars(thing))
@@ -238,15 +354,19 @@ class Reach:
         self.guards += function_guards(function)
         positional = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
-        for name, value in {**defaults, **(function.__kwdefaults__ or {})}.items():
+        defaults.update(function.__kwdefaults__ or {})
+        for name, value in defaults.items():
             found.append((name, self._variable(owner, name, value)))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             found.append((name, self._cell(owner, name, cell, summary)))
-        self._assigned |= summary.assigned
         if self._is_installed(namespace.get("__name__")):  # Such as the wrapper of a decorator.
+            self.facts |= {x for x in summary.facts if x[0] in (Role.ASSIGNED, Role.ORDERED)}
             return summary.digest, found, self._attributes(function)
-        self._advanced |= summary.advanced
-        self._consulted |= summary.consulted
+        self.facts |= summary.facts
+        held = [name for name, value in defaults.items() if not _is_frozen(value)]
+        self.facts |= {(role, name) for name in held for role in (Role.USED, Role.WHOLE)}
+        self.facts |= {(Role.ORDERED, ANY) for name in SUMMARIES if name in namespace}
+        self._returned.append((function, summary.returned))
         self.environment |= summary.environment
         for use in summary.uses:
             if use.is_global and use.name != "getenv" and namespace.get(use.name) is os.getenv:

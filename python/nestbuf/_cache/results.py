@@ -10,12 +10,23 @@ import io
 import logging
 import types
 from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+from .._core import caching
 from .._frameworks import framework_of, is_traced
+from .._values import encoding
 from .bytecode import summarize
-from .layouts import has_duplicates
-from .objects import COLLECTIONS, INERT, SCALARS, is_definition, is_native_wrapper, reduce
+from .flow import Role
+from .layouts import added_attributes, set_like
+from .objects import (
+    COLLECTIONS,
+    INERT,
+    SCALARS,
+    is_definition,
+    is_native_wrapper,
+    reduce,
+    subclass_parts,
+)
 from .origins import is_installed
 
 _USED_UP = (Iterator, AsyncIterator, Awaitable, io.IOBase)
@@ -42,7 +53,7 @@ def _has_state(function: types.FunctionType) -> bool:
         return False
     if function.__globals__.get("__name__") != function.__module__ or is_installed(function):
         return False
-    assigns = not summarize(code).assigned.isdisjoint(code.co_freevars)
+    assigns = any((Role.ASSIGNED, name) in summarize(code).facts for name in code.co_freevars)
     return assigns or not all(map(_is_immutable, _closure(function)))
 
 
@@ -59,6 +70,19 @@ def _has_copy(thing: Any) -> bool:
     return not hasattr(type(thing), "__del__")  # Two copies would release one resource twice.
 
 
+class _Awkward(NamedTuple):
+    """The parts of a value that `copy.deepcopy` alone would get wrong."""
+
+    closures: list[Any]
+    """It would share them."""
+    sets: list[Any]
+    """It would change their order."""
+    arrays: list[Any]
+    """Those of subclasses, which would lose their attributes or be refused."""
+    tables: list[Any]
+    """The `__deepcopy__` of a frame shares the lists in its cells, and drops added attributes."""
+
+
 class Result:
     """A survey of all that a result holds."""
 
@@ -68,17 +92,12 @@ class Result:
         self.is_reusable = True
         self.is_in_graph = False
         """Whether gradients would flow to this call's arguments, and not to a hit's."""
-        self.has_extras = False
-        """Whether an array has more to it than a file would hold."""
         self.locks: set[int] = set()
         """The addresses of what it holds that a key cannot tell from others of their class."""
         self.definitions: list[Any] = []
         self._shared: dict[int, Any] = {}
-        self._closures: list[types.FunctionType] = []
-        # The own `__deepcopy__` of a data frame shares the lists in its cells.
-        self._tables: list[Any] = []
+        self._awkward = _Awkward([], [], [], [])
         self._has_cells = False
-        self._objects: list[Any] = []
         seen: dict[int, Any] = {}
         pending = [(value, True)]
         while pending:
@@ -93,6 +112,8 @@ class Result:
     def _look_at(self, thing: Any, is_argument: bool, by_identity: bool) -> list[Any]:
         """Notes what matters about it, and returns its parts."""
         if type(thing) in COLLECTIONS:
+            if type(thing) in (set, frozenset):
+                self._awkward.sets.append(thing)
             return [*thing, *thing.values()] if type(thing) is dict else list(thing)
         if isinstance(thing, _USED_UP) or is_traced(thing):
             self.is_reusable = False
@@ -101,7 +122,9 @@ class Result:
             if is_linked or framework.has_history(thing):
                 self.is_in_graph |= not by_identity
                 self._shared[id(thing)] = thing
-            self.has_extras |= framework.has_extras and framework.extras(thing) is not None
+            elif encoding.is_opaque(type(thing)) and (parts := subclass_parts(thing)):
+                self._awkward.arrays.append(thing)
+                return list(parts)
             if getattr(thing.dtype, "kind", None) == "O":
                 self._has_cells |= not all(map(_is_immutable, thing.flat))
                 return list(thing.flat)
@@ -109,12 +132,11 @@ class Result:
             self.definitions.append(type(thing) if isinstance(thing, enum.Enum) else thing)
             self._shared[id(thing)] = thing
             if isinstance(thing, types.FunctionType) and _has_state(thing):
-                self._closures.append(thing)
+                self._awkward.closures.append(thing)
                 return _closure(thing)
         elif _has_copy(thing):
             if hasattr(type(thing), "__deepcopy__") and is_installed(type(thing)):
-                self._tables.append(thing)
-            self._objects.append(thing)
+                self._awkward.tables.append(thing)
             return [type(thing), *gc.get_referents(thing)]
         else:
             self._shared[id(thing)] = thing
@@ -122,18 +144,16 @@ class Result:
                 self.locks.add(id(thing))
         return []
 
-    def has_duplicate_entries(self) -> bool:
-        return any(map(has_duplicates, self._objects))
-
     def copier(self) -> Callable[[], Any] | None:
         """Copies the value as it is now, and returns a maker of further copies. None if all may
         have the value itself. Raises whatever the value's own ways of copying raise.
         """
-        if not self._closures and (_is_immutable(self.value) or id(self.value) in self._shared):
+        is_shared = _is_immutable(self.value) or id(self.value) in self._shared
+        if is_shared and not self._awkward.closures:
             return None
-        shared, tables = self._shared, self._tables if self._has_cells else []
-        kept = _copy(shared, self.value, self._closures, tables)
-        return lambda: _copy(shared, *kept)[0]
+        shared, has_cells = self._shared, self._has_cells
+        kept = _copy(shared, has_cells, self.value, self._awkward)
+        return lambda: _copy(shared, has_cells, *kept)[0]
 
 
 class _ByParts:
@@ -146,23 +166,31 @@ class _ByParts:
         return reduce(self._thing)
 
 
-def _copy(
-    shared: dict[int, Any], value: Any, closures: list[types.FunctionType], tables: list[Any]
-) -> tuple[Any, list[types.FunctionType], list[Any]]:
-    """`copy.deepcopy`, but of these closures and tables too, whose copies it also returns."""
+def _copy(shared: dict[int, Any], has_cells: bool, value: Any, awkward: _Awkward) -> Any:
+    """A deep copy, and the awkward parts of that copy."""
     memo = shared.copy()
     cells: dict[int, tuple[types.CellType, types.CellType]] = {}
-    for old in closures:
+    for old in awkward.closures:
         for cell in old.__closure__ or ():
             cells.setdefault(id(cell), (cell, types.CellType()))
         memo[id(old)] = clone(old, tuple(cells[id(cell)][1] for cell in old.__closure__ or ()))
-    for table in reversed(tables):
+    for old in reversed(awkward.sets):
+        members = [copy.deepcopy(member, memo) for member in old]
+        memo.setdefault(id(old), set_like(type(old), members, caching.slots_of_set(old)))
+    for old in reversed(awkward.arrays):
+        framework, parts = framework_of(old), copy.deepcopy(subclass_parts(old), memo)
+        if framework and parts:
+            memo.setdefault(id(old), framework.dress(parts[0], type(old), parts[1]))
+    for table in reversed(awkward.tables if has_cells else []):
         memo[id(table)] = copy.deepcopy(_ByParts(table), memo)
     for cell, new in cells.values():
         with contextlib.suppress(ValueError):
             new.cell_contents = copy.deepcopy(cell.cell_contents, memo)
     copied = copy.deepcopy(value, memo)
-    return copied, [memo[id(old)] for old in closures], [memo[id(old)] for old in tables]
+    for table in awkward.tables:
+        if id(table) in memo and (added := added_attributes(table)):
+            vars(memo[id(table)]).update(copy.deepcopy(added, memo))
+    return copied, _Awkward(*([memo[id(x)] for x in each if id(x) in memo] for each in awkward))
 
 
 def clone(function: types.FunctionType, closure: Any) -> types.FunctionType:

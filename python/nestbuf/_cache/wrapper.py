@@ -18,6 +18,7 @@ from .memory_cache import MemoryCache
 from .modes import has_modes
 from .origins import find_named, name_of
 from .results import Result, clone
+from .workers import call_as_sent, sent_files
 
 
 class CacheInfo(NamedTuple):
@@ -54,6 +55,11 @@ class Cached(caching.Front):
         self._twin: types.FunctionType | None = None
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if sent_files():
+            return call_as_sent(self._answer, self._function, args, kwargs)
+        return self._answer(args, kwargs)
+
+    def _answer(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         counts = self._counts
         try:
             call = self._keys.call(args, kwargs)
@@ -62,7 +68,7 @@ class Cached(caching.Front):
         if call is None:
             counts[1] += 1
             return self._function(*args, **kwargs)
-        if own := paths_in(call.files):
+        if own := paths_in(call.files) if call.files else set():
             report_files(own)
         found, why = self._cache.find(call)
         if found:
@@ -84,7 +90,7 @@ class Cached(caching.Front):
             self._explanation = unkept.reason
             if unkept.is_surprising:
                 message = f"the result was not cached: {unkept.reason}"
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
+                warnings.warn(message, RuntimeWarning, stacklevel=3)
         return result
 
     def _keep(self, call: Call, value: Any) -> Unkept | None:
@@ -107,7 +113,8 @@ class Cached(caching.Front):
         reach, cache, signature = call.reach, self._cache, call.parameters.signature
         if not isinstance(cache, MemoryCache) or call.files or call.roots != [self._function]:
             return
-        if reach.live or reach.environment or has_modes(reach.packages) or self._keys.changes_state:
+        is_ambient = reach.environment or reach.uses_directory or has_modes(reach.packages)
+        if reach.live or is_ambient or self._keys.changes_state:
             return
         if (scalars := caching.scalar_key(signature, args, kwargs)) is not None:
             shortcut = self._shortcut

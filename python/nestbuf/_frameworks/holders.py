@@ -104,6 +104,16 @@ class Generator(Holder):
 
     stage = Stage.GENERATORS
 
+    def position(self) -> Hashable:
+        """It changes as numbers are drawn, and is quick to get and to compare."""
+        return _comparable(self.state())
+
+
+def _comparable(state: Any) -> Hashable:
+    if isinstance(state, dict):
+        return tuple(map(_comparable, state.values()))
+    return bytes(state.tobytes()) if hasattr(state, "tobytes") else repr(state)
+
 
 class Live(NamedTuple):
     """A row for a class and its subclasses."""

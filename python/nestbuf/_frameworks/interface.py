@@ -125,8 +125,6 @@ class Framework(abc.ABC):
     """Whether `extras` ever gives any."""
     usual_modes: Hashable = ()
     """The `ambient_modes` of a program that has changed none."""
-    random_generators: tuple[str, ...] = ()
-    """The classes, as "module:name", whose objects change as numbers are drawn from them."""
     has_element_types = False
     """Whether it can make its own arrays that have a `SavedArray.element_type`."""
 
@@ -258,6 +256,22 @@ class Framework(abc.ABC):
     def extras(self, array: Any) -> dict[str, Any] | None:
         """What a function could read from the array besides its elements, such as a gradient."""
         return None
+
+    def layout(self, array: Any) -> Hashable:
+        """What a function could tell of how the array lies in memory, in built-in scalars."""
+        return None
+
+    def extent(self, array: Any) -> tuple[int, int] | None:
+        """The addresses between which its elements lie, if another array could share them."""
+        return None
+
+    def bare(self, array: Any) -> Any:
+        """A view that has neither its subclass nor its `extras`. None if that would lose more."""
+        return None
+
+    def dress(self, bare: Any, cls: type, extras: dict[str, Any]) -> Any:
+        """The inverse of `bare`."""
+        raise NotImplementedError
 
     def ambient_modes(self) -> Hashable:
         """The calling thread's settings that change results, as a tuple of built-in scalars."""

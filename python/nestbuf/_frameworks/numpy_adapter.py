@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from .._errors import UnsupportedError
@@ -85,6 +85,27 @@ class NumPy(Framework):
 
     def global_generator(self) -> Generator:
         return numpy_holders.global_generator()
+
+    def layout(self, array: Any) -> Hashable:
+        flags = array.flags
+        return array.strides, flags.writeable, flags.aligned
+
+    def extent(self, array: Any) -> tuple[int, int] | None:
+        start = array.__array_interface__["data"][0]
+        if array.flags.forc:
+            return start, start + array.nbytes
+        spans = [(dim - 1) * step for dim, step in zip(array.shape, array.strides, strict=True)]
+        below = sum(span for span in spans if span < 0)
+        return start + below, start + sum(spans) - below + array.itemsize
+
+    def bare(self, array: Any) -> Any:
+        return host.import_numpy().asarray(array)
+
+    def dress(self, bare: Any, cls: type, extras: dict[str, Any]) -> Any:
+        array = bare.view(cls)
+        for name, value in extras.items():
+            object.__setattr__(array, name, value)
+        return array
 
     def namespace(self, array: Any) -> Any:
         numpy = host.import_numpy()

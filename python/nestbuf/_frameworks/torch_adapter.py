@@ -221,7 +221,6 @@ class PyTorch(Framework):
     is_mutable = True
     has_extras = True
     usual_modes = (True, False, "torch.float32", "cpu", "highest", False)
-    random_generators = ("torch:Generator",)
 
     @property
     def leaves(self) -> tuple[Leaf, ...]:
@@ -361,6 +360,29 @@ class PyTorch(Framework):
     def extras(self, array: Any) -> dict[str, Any] | None:
         gradient = array.grad if array.is_leaf or array.retains_grad else None
         return None if gradient is None and not vars(array) else {**vars(array), "grad": gradient}
+
+    def layout(self, array: Any) -> Hashable:
+        strides = array.stride() if array.layout == _torch().strided else None
+        return strides, array.is_conj(), array.is_neg(), array.is_inference(), array.is_leaf
+
+    def extent(self, array: Any) -> tuple[int, int] | None:
+        if array.layout != _torch().strided or not array.numel() or _address(array) == id(array):
+            return None
+        last = sum((dim - 1) * step for dim, step in zip(array.shape, array.stride(), strict=True))
+        return array.data_ptr(), array.data_ptr() + (last + 1) * array.element_size()
+
+    def bare(self, array: Any) -> Any:
+        torch = _torch()
+        if type(array).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            return None
+        with torch._C.DisableTorchFunctionSubclass():
+            return torch.Tensor._make_subclass(torch.Tensor, array, array.requires_grad)
+
+    def dress(self, bare: Any, cls: type, extras: dict[str, Any]) -> Any:
+        tensor = _torch().Tensor._make_subclass(cls, bare, bare.requires_grad)
+        tensor.grad = extras.pop("grad", None)
+        vars(tensor).update(extras)
+        return tensor
 
     def ambient_modes(self) -> Hashable:
         torch = _torch()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import ctypes
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from .holders import Generator, Holder, Live, Path, Saved, Stage
@@ -143,6 +144,18 @@ class GlobalGenerators(Generator):
         if torch.backends.mps.is_available():
             state["mps"] = [torch.mps.get_rng_state()]
         return state
+
+    def position(self) -> Hashable:
+        """None while nothing has been drawn, so that starting to use a device changes nothing."""
+        torch = self.live
+        unused = torch.Generator("cpu").manual_seed(torch.initial_seed())
+        # Their memory is read directly, which also works under `torch.func`.
+        states = torch.get_rng_state(), unused.get_state()
+        now, seeded = (ctypes.string_at(each.data_ptr(), each.numel()) for each in states)
+        on_gpus = []
+        if torch.cuda.is_initialized() and not torch.cuda.is_current_stream_capturing():
+            on_gpus = [each.get_offset() for each in torch.cuda.default_generators]
+        return None if now == seeded and not any(on_gpus) else (now, *filter(None, on_gpus))
 
     def load(self, state: Any) -> None:
         torch = self.live

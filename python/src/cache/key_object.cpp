@@ -176,6 +176,7 @@ void bind_cache_key(nb::module_& module, nb::module_& bound) {
   nb::module_ caching = module.def_submodule("caching");
   caching.def("survey", survey, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
   bind_front(caching);
+  bind_unstored(caching);
 }
 
 }  // namespace nestbuf::python::hashing
