@@ -32,7 +32,8 @@ endif
 if with_tests
   gtest = dependency('gtest', main: true, required: false)
   gmock = dependency('gmock', required: false)
-  found += {'libgtest-dev': gtest.found(), 'libgmock-dev': gmock.found()}
+  eigen = dependency('eigen3', version: '>=3.4', include_type: 'system', required: false)
+  found += {'libgtest-dev': gtest.found(), 'libgmock-dev': gmock.found(), 'libeigen3-dev': eigen.found()}
 endif
 if get_option('benchmarks')
   google_benchmark = dependency('benchmark', required: false)

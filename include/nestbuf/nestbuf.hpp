@@ -1,6 +1,6 @@
 #pragma once
 
-// The whole public API. Names in `nestbuf::detail` are no part of it.
+// The whole public API but nestbuf/eigen.hpp. Names in `nestbuf::detail` are no part of it.
 
 #include "nestbuf/arena.hpp"
 #include "nestbuf/batch.hpp"
@@ -12,6 +12,7 @@
 #include "nestbuf/descriptor.hpp"
 #include "nestbuf/digest.hpp"
 #include "nestbuf/dtype.hpp"
+#include "nestbuf/enum.hpp"
 #include "nestbuf/error.hpp"
 #include "nestbuf/flatten.hpp"
 #include "nestbuf/hash.hpp"

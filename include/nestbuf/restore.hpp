@@ -5,9 +5,11 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdlib>
 #include <filesystem>
 #include <memory>
 #include <ranges>
+#include <span>
 #include <string>
 #include <tuple>
 #include <type_traits>
@@ -45,7 +47,11 @@ struct RestoreOptions {
   bool allow_mismatched = false;
   /// Convert numbers to the template's type. Floats round to nearest; a number that is out of
   /// range, or is not whole and goes to an integer, is still an error.
+  /// A key that is text, as JSON's are, becomes the number that a map needs.
   bool cast = false;
+  /// Let containers and tensors among your own types take the saved sizes and keys. Items that
+  /// remain are restored as they are, but may move. A `Nest` keeps its shape.
+  bool resize = false;
   /// Do all the checks, change nothing, and return the report instead of throwing `RestoreError`.
   bool dry_run = false;
   /// Read and verify all tensors before the first is overwritten. Without this each is read only
@@ -71,7 +77,7 @@ struct RestoreReport {
   std::vector<Path> unexpected = {};
   std::vector<Mismatch> mismatched = {};
   std::vector<Path> cast = {};
-  std::vector<Path> filled = {};  ///< Was empty or null, and took what was saved.
+  std::vector<Path> filled = {};  ///< Was empty or null, or changed its size.
 };
 
 /// One line for each path, up to 1,000 of each kind. Safe to print.
@@ -108,6 +114,9 @@ inline constexpr bool kRefersOutward<View<T>> = true;
 template <class... Items>
 inline constexpr bool kRefersOutward<std::tuple<Items&...>> = true;
 
+template <class T>
+concept Loadable = HasBlank<T> && !std::is_const_v<T> && !NestLike<T> && !Borrows<T>;
+
 }  // namespace detail
 
 /// Restores `state` in place: tensors are read straight into its memory. Whatever is empty or null
@@ -122,6 +131,33 @@ RestoreReport restore(const RestoreSource& source, T&& state, const RestoreOptio
                     (std::is_lvalue_reference_v<T> && !std::is_const_v<std::remove_reference_t<T>>),
                 "nestbuf: cannot restore into a const object or a temporary");
   return detail::restore(source, detail::object_of(state), options);
+}
+
+/// A new `T`, default-constructed and then restored with `resize`. Each tensor is read once.
+/// Throws what `restore` throws, and `UsageError` for a dry run.
+template <class T>
+[[nodiscard]] T load(const RestoreSource& source, RestoreOptions options = {}) {
+  static_assert(detail::Loadable<T>,
+                "nestbuf: load<T> needs a default constructor, and a T that is not const, a view "
+                "or a nest: call restore on an object, or load without <T>");
+  if constexpr (detail::Loadable<T>) {
+    if (options.dry_run) throw UsageError("a dry run loads nothing: call restore");
+    options.resize = true;
+    options.verify_first = false;
+    T object = detail::Blank<T>::make();
+    detail::TensorCopier copier;  // A default member may share its elements with another tensor.
+    detail::unshare<false>(object, copier);
+    detail::restore(source, detail::object_of(object), options);
+    return object;
+  } else {
+    std::abort();
+  }
+}
+
+/// `load<T>`, from the bytes of a `.nestbuf` file.
+template <class T>
+[[nodiscard]] T loads(std::span<const std::byte> bytes, const RestoreOptions& options = {}) {
+  return nestbuf::load<T>(nestbuf::open_bytes({bytes.begin(), bytes.end()}), options);
 }
 
 /// `restore` into a new nest with the containers of `like`, which is not changed. A spec in `like`

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
+#include <utility>
 
 /// Makes a struct a record with these fields, in this order. Write it in the struct's namespace:
 ///
@@ -21,7 +23,17 @@
   static_assert(true)
 
 /// In `NESTBUF_STRUCT`, names a member that is not saved, restored, hashed or part of a cache key.
-#define NESTBUF_SKIP(member) (member)
+#define NESTBUF_SKIP(member) (NESTBUF_PARTS(member).skipped())
+
+/// In `NESTBUF_STRUCT`, names a member that a restore sets to this value if it was not saved:
+/// `NESTBUF_DEFAULT(drag, 0.1)`.
+#define NESTBUF_DEFAULT(member, ...) \
+  (NESTBUF_PARTS(member).or_else(    \
+      __VA_OPT__([](auto type) -> typename decltype(type)::type { return __VA_ARGS__; })))
+
+/// In `NESTBUF_STRUCT`, names a member that older files hold under other names:
+/// `NESTBUF_RENAMED(mass, "weight")`. It may be the first argument of `NESTBUF_DEFAULT`.
+#define NESTBUF_RENAMED(member, ...) (NESTBUF_PARTS(member).formerly(__VA_ARGS__))
 
 // A restore narrows a number into a bit-field, and then checks that it fits.
 #define NESTBUF_ALLOW_NARROWING \
@@ -40,18 +52,21 @@
 #define NESTBUF_SCAN_4(...) NESTBUF_SCAN(NESTBUF_SCAN(NESTBUF_SCAN(NESTBUF_SCAN(__VA_ARGS__))))
 #define NESTBUF_SCAN(...) __VA_ARGS__
 
-// A member in parentheses calls `NESTBUF_IF_SKIPPED`, which shifts the macro that is picked.
-#define NESTBUF_MEMBER(member) NESTBUF_PICK(NESTBUF_IF_SKIPPED member, NESTBUF_KEPT, )(member)
-#define NESTBUF_IF_SKIPPED(...) , NESTBUF_SKIPPED
+// A marked member is `(name, .calls())`. Its parentheses call `NESTBUF_IF_MARKED`, which shifts the
+// macro that is picked. The parts of any member are its name, a comma, and its calls.
+#define NESTBUF_PARTS(member) NESTBUF_PICK(NESTBUF_IF_MARKED member, NESTBUF_BARE, )(member)
+#define NESTBUF_IF_MARKED(...) , NESTBUF_MARKED
 #define NESTBUF_PICK(...) NESTBUF_SECOND(__VA_ARGS__)
 #define NESTBUF_SECOND(first, second, ...) second
-#define NESTBUF_SKIPPED(in_parentheses) NESTBUF_UNNAMED in_parentheses
-#define NESTBUF_UNNAMED(member) NESTBUF_FIELD(false, member)
-#define NESTBUF_KEPT(member) NESTBUF_FIELD(true, member)
+#define NESTBUF_MARKED(in_parentheses) NESTBUF_OPEN in_parentheses
+#define NESTBUF_OPEN(...) __VA_ARGS__
+#define NESTBUF_BARE(member) member,
+#define NESTBUF_MEMBER(member) NESTBUF_FIELD_OF(NESTBUF_PARTS(member))
+#define NESTBUF_FIELD_OF(...) NESTBUF_FIELD(__VA_ARGS__)
 
 // No reference can be bound to a bit-field, which has no size, or to a member that is not aligned.
-#define NESTBUF_FIELD(kept, member)                                                  \
-  , ::nestbuf::detail::make_field<kept>(                                             \
+#define NESTBUF_FIELD(member, ...)                                                   \
+  , ::nestbuf::detail::make_field(                                                   \
         #member,                                                                     \
         [](auto& self) -> decltype(auto) {                                           \
           using Member = decltype(self.member);                                      \
@@ -65,7 +80,7 @@
             return reference;                                                        \
           }                                                                          \
         },                                                                           \
-        [](auto& self, auto bits) { self.member = bits; })
+        [](auto& self, auto value) { self.member = std::move(value); }) __VA_ARGS__
 
 namespace nestbuf::detail {
 
@@ -97,22 +112,54 @@ constexpr bool is_packed(std::size_t alignment) noexcept {
   }
 }
 
-template <bool kIsKept, class GetMember, class SetBits>
+template <bool kIsKept, class GetMember, class SetMember, class MakeDefault = void,
+          std::size_t kOldNames = 0>
 struct Field {
   static constexpr bool kKept = kIsKept;
+  static constexpr bool kHasDefault = !std::is_void_v<MakeDefault>;
+  static constexpr bool kEvolved = kKept && (kHasDefault || kOldNames > 0);
   using Get = GetMember;  // From the struct to a reference, a `BitField` or a `Packed`.
-  using Set = SetBits;    // Only for a bit-field.
+  using Set = SetMember;
+  using Default = MakeDefault;  // From a `std::type_identity` of the member's type.
 
   std::string_view name;
+  std::array<std::string_view, kOldNames> old_names = {};
+
+  [[nodiscard]] constexpr Field<false, Get, Set> skipped() const noexcept { return {name}; }
+
+  template <class Make = void>
+  [[nodiscard]] constexpr auto or_else() const noexcept {
+    static_assert(!std::is_void_v<Make>,
+                  "nestbuf: NESTBUF_DEFAULT needs a value, as in NESTBUF_DEFAULT(drag, 0.1)");
+    return *this;
+  }
+  template <class Make>
+  [[nodiscard]] constexpr auto or_else(Make /*make*/) const noexcept {
+    return Field<kKept, Get, Set, Make, kOldNames>{name, old_names};
+  }
+
+  template <class... Names>
+  [[nodiscard]] constexpr auto formerly(Names... names) const noexcept {
+    constexpr bool kAreNames = (std::is_same_v<Names, const char*> && ...);
+    static_assert(kAreNames && sizeof...(Names) > 0 && kOldNames == 0,
+                  "nestbuf: NESTBUF_RENAMED takes all of a member's old names, in quotes");
+    if constexpr (kAreNames) {
+      return Field<kKept, Get, Set, Default, sizeof...(Names)>{name, {names...}};
+    } else {
+      return *this;
+    }
+  }
 };
 
-template <bool kKept, class Get, class Set>
-constexpr Field<kKept, Get, Set> make_field(const char* name, Get /*get*/, Set /*set*/) noexcept {
+template <class Get, class Set>
+constexpr Field<true, Get, Set> make_field(const char* name, Get /*get*/, Set /*set*/) noexcept {
   return {name};
 }
 
 template <class... Each>
 struct Fields {
+  static constexpr bool kEvolved = (Each::kEvolved || ...);
+
   std::string_view type_name;
   std::tuple<Each...> each;
 };

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -149,6 +150,45 @@ class ConvertedColumn final : public Adapter {
 
 constinit const ConvertedColumn::States ConvertedColumn::kStates;
 
+// Sets one field to its default in many structs.
+class DefaultColumn final : public Adapter {
+ public:
+  using FindCells = std::function<Cells(void* self)>;
+
+  DefaultColumn(const Adapter* setter, FindCells find)
+      : Adapter(Form::leaf, &kTypeTag<DefaultColumn>, true),
+        setter_(setter),
+        find_(std::move(find)) {}
+
+  static void add_all(const Adapter& item, const FindCells& find, Children& out, Arena& scratch) {
+    const std::size_t start = out.size();
+    item.defaults(out, scratch);
+    for (Child& field : std::span(out).subspan(start)) {
+      field.object.adapter = &scratch.make<DefaultColumn>(field.object.adapter, find);
+    }
+  }
+
+  void* stage(void* self, View<const Value> saved, Resize which, Arena& scratch) const override {
+    static_cast<void>(setter_->stage(self, saved, which, scratch));  // It may throw, but not later.
+    return &scratch.make<View<const Value>>(saved);
+  }
+
+  void commit(void* self, void* staged) const override {
+    const Cells cells = find_(self);
+    std::size_t count = 1;
+    for (const std::int64_t dim : cells.dims) count *= static_cast<std::size_t>(dim);
+    const auto& saved = *static_cast<const View<const Value>*>(staged);
+    Arena scratch;
+    for (std::size_t nth = 0; nth < count; ++nth, scratch.reset()) {
+      setter_->commit(cells.at(nth), setter_->stage(cells.at(nth), saved, Resize::any, scratch));
+    }
+  }
+
+ private:
+  const Adapter* setter_;
+  FindCells find_;
+};
+
 // The columns of a struct or tuple, of which `first` is the first or a copy of that.
 class ColumnGroup final : public Adapter {
  public:
@@ -157,7 +197,17 @@ class ColumnGroup final : public Adapter {
                 first.adapter->type_name),
         first_(first),
         room_(room),
-        cells_(std::move(cells)) {}
+        cells_(std::move(cells)) {
+    respells = first.adapter->respells;
+  }
+
+  std::optional<KeyView> own_key(KeyView saved, Arena& scratch) const override {
+    return first_.adapter->own_key(saved, scratch);
+  }
+
+  void defaults(Children& out, Arena& scratch) const override {
+    DefaultColumn::add_all(*first_.adapter, [this](void*) { return cells_; }, out, scratch);
+  }
 
   void children(void* /*self*/, Children& out, Arena& scratch) const override {
     const std::size_t start = out.size();
@@ -229,6 +279,17 @@ void add_columns(Object first, std::size_t count, std::size_t size, Children& ou
   Cells cells = {static_cast<std::byte*>(first.address), {}, {}};
   cells.add_axis(static_cast<std::int64_t>(count), static_cast<std::int64_t>(size));
   ColumnGroup(first, size, std::move(cells)).children(nullptr, out, scratch);
+}
+
+void add_column_defaults(const Adapter& item, std::span<std::byte> (*rows)(void* self),
+                         Children& out, Arena& scratch) {
+  const auto find = [rows, size = static_cast<std::int64_t>(item.object_size)](void* self) {
+    const std::span<std::byte> bytes = rows(self);
+    Cells cells = {bytes.data(), {}, {}};
+    cells.add_axis(std::ssize(bytes) / size, size);
+    return cells;
+  };
+  DefaultColumn::add_all(item, find, out, scratch);
 }
 
 // The length that most columns have, since an unexpected or mismatched one may have another.

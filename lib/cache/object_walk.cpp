@@ -9,8 +9,11 @@
 #include "core/describe.hpp"
 #include "core/text.hpp"
 #include "nestbuf/detail/descriptor_builder.hpp"
+#include "nestbuf/detail/set_adapters.hpp"
 #include "nestbuf/detail/unshare.hpp"
 #include "nestbuf/limits.hpp"
+#include "nestbuf/literal.hpp"
+#include "nestbuf/restructure.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -39,6 +42,24 @@ void check_sharing(Object root, std::size_t walked, Arena& scratch) {
   throw LimitError("your own types share parts that expand past their fixed limit of " +
                        std::to_string(Limits().max_leaves) + " items",
                    Path());
+}
+
+// Items that are already objects, as a tuple.
+class KeysAdapter final : public Adapter {
+ public:
+  constexpr KeysAdapter() noexcept : Adapter(Form::tuple, &kTypeTag<KeysAdapter>, false) {}
+
+  void children(void* self, Children& out, Arena& /*scratch*/) const override {
+    const Children& keys = *static_cast<const Children*>(self);
+    out.insert(out.end(), keys.begin(), keys.end());
+  }
+};
+
+// What Python keeps with a dict that has substituted keys.
+Nest<Value> static_data_of(Children& keys) {
+  sort_by_key(keys);
+  const Nest<Value> all = borrow_object({&keys, &kAdapter<KeysAdapter>}, Numbers::list);
+  return tuple({list_to_tuple(all), nullptr});
 }
 
 class ObjectWalk {
@@ -98,7 +119,7 @@ class ObjectWalk {
         for (Child& child : std::span(children_).subspan(first)) child.object.is_copy = true;
       }
       if (form != Form::optional && !object.adapter->stands_for_child()) {
-        form == Form::nest ? add_nest(object, first) : begin(*object.adapter, first);
+        form == Form::nest ? add_nest(object, first) : begin(object, first);
         return;
       }
       if (children_.size() == first) break;
@@ -115,18 +136,27 @@ class ObjectWalk {
     children_.resize(first);
   }
 
-  void begin(const Adapter& adapter, std::size_t first) {
+  void begin(Object object, std::size_t first) {
+    const Adapter& adapter = *object.adapter;
     // A cycle of references ends here. A `Nest` within the object may go deeper.
     if (open_.size() == Limits().max_depth) {
       throw LimitError("your own types nest deeper than their fixed limit of 1000");
     }
     // The order of a hash table is an accident, which must not reach files or cache keys.
     if (adapter.form == Form::unordered_dict) {
-      std::ranges::sort(std::span(children_).subspan(first), {}, &Child::key);
+      sort_by_key(std::span(children_).subspan(first));
     }
     ++containers_;
     const Kind kind = kind_of(adapter.form);
-    builder_.begin(kind, adapter.type_name, false);
+    Children keys(&scratch_);
+    if (kind == Kind::dict && guide_.wants_own_keys()) {
+      adapter.substituted_keys(object.address, keys, scratch_);
+    }
+    builder_.begin(kind, keys.empty() ? adapter.type_name : "keyed[]", false);
+    if (!keys.empty()) {
+      const Nest<Value> data = static_data_of(keys);
+      builder_.static_data(data.view());
+    }
     open_.push_back({first, 0, kind == Kind::dict || kind == Kind::record});
   }
 

@@ -17,6 +17,8 @@ class Guide {
   /// optional comes right after it, with the same depth and key. May put another object in its
   /// place. Returns whether to stop there and make it a leaf.
   virtual bool visit(Object& object, std::size_t depth, KeyView key) = 0;
+  /// Whether a map with substituted keys gets the keys themselves as static data, as in Python.
+  [[nodiscard]] virtual bool wants_own_keys() const noexcept { return true; }
 
  protected:
   ~Guide() = default;

@@ -23,6 +23,7 @@ class RigidParts final : public Guide {
   bool visit(Object& object, std::size_t depth, KeyView /*key*/) override {
     const Adapter& adapter = *object.adapter;
     const bool is_leaf = adapter.form == Form::leaf || adapter.form == Form::numbers;
+    has_evolved_ = has_evolved_ || adapter.respells;
     const bool is_inside =
         depth == 0 ||
         (!object.is_referred_to && offset_in(root_, object.address) < root_.adapter->rigid_size);
@@ -30,10 +31,12 @@ class RigidParts final : public Guide {
     return is_leaf || !is_rigid_;
   }
   [[nodiscard]] bool is_rigid() const noexcept { return is_rigid_; }
+  [[nodiscard]] bool has_evolved() const noexcept { return has_evolved_; }
 
  private:
   Object root_;
   bool is_rigid_ = true;
+  bool has_evolved_ = false;
 };
 
 // None if a leaf needs more than a copy.
@@ -75,7 +78,13 @@ const Binding& bind(const Layout& layout, Object object) {
   const ObjectLayout parts = lay_out(object, guide, scratch);
   // With other leaves than the schema's, the walk of each object finds what is wrong, if anything.
   if (guide.is_rigid() && parts.leaves.size() == layout.fields.size()) {
-    const std::span<const Place> places = match_paths(layout.signature, parts.structure, scratch);
+    std::span<const Place> places;
+    try {
+      places = match_paths(layout.signature, parts.structure, scratch);
+    } catch (const StructureError&) {
+      if (!guide.has_evolved()) throw;
+      return layout.bindings.add(std::move(binding));  // The schema may have old names.
+    }
     for (std::size_t leaf = 0; leaf < places.size(); ++leaf) {
       const Object member = parts.leaves[leaf_at(places[leaf], layout, leaf)];
       binding->members.push_back({offset_in(object, member.address), member.adapter});

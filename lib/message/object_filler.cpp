@@ -6,6 +6,7 @@
 #include <ranges>
 #include <vector>
 
+#include "cache/fitter.hpp"
 #include "cache/object_walk.hpp"
 #include "core/describe.hpp"
 #include "message/fit.hpp"
@@ -25,7 +26,8 @@ class ObjectFiller final : public Guide {
         scratch_(scratch),
         message_(body.view(*scratch)),
         levels_(&*scratch),
-        stand_ins_(&*scratch) {}
+        stand_ins_(&*scratch),
+        fitter_(*scratch, false) {}
 
   void run(Object root, const Binding& binding) {
     const std::span leaves = binding.members.empty() ? walk(root) : members_of(root, binding);
@@ -66,7 +68,8 @@ class ObjectFiller final : public Guide {
     return scratch_->generate<Object>(binding.members.size(), [&](std::size_t leaf) {
       const auto [offset, adapter] = binding.members[leaf];
       Object member = {static_cast<std::byte*>(root.address) + offset, adapter};
-      adapt(member, Access::make<View<const Value>>(leaf_node, &message_.leaves()[leaf]));
+      const auto part = Access::make<View<const Value>>(leaf_node, &message_.leaves()[leaf]);
+      with_path([&] { adapt(member, part); }, [&] { return layout_.signature.leaf_path(leaf); });
       return member;
     });
   }
@@ -92,6 +95,9 @@ class ObjectFiller final : public Guide {
       object.is_copy = true;
     }
     object.adapter = adapter_facing(*object.adapter, part);
+    if (Fitter::concerns(*object.adapter)) fit(object, part);
+    // Whether a `Tensor` may take other dims is for the schema to say.
+    if (part.is_leaf() && part.value().is_tensor() && object.adapter->accepts(part.value())) return;
     const Nest<Value>* const nest = object.adapter->as_nest(object.address);
     void* const stand_in =
         nest != nullptr ? stage_nest(*nest, part)
@@ -100,6 +106,16 @@ class ObjectFiller final : public Guide {
     stand_ins_.push_back({object, stand_in});
     object.address = stand_in;
     object.is_copy = true;
+  }
+
+  void fit(Object& object, View<const Value> part) {
+    try {
+      fitter_.fit(object, part);
+    } catch (const UsageError& error) {
+      throw StructureError(ErrorCode::type_mismatch, error.reason());
+    }
+    for (const auto& [original, staged] : fitter_.writes) stand_ins_.push_back({original, staged});
+    fitter_.writes.clear();
   }
 
   // The leaves of a nest cannot change size, so a new nest takes its place if they may have to.
@@ -174,6 +190,7 @@ class ObjectFiller final : public Guide {
   // The message's part at each object from the root to the one being visited, if it has one.
   std::pmr::vector<std::optional<View<const Value>>> levels_;
   std::pmr::vector<StandIn> stand_ins_;
+  Fitter fitter_;
 };
 
 }  // namespace

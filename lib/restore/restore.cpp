@@ -6,9 +6,12 @@
 #include <new>
 #include <optional>
 #include <ranges>
+#include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "cache/fitter.hpp"
 #include "cache/object_walk.hpp"
 #include "core/describe.hpp"
 #include "core/text.hpp"
@@ -24,8 +27,11 @@ namespace {
 // replaced by blank stand-ins, so that the object is not touched until `commit`.
 class ObjectTemplate final : public Guide {
  public:
-  ObjectTemplate(Object root, View<const Value> saved)
-      : saved_(saved), layout_(lay_out(root, *this, scratch_)) {
+  ObjectTemplate(Object root, View<const Value> saved, const RestoreOptions& options)
+      : saved_(saved),
+        resize_(options.resize ? Resize::any : Resize::empty),
+        fitter_(scratch_, options.cast),
+        layout_(lay_out(root, *this, scratch_)) {
     values_ = scratch_.generate<Value>(layout_.leaves.size(), [&](std::size_t i) {
       const Object leaf = layout_.leaves[i];
       return with_path([&] { return target_of(leaf); },
@@ -47,6 +53,12 @@ class ObjectTemplate final : public Guide {
                                            : around(nests_, path) != nullptr;
                 },
             .can_fill = [this](const Path& path) { return rebuild_nest_around(path); }};
+  }
+
+  void explain_refusals(RestoreReport& report) const {
+    for (auto& [path, reason] : report.mismatched) {
+      if (const auto found = refusals_.find(path); found != refusals_.end()) reason = found->second;
+    }
   }
 
   /// Where nothing that is saved fits a stand-in, the object keeps what it has and gains no blanks.
@@ -75,6 +87,7 @@ class ObjectTemplate final : public Guide {
                                    .allow_unexpected = options.allow_unexpected,
                                    .allow_mismatched = options.allow_mismatched,
                                    .cast = options.cast,
+                                   .resize = options.resize,
                                    .threads = options.threads};
     const std::size_t allowed = report.mismatched.size();
     for (StandIn& stand_in : staged_) {
@@ -102,11 +115,16 @@ class ObjectTemplate final : public Guide {
         *static_cast<Value*>(address) = ValueKeeper(Access::arena(*nest->second)).keep(step.value);
       }
     }
+    for (const auto& [original, staged] : fitter_.writes)
+      original.adapter->commit(original.address, staged);
     for (const auto& [path, nest] : rebuilt_) *nest = Nest<Value>(merged.at(path));
     for (std::size_t i = staged_.size(); i-- > 0;) {  // Children before their parents.
       const StandIn& stand_in = staged_[i];
       if (stand_in.address == nullptr) continue;
-      stand_in.original.adapter->commit(stand_in.original.address, stand_in.address);
+      const Object original = stand_in.original;
+      if (original.adapter->keeps_items)
+        original.adapter->keep_items(original.address, stand_in.address);
+      original.adapter->commit(original.address, stand_in.address);
     }
   }
 
@@ -147,7 +165,7 @@ class ObjectTemplate final : public Guide {
 
   Value target_of(Object leaf) {
     const Value target = leaf.adapter->target(leaf.address, scratch_);
-    if (ValueAccess::is_borrowed_copy(target)) {
+    if (ValueAccess::is_borrowed_copy(target) && !leaf.adapter->is_parsed) {
       throw UsageError("this is a copy that `borrow` made: restore the object itself");
     }
     return target;
@@ -176,15 +194,22 @@ class ObjectTemplate final : public Guide {
       object.is_copy = true;
     }
     if (level.saved) object.adapter = adapter_facing(*object.adapter, *level.saved);
-    if (void* const stand_in = level.saved ? object.adapter->stage(object.address, *level.saved,
-                                                                   Resize::empty, scratch_)
-                                           : nullptr) {
+    const std::size_t earlier_writes = fitter_.writes.size();
+    if (level.saved && Fitter::concerns(*object.adapter)) fit(object, *level.saved);
+    if (void* const stand_in =
+            level.saved ? object.adapter->stage(object.address, *level.saved, resize_, scratch_)
+                        : nullptr) {
       if (level.saved->is_leaf() || object.adapter->as_list != nullptr) {
         for (const Value& leaf : level.saved->leaves()) copies_.count(leaf, [&] { return path(); });
       }
       staged_.push_back(
           {object, stand_in, path(), &scratch_.make<View<const Value>>(*level.saved)});
+      if (resize_ == Resize::any && object.adapter->keeps_items) {
+        object = keeping_items(object, stand_in, scratch_);
+      }
       object.address = stand_in;
+      for (auto& write : std::span(fitter_.writes).subspan(earlier_writes))
+        write.original.address = stand_in;
       const bool is_null = level.saved->is_leaf() && level.saved->value().is_null();
       const Path& here = staged_.back().path;
       if (!object.is_copy && around(filled_, here) == nullptr) filled_.emplace(here, !is_null);
@@ -195,6 +220,21 @@ class ObjectTemplate final : public Guide {
     // Numbers that were saved one by one, as a Python list is, are matched one by one.
     return object.adapter->form == Form::numbers && (!level.saved || level.saved->is_leaf());
   }
+
+  // What an object refuses meets something else that cannot match it, and so counts as any other
+  // mismatch does.
+  void fit(Object& object, View<const Value> saved) {
+    static constexpr std::tuple<> kContainer;
+    static constexpr bool kLeaf = false;
+    try {
+      fitter_.fit(object, saved);
+    } catch (const UsageError& error) {
+      refusals_.emplace(path(), error.reason());
+      object = saved.is_leaf() ? object_of(kContainer) : object_of(kLeaf);
+    }
+  }
+
+  [[nodiscard]] bool wants_own_keys() const noexcept override { return false; }
 
   void enter(std::size_t depth, KeyView key) {
     levels_.resize(depth);
@@ -235,6 +275,9 @@ class ObjectTemplate final : public Guide {
 
   Arena scratch_;
   View<const Value> saved_;
+  Resize resize_;
+  Fitter fitter_;
+  std::map<Path, std::string> refusals_;
   std::vector<Level> levels_;  // From the root to the object being visited.
   std::vector<StandIn> staged_;
   CopyBudget copies_;
@@ -265,8 +308,9 @@ Nest<Value> select_saved(const RestoreSource& source, const RestoreOptions& opti
 RestoreReport restore(const RestoreSource& source, Object state, const RestoreOptions& options) {
   return naming_the_file(source, [&] {
     const Nest<Value> saved = select_saved(source, options);
-    ObjectTemplate like(state, saved);
+    ObjectTemplate like(state, saved, options);
     RestorePlan plan = plan_restore(saved, like.view(), options, like.abilities());
+    like.explain_refusals(plan.report);
     like.drop_unused_stand_ins(plan);
     like.report_fills(plan.report);
     like.finish_drafts(plan.report, options);

@@ -14,6 +14,7 @@ test(
     '-std=c++20',
     cpp.get_supported_arguments('-ferror-limit=0'),
     '-I' + meson.project_source_root() / 'include',
+    '-isystem' + eigen.get_variable(pkgconfig: 'prefix') / 'include/eigen3',
   ],
   timeout: 120,
 )

@@ -4,11 +4,15 @@
 #ifdef NESTBUF_MISUSE
 
 #include <any>
+#include <chrono>
 #include <map>
+#include <memory>
 #include <optional>
+#include <random>
 #include <set>
 #include <vector>
 
+#include "nestbuf/eigen.hpp"
 #include "nestbuf/memoize.hpp"
 #include "nestbuf/own_types.hpp"
 #include "nestbuf/restore.hpp"
@@ -60,6 +64,30 @@ struct ForgetsItsBase : Base {
 NESTBUF_STRUCT(ForgetsItsBase, kept);
 
 template <class T>
+struct Extended : T {
+  long lost;
+};
+struct OneWay {};
+template <>
+struct nestbuf::Conversion<OneWay> {
+  static int to_state(OneWay);
+};
+struct Reused {
+  int a, b;
+};
+NESTBUF_STRUCT(Reused, a, NESTBUF_RENAMED(b, "a"));
+struct Fixed {
+  const int a;
+};
+NESTBUF_STRUCT(Fixed, NESTBUF_DEFAULT(a, 1));
+struct Unmarked {
+  int a, b;
+};
+// error: nestbuf: NESTBUF_DEFAULT needs a value
+// error: nestbuf: NESTBUF_RENAMED takes all of a member's old names
+NESTBUF_STRUCT(Unmarked, NESTBUF_DEFAULT(a), NESTBUF_RENAMED(b, 1));
+
+template <class T>
 T& some();
 
 void misuse() {
@@ -70,9 +98,39 @@ void misuse() {
   // error: nestbuf: this type is not supported
   nestbuf::save("file", some<Grid>());
   // error: nestbuf: this type is not supported
-  nestbuf::save("file", some<Linked>());
+  nestbuf::save("file", some<Extended<std::set<int>>>());
   // error: nestbuf: this type is not supported
-  nestbuf::save("file", some<std::set<int>>());
+  nestbuf::save("file", some<Extended<std::minstd_rand>>());
+  // error: nestbuf: this type is not supported
+  nestbuf::save("file", some<Extended<std::chrono::seconds>>());
+  // error: nestbuf: this type is not supported
+  nestbuf::save("file", some<Extended<std::filesystem::path>>());
+  // error: nestbuf: this type is not supported
+  nestbuf::save("file", some<std::discrete_distribution<>>());
+  // error: nestbuf: a pointer may share its object
+  nestbuf::save("file", some<Linked>());
+  // error: nestbuf: a pointer may share its object
+  nestbuf::save("file", some<std::shared_ptr<int>>());
+  // error: nestbuf: a pointer may share its object
+  nestbuf::save("file", some<std::unique_ptr<int[]>>());
+  // error: nestbuf: a plain char
+  nestbuf::save("file", some<std::variant<int, char>>());
+  // error: nestbuf: for Eigen's dense types, include
+  nestbuf::save("file", some<Extended<Eigen::Vector2f>>());
+  // error: nestbuf: this Eigen expression has no elements
+  nestbuf::save("file", -some<Eigen::Vector2f>());
+  // error: nestbuf: this Eigen type's scalar has no dtype
+  nestbuf::save("file", some<Eigen::Vector2<long double>>());
+  // error: nestbuf: this Conversion needs a from_state
+  nestbuf::restore("file", some<OneWay>());
+  // error: nestbuf: an old name in NESTBUF_RENAMED is also
+  nestbuf::restore("file", some<Reused>());
+  // error: nestbuf: NESTBUF_DEFAULT needs a member that can be assigned
+  nestbuf::restore("file", some<Fixed>());
+  // error: nestbuf: load<T> needs a default constructor
+  (void)nestbuf::load<NoDefault>("file");
+  // error: nestbuf: load<T> needs a default constructor
+  (void)nestbuf::load<std::span<int>>("file");
   // error: nestbuf: this type is not supported
   nestbuf::save("file", some<Name>());
   // error: nestbuf: this type is not supported
@@ -97,12 +155,12 @@ void misuse() {
   nestbuf::save("file", some<Forgets<nestbuf::Tensor>>());
   // error: nestbuf: NESTBUF_STRUCT leaves out a member
   nestbuf::save("file", some<ForgetsItsBase>());
-  // error: nestbuf: the items of a std::vector<bool> have no address
-  nestbuf::save("file", some<std::vector<bool>>());
   // error: nestbuf: a map's key must be
   nestbuf::save("file", some<std::map<int*, int>>());
   // error: nestbuf: an optional of an optional
   nestbuf::save("file", some<std::optional<std::optional<int>>>());
+  // error: nestbuf: an optional of an optional
+  nestbuf::save("file", some<std::optional<std::unique_ptr<int>>>());
   // error: nestbuf: this nest's leaves are not
   nestbuf::save("file", some<std::vector<nestbuf::Nest<long*>>>());
   // error: deleted function

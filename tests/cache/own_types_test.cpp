@@ -191,8 +191,9 @@ TEST(OwnTypes, ErrorsHaveThePath) {
   network.blocks[1].weight.rows = 5;
   EXPECT_THAT(error_of<UsageError>([&] { return dumps(network); }), IsAt("blocks/1/weight"));
 
-  const std::tuple<int, std::map<std::uint64_t, int>> huge_key = {0, {{~std::uint64_t{0}, 0}}};
-  EXPECT_THAT(error_of<UsageError>([&] { return borrow(huge_key); }), IsAt("1"));
+  const std::tuple<int, std::map<double, int>> bad_key = {
+      0, {{std::numeric_limits<double>::quiet_NaN(), 0}}};
+  EXPECT_THAT(error_of<UsageError>([&] { return borrow(bad_key); }), IsAt("1"));
 
   Branch deep;
   for (Branch* tip = &deep; deep.id++ < 600;) tip = &tip->branches.emplace_back();

@@ -5,10 +5,15 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <chrono>
 #include <cmath>
 #include <filesystem>
+#include <fstream>
 #include <functional>
 #include <iostream>
+#include <map>
+#include <random>
+#include <set>
 #include <sstream>
 #include <string>
 #include <tuple>

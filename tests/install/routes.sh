@@ -55,7 +55,8 @@ case $1 in
     for compiler in g++ clang++-19; do
       find nestbuf/include -name '*.hpp' -printf '#include <%P>\0' |
         xargs -0 -n 1 -P "$(nproc)" sh -c 'echo "$1" | "$0" -x c++ - -std=c++20 -fsyntax-only \
-          -Inestbuf/include -Werror -Wall -Wextra -Wpedantic -Wconversion -Wshadow' "$compiler"
+          -Inestbuf/include -isystem /usr/include/eigen3 \
+          -Werror -Wall -Wextra -Wpedantic -Wconversion -Wshadow' "$compiler"
     done
     ;;
   *) exit 2 ;;

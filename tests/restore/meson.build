@@ -3,13 +3,16 @@ suites += {
     files(
       'cast_test.cpp',
       'columns_test.cpp',
+      'eigen_test.cpp',
+      'evolve_test.cpp',
       'executor_test.cpp',
       'match_test.cpp',
       'members_test.cpp',
       'object_test.cpp',
       'rename_test.cpp',
+      'standard_types_test.cpp',
       'transfer_test.cpp',
     ),
-    [],
+    [eigen],
   ],
 }

@@ -16,12 +16,18 @@
 #include <type_traits>
 #include <typeinfo>
 #include <utility>
+#include <variant>
 
 #include "nestbuf/detail/aggregates.hpp"
+#include "nestbuf/detail/choice_adapters.hpp"
 #include "nestbuf/detail/columns_adapter.hpp"
+#include "nestbuf/detail/evolved_fields.hpp"
 #include "nestbuf/detail/indirect_adapters.hpp"
+#include "nestbuf/detail/keys.hpp"
 #include "nestbuf/detail/object.hpp"
 #include "nestbuf/detail/object_traits.hpp"
+#include "nestbuf/detail/scalars.hpp"
+#include "nestbuf/detail/set_adapters.hpp"
 #include "nestbuf/detail/typed_adapter.hpp"
 #include "nestbuf/error.hpp"
 
@@ -42,12 +48,17 @@ class LeafAdapter final : public TypedAdapter<T> {
       this->number = number_dtype<T>();
       this->rigid_size = sizeof(T);
     }
+    this->takes_lists = HasLeafTraits<T> && this->writable;
   }
 
   Value value(void* self, Arena& scratch) const override {
     if constexpr (requires { LeafTraits<Plain>::view(get(self)); }) {
       using Seen = std::remove_cvref_t<decltype(LeafTraits<Plain>::view(get(self)))>;
       return Value(scratch.make<Seen>(LeafTraits<Plain>::view(get(self))));
+    } else if constexpr (std::same_as<Plain, Bit>) {
+      return get(self) != Bit{0};
+    } else if constexpr (std::same_as<Plain, std::monostate>) {
+      return nullptr;
     } else if constexpr (std::is_enum_v<T>) {
       return enum_number(get(self));
     } else if constexpr (LeafLike<T>) {
@@ -90,20 +101,24 @@ class LeafAdapter final : public TypedAdapter<T> {
 
   void* stage(void* self, View<const Value> saved, [[maybe_unused]] Resize which,
               Arena& scratch) const override {
-    if constexpr (kCanMake) {
+    if constexpr (kCanMake || std::same_as<T, Tensor>) {
       if (!saved.is_leaf() || !saved.value().is_tensor()) return nullptr;
       const Tensor& tensor = saved.value().as_tensor();
       const Tensor& held = value(self, scratch).as_tensor();
       const bool differs = which == Resize::any && !std::ranges::equal(held.dims(), tensor.dims());
-      if (held.size() != 0 && !differs) return nullptr;
-      std::optional<T> made = LeafTraits<T>::make(tensor.dtype(), Dims(tensor.dims()));
-      if (made) return std::addressof(scratch.make<T>(std::move(*made)));
+      if constexpr (kCanMake) {
+        if (held.size() != 0 && !differs) return nullptr;
+        std::optional<T> made = LeafTraits<T>::make(tensor.dtype(), Dims(tensor.dims()));
+        if (made) return std::addressof(scratch.make<T>(std::move(*made)));
+      } else if (differs && held.size() != 0 && held.dtype() == tensor.dtype()) {
+        return &scratch.make<Tensor>();  // Having no elements, it takes any.
+      }
     }
     return nullptr;
   }
 
   void commit(void* self, void* staged) const override {
-    if constexpr (kCanMake) get(self) = std::move(get(staged));
+    if constexpr (kCanMake || std::same_as<T, Tensor>) get(self) = std::move(get(staged));
   }
 };
 
@@ -150,6 +165,8 @@ class SequenceAdapter final : public TypedAdapter<T> {
     T(items.get_allocator());
     items.push_back(Blank<Item>::make());
   };
+  static constexpr bool kCanKeep =
+      kCanGrow && std::is_move_assignable_v<Item> && !ContiguousNumbers<T>;
 
  public:
   constexpr SequenceAdapter() noexcept
@@ -158,6 +175,7 @@ class SequenceAdapter final : public TypedAdapter<T> {
                                          !std::ranges::enable_view<std::remove_const_t<T>>)) {
       this->rigid_size = sizeof(T);
     }
+    this->keeps_items = kCanKeep;
   }
 
   Value value(void* self, Arena& scratch) const override {
@@ -192,6 +210,13 @@ class SequenceAdapter final : public TypedAdapter<T> {
     return nullptr;
   }
 
+  void keep_items(void* self, void* staged) const override {
+    if constexpr (kCanKeep) {
+      const auto count = std::min(std::ssize(get(self)), std::ssize(get(staged)));
+      std::move(get(self).begin(), std::next(get(self).begin(), count), get(staged).begin());
+    }
+  }
+
   void commit(void* self, void* staged) const override {
     if constexpr (kCanGrow) get(self).swap(get(staged));
   }
@@ -206,25 +231,44 @@ class MapAdapter final : public TypedAdapter<T> {
     map.try_emplace(std::move(key), Blank<Item>::make());
   };
 
+  static constexpr bool kCanKeep = kCanGrow && std::is_move_assignable_v<Item>;
+
   static bool has_keys_of(const T& map, const Structure& saved, Arena& scratch) {
     std::size_t found = 0;
     for (const auto& [key, item] : map) found += saved.find(to_key(key, scratch)).has_value();
     return found == map.size() && found == saved.size();
   }
 
-  static auto empty_like(const T& map) {
-    if constexpr (requires { T(map.key_comp()); }) {
-      return T(map.key_comp());
-    } else if constexpr (requires { T(0, map.hash_function(), map.key_eq()); }) {
-      return T(0, map.hash_function(), map.key_eq());
-    } else {
-      return T();
-    }
-  }
-
  public:
   constexpr MapAdapter() noexcept
       : TypedAdapter<T>(requires { typename T::key_compare; } ? Form::dict : Form::unordered_dict) {
+    this->respells = !std::same_as<K, std::string> && !std::same_as<K, Key> && kCanGrow;
+    this->keeps_items = kCanKeep;
+  }
+
+  void substituted_keys(void* self, Children& out, Arena& scratch) const override {
+    if constexpr (is_flat_key<K>()) {
+      const auto has_substitute = [](const auto& item) { return is_substituted(item.first); };
+      if (!std::any_of(get(self).begin(), get(self).end(), has_substitute)) return;
+      for (auto&& [key, item] : get(self)) {
+        out.push_back({to_key(key, scratch), object_of(std::as_const(key))});
+      }
+    }
+  }
+
+  std::optional<KeyView> own_key(KeyView saved, Arena& scratch) const override {
+    if constexpr (FileName<K>) {
+      // What `to_key` returns borrows from its argument.
+      if (auto key = from_key<K>(saved)) return to_key(scratch.make<K>(std::move(*key)), scratch);
+    } else if constexpr (!std::is_class_v<K> || !std::convertible_to<const K&, KeyView>) {
+      if (const std::optional<K> key = from_key<K>(saved)) return to_key(*key, scratch);
+    }
+    return std::nullopt;
+  }
+
+  std::string_view unit_of_keys([[maybe_unused]] Arena& scratch) const override {
+    if constexpr (HasScalar<K> && Time<K>) return Scalar<K>::write(K(), scratch).type().name;
+    return {};
   }
 
   void children(void* self, Children& out, Arena& scratch) const override {
@@ -249,46 +293,21 @@ class MapAdapter final : public TypedAdapter<T> {
     return nullptr;
   }
 
-  // Item by item, so that the map keeps its own comparator and allocator.
-  void commit(void* self, void* staged) const override {
-    if constexpr (kCanGrow) {
-      get(self).clear();
-      for (auto&& [key, item] : get(staged)) get(self).try_emplace(key, std::move(item));
-    }
-  }
-};
-
-template <class T, class Extra>
-class OptionalAdapter final : public TypedAdapter<T> {
-  using TypedAdapter<T>::get;
-  using Item = typename T::value_type;
-  static constexpr bool kCanFill = requires(T& held) { held.emplace(Blank<Item>::make()); };
-
- public:
-  constexpr OptionalAdapter() noexcept : TypedAdapter<T>(Form::optional) {}
-
-  Value value(void* /*self*/, Arena& /*scratch*/) const override { return nullptr; }
-
-  void children(void* self, Children& out, Arena& /*scratch*/) const override {
-    if (T& held = get(self)) out.push_back({{}, object_of<Extra>(*held)});
-  }
-
-  void* stage(void* self, View<const Value> saved, Resize /*which*/,
-              Arena& scratch) const override {
-    if constexpr (!std::is_const_v<T>) {
-      const bool null = saved.is_leaf() && saved.value().is_null();
-      if (null && get(self)) return &scratch.make<T>();
-      if constexpr (kCanFill) {
-        if (!null && !get(self)) return &scratch.make<T>(std::in_place, Blank<Item>::make());
+  void keep_items(void* self, void* staged) const override {
+    if constexpr (kCanKeep) {
+      for (auto&& [key, item] : get(staged)) {
+        const auto old = get(self).find(key);
+        if (old != get(self).end()) item = std::move(old->second);
       }
     }
-    return nullptr;
   }
 
   void commit(void* self, void* staged) const override {
-    if constexpr (!std::is_const_v<T>) get(self).reset();
-    if constexpr (kCanFill) {
-      if (T& held = get(staged)) get(self).emplace(std::move(*held));
+    if constexpr (kCanGrow && (kIsInstance<T, std::map> || kIsInstance<T, std::unordered_map>)) {
+      take_items(get(self), get(staged));
+    } else if constexpr (kCanGrow) {  // Item by item, so that the map keeps all else that it has.
+      get(self).clear();
+      for (auto&& [key, item] : get(staged)) get(self).try_emplace(key, std::move(item));
     }
   }
 };
@@ -304,17 +323,10 @@ template <class T, class Extra>
 class ItemsAdapter final : public TypedAdapter<T> {
   using Plain = std::remove_const_t<T>;
 
-  static constexpr std::string_view name() noexcept {
-    if constexpr (DeclaredStruct<Plain>) {
-      return nestbuf_fields(Tag<Plain>()).type_name;
-    } else {
-      return {};
-    }
-  }
-
  public:
   constexpr ItemsAdapter() noexcept
-      : TypedAdapter<T>(DeclaredStruct<Plain> ? Form::record : Form::tuple, name()) {
+      : TypedAdapter<T>(DeclaredStruct<Plain> ? Form::record : Form::tuple, struct_name<Plain>()) {
+    this->respells = Evolved<Plain> && !std::is_const_v<T>;
     // A reference among the members keeps a struct from being assigned.
     if constexpr (!std::is_polymorphic_v<T> && std::is_move_assignable_v<Plain> &&
                   !kHasReference<Plain>) {
@@ -344,6 +356,15 @@ class ItemsAdapter final : public TypedAdapter<T> {
                  this->get(self));
     }
   }
+
+  std::optional<KeyView> own_key(KeyView saved, Arena& /*scratch*/) const override {
+    if constexpr (Evolved<Plain>) return field_once_named<Plain>(saved);
+    return saved;
+  }
+
+  void defaults([[maybe_unused]] Children& out, Arena& /*scratch*/) const override {
+    if constexpr (Evolved<Plain> && !std::is_const_v<T>) add_defaults<T>(out);
+  }
 };
 
 template <class T, class Extra>
@@ -372,6 +393,22 @@ class NestAdapter final : public TypedAdapter<T> {
   }
 };
 
+template <class T>
+void refuse_type() {
+  constexpr bool kIsPointer = std::is_pointer_v<T> || requires { typename T::element_type; };
+  constexpr bool kIsEigen = requires { T::RowsAtCompileTime; };
+  static_assert(!kIsPointer,
+                "nestbuf: a pointer may share its object or lead to several, which would be lost: "
+                "hold a std::unique_ptr of one object, an index, or write NESTBUF_SKIP(member)");
+  static_assert(!std::same_as<T, char>,
+                "nestbuf: a plain char is signed on some machines only: use std::int8_t, "
+                "std::uint8_t or an array of char");
+  static_assert(!kIsEigen, "nestbuf: for Eigen's dense types, include <nestbuf/eigen.hpp>");
+  static_assert(kIsPointer || std::same_as<T, char> || kIsEigen,
+                "nestbuf: this type is not supported: declare a struct with NESTBUF_STRUCT, or "
+                "specialize nestbuf::LeafTraits or nestbuf::Conversion");
+}
+
 template <class T, class Extra>
 const Adapter* adapter_of() {
   using Plain = std::remove_const_t<T>;
@@ -383,15 +420,29 @@ const Adapter* adapter_of() {
     return &kAdapter<ItemsAdapter<T, Extra>>;
   } else if constexpr (std::same_as<std::remove_extent_t<Plain>, char> && std::extent_v<T> > 0) {
     return &kAdapter<CharsAdapter<T>>;
-  } else if constexpr (LeafLike<T>) {
+  } else if constexpr (HasScalar<T>) {
+    return &kAdapter<ScalarAdapter<T>>;
+  } else if constexpr (LeafLike<T> || std::same_as<Plain, std::monostate>) {
     return &kAdapter<LeafAdapter<T>>;
-  } else if constexpr (kIsInstance<Plain, std::optional>) {
-    static_assert(
-        !kIsInstance<typename T::value_type, std::optional>,
-        "nestbuf: an optional of an optional has two empty states, but there is one null");
+  } else if constexpr (OptionalLike<Plain>) {
+    using Content = std::remove_const_t<ContentOf<T>>;
+    static_assert(!OptionalLike<Content> && !std::same_as<Content, std::monostate>,
+                  "nestbuf: an optional of an optional or of a pointer has two empty states, but "
+                  "there is one null: put the inner one in a struct");
     return &kAdapter<OptionalAdapter<T, Extra>>;
+  } else if constexpr (kIsInstance<Plain, std::variant>) {
+    return &kAdapter<VariantAdapter<T, Extra>>;
+  } else if constexpr (SetLike<Plain>) {
+    return &kAdapter<SetAdapter<T, Extra>>;
+  } else if constexpr (BitVector<Plain> || BitSet<Plain>) {
+    return &kAdapter<BitsAdapter<T>>;
   } else if constexpr (MapLike<T>) {
-    return &kAdapter<MapAdapter<T, Extra>>;
+    constexpr bool kHasKeys = is_key<typename T::key_type>();
+    static_assert(kHasKeys,
+                  "nestbuf: a map's key must be a time, or a string, number, enum, path or a tuple "
+                  "of those: give any other map a Conversion to a vector of pairs");
+    if constexpr (kHasKeys) return &kAdapter<MapAdapter<T, Extra>>;
+    return nullptr;
   } else if constexpr (SequenceLike<T> && InColumns<T>) {
     if constexpr (check_columns<std::ranges::range_value_t<T>>()) {
       return &kAdapter<ColumnsAdapter<T, Extra, SequenceAdapter<T, Extra>>>;
@@ -403,14 +454,8 @@ const Adapter* adapter_of() {
   } else if constexpr (TupleLike<Plain>) {
     return &kAdapter<ItemsAdapter<T, Extra>>;
   } else {
-    constexpr bool kAllowed = std::same_as<Extra, AnyLeaf> || std::same_as<Extra, Plain>;
-    constexpr bool kIsBits = std::same_as<Plain, std::vector<bool>>;
-    static_assert(kAllowed || !kIsBits,
-                  "nestbuf: the items of a std::vector<bool> have no address: use "
-                  "std::vector<std::uint8_t> or std::deque<bool>");
-    static_assert(kAllowed || kIsBits,
-                  "nestbuf: this type is not supported: declare a struct with NESTBUF_STRUCT, or "
-                  "specialize nestbuf::LeafTraits or nestbuf::Conversion");
+    if constexpr (!std::same_as<Extra, AnyLeaf> && !std::same_as<Extra, Plain>)
+      refuse_type<Plain>();
     return &kAdapter<LeafAdapter<T>>;
   }
 }

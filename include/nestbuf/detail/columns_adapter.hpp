@@ -2,21 +2,25 @@
 
 // Contiguous containers of a struct with `NESTBUF_COLUMNS`.
 
+#include <algorithm>
 #include <array>
 #include <concepts>
 #include <cstddef>
 #include <memory>
 #include <optional>
 #include <ranges>
+#include <span>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
 #include "nestbuf/columns.hpp"
 #include "nestbuf/detail/aggregates.hpp"
+#include "nestbuf/detail/evolved_fields.hpp"
 #include "nestbuf/detail/object.hpp"
 #include "nestbuf/detail/object_traits.hpp"
 #include "nestbuf/detail/typed_adapter.hpp"
+#include "nestbuf/enum.hpp"
 
 namespace nestbuf::detail {
 
@@ -60,7 +64,7 @@ constexpr bool fits_columns() noexcept {
   } else if constexpr (std::is_array_v<T>) {
     return fits_columns<std::remove_const_t<std::remove_extent_t<T>>>();
   } else {
-    return Number<T> || std::is_enum_v<T> || kItemsFitColumns<T>;
+    return Number<T> || (std::is_enum_v<T> && !DeclaredEnum<T>) || kItemsFitColumns<T>;
   }
 }
 
@@ -85,6 +89,10 @@ constexpr bool check_columns() noexcept {
 NESTBUF_API void add_columns(Object first, std::size_t count, std::size_t size, Children& out,
                              Arena& scratch);
 
+/// Appends the defaults of the struct `item`, each to be set in all the structs that `rows` finds.
+NESTBUF_API void add_column_defaults(const Adapter& item, std::span<std::byte> (*rows)(void* self),
+                                     Children& out, Arena& scratch);
+
 /// How many items saved columns stand for. None if `saved` has no column.
 [[nodiscard]] NESTBUF_API std::optional<std::size_t> count_rows(View<const Value> saved);
 
@@ -102,6 +110,21 @@ class ColumnsAdapter final : public TypedAdapter<T> {
   constexpr ColumnsAdapter() noexcept
       : TypedAdapter<T>(Form::record, nestbuf_fields(Tag<PlainItem>()).type_name) {
     this->as_list = &kAdapter<AsList>;
+    this->respells = Evolved<PlainItem> && !std::is_const_v<Item>;
+  }
+
+  std::optional<KeyView> own_key(KeyView saved, Arena& /*scratch*/) const override {
+    if constexpr (Evolved<PlainItem>) return field_once_named<PlainItem>(saved);
+    return saved;
+  }
+
+  void defaults([[maybe_unused]] Children& out, [[maybe_unused]] Arena& scratch) const override {
+    if constexpr (Evolved<PlainItem> && !std::is_const_v<Item>) {
+      const auto rows = [](void* self) {
+        return std::as_writable_bytes(std::span<Item>(get(self)));
+      };
+      add_column_defaults(*object_of<Extra>(scratch.make<Item>()).adapter, rows, out, scratch);
+    }
   }
 
   void children(void* self, Children& out, Arena& scratch) const override {
@@ -119,6 +142,10 @@ class ColumnsAdapter final : public TypedAdapter<T> {
       T& staged = scratch.make<T>(get(self).get_allocator());
       staged.reserve(size);
       prepare_to_fill(staged.data(), size * sizeof(Item));
+      if constexpr (std::is_trivially_copyable_v<Item> && std::is_copy_assignable_v<Item>) {
+        // The items that remain keep their skipped members.
+        staged.assign(get(self).data(), get(self).data() + std::min(size, get(self).size()));
+      }
       staged.resize(size);
       return std::addressof(staged);
     }

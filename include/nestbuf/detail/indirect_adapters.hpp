@@ -24,6 +24,8 @@ class ConvertedAdapter final : public TypedAdapter<T> {
   using TypedAdapter<T>::get;
   using Hook = Conversion<std::remove_const_t<T>>;
   using State = StateOf<T>;
+  static_assert(!std::same_as<const State, const T>,
+                "nestbuf: the to_state of a Conversion must return another type");
 
  public:
   constexpr ConvertedAdapter() noexcept : TypedAdapter<T>(Form::converted) {
@@ -51,7 +53,13 @@ class ConvertedAdapter final : public TypedAdapter<T> {
   }
 
   void* finish(void* /*self*/, void* drafted, Arena& scratch) const override {
-    if constexpr (std::is_move_assignable_v<T>) {
+    constexpr bool kComesBack = requires(State state) {
+      { Hook::from_state(std::move(state)) } -> std::convertible_to<T>;
+    };
+    static_assert(kComesBack || std::is_const_v<T>,
+                  "nestbuf: this Conversion needs a from_state that takes what to_state returns, "
+                  "and returns the type");
+    if constexpr (std::is_move_assignable_v<T> && kComesBack) {
       State& state = *static_cast<State*>(drafted);
       return std::addressof(scratch.make<T>(Hook::from_state(std::move(state))));
     } else {

@@ -67,6 +67,9 @@ class NESTBUF_API Adapter {
   /// Null unless the form is `nest`.
   [[nodiscard]] virtual const Structure* structure(void* /*self*/) const { return nullptr; }
 
+  /// Of a map that has keys which the format lacks: appends all its keys, as objects.
+  virtual void substituted_keys(void* /*self*/, Children& /*out*/, Arena& /*scratch*/) const {}
+
   // The rest is for restoring.
 
   /// `value`, except that a writable number is a tensor of rank 0 over itself, and a writable
@@ -83,7 +86,24 @@ class NESTBUF_API Adapter {
                                     Arena& /*scratch*/) const {
     return nullptr;
   }
+  /// If `keeps_items`: moves the items of `self` that have a place in `staged` there.
+  virtual void keep_items(void* /*self*/, void* /*staged*/) const {}
   virtual void commit(void* /*self*/, void* /*staged*/) const {}
+  /// If `is_parsed`: the object that `saved` stands for, made in `scratch`, for `commit`. Throws
+  /// `UsageError` if there is none.
+  [[nodiscard]] virtual void* parse(const Value& /*saved*/, bool /*may_cast*/,
+                                    Arena& /*scratch*/) const {
+    return nullptr;
+  }
+  /// If `respells`: the key that `children` would give what is saved under this key, if any.
+  [[nodiscard]] virtual std::optional<KeyView> own_key(KeyView saved, Arena& /*scratch*/) const {
+    return saved;
+  }
+  /// If `respells`: appends each field that has a default, with no address. Given the whole struct,
+  /// the field's adapter makes the default with `stage` and sets it with `commit`.
+  virtual void defaults(Children& /*out*/, Arena& /*scratch*/) const {}
+  /// If `respells`: the type name of the keys if they are times.
+  [[nodiscard]] virtual std::string_view unit_of_keys(Arena& /*scratch*/) const { return {}; }
   /// The adapter to restore a saved leaf of this kind through.
   [[nodiscard]] virtual const Adapter* facing(ValueKind /*saved*/) const { return this; }
   /// Of a writable object that stands for its child: such a child to restore into, which shares
@@ -103,7 +123,11 @@ class NESTBUF_API Adapter {
   Form form;
   const char* type;  // The `kTypeTag` of the type without its const.
   bool writable;
-  std::string_view type_name;   // Of a record.
+  bool is_parsed = false;
+  bool respells = false;
+  bool keeps_items = false;
+  bool takes_lists = false;  // If its value is a tensor, that may have been saved as nested lists.
+  std::string_view type_name;   // Of a record or a set.
   std::optional<DType> number;  // Of a number or an enum.
   // The size of a number, or of a type whose items always lie at the same offsets. Else 0.
   std::size_t rigid_size = 0;

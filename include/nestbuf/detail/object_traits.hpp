@@ -1,6 +1,6 @@
 #pragma once
 
-// Which C++ types are which parts of a nest, and how their keys and blank objects are made.
+// Which C++ types are which parts of a nest, and how blank objects are made.
 
 #include <array>
 #include <concepts>
@@ -10,6 +10,7 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <memory>
 #include <optional>
 #include <ranges>
 #include <span>
@@ -18,11 +19,11 @@
 #include <type_traits>
 #include <unordered_map>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "nestbuf/conversion.hpp"
 #include "nestbuf/dtype.hpp"
-#include "nestbuf/key.hpp"
 #include "nestbuf/leaf.hpp"
 #include "nestbuf/struct.hpp"
 #include "nestbuf/tensor.hpp"
@@ -38,6 +39,10 @@ inline constexpr bool kIsInstance<Template<Args...>, Template> = true;
 template <class T>
 concept Number = Element<T> && !std::same_as<T, char> && (!std::integral<T> || sizeof(T) <= 8);
 
+/// An item of a `std::vector<bool>` or a `std::bitset`, in a copy where it has an address. A saved
+/// tensor may give it any byte.
+enum class Bit : std::uint8_t {};
+
 /// Another class that makes a `Value`, being derived from one of these or convertible to one, would
 /// lose what it adds.
 template <class T>
@@ -48,6 +53,16 @@ concept PlainValue =
 
 template <class T>
 concept LeafLike = HasLeafTraits<T> || std::is_enum_v<T> || PlainValue<std::remove_const_t<T>>;
+
+/// It owns one object, which `new` made.
+template <class T>
+concept UniquePointer = std::same_as<T, std::unique_ptr<typename T::element_type>>;
+
+template <class T>
+concept OptionalLike = kIsInstance<T, std::optional> || UniquePointer<T>;
+
+template <class T>
+using ContentOf = std::remove_reference_t<decltype(*std::declval<std::remove_const_t<T>&>())>;
 
 template <class T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
@@ -85,12 +100,14 @@ concept SequenceLike =
 
 template <class T, class Item = std::ranges::range_value_t<T>>
 concept ContiguousNumbers =
-    std::ranges::contiguous_range<T> &&
-    ((Number<Item> && !std::same_as<Item, bool>) || std::same_as<Item, std::byte>);
+    std::ranges::contiguous_range<T> && ((Number<Item> && !std::same_as<Item, bool>) ||
+                                         std::same_as<Item, std::byte> || std::same_as<Item, Bit>);
 
 template <class T>
 constexpr DType number_dtype() noexcept {
-  if constexpr (std::is_enum_v<T>) {
+  if constexpr (std::same_as<const T, const Bit>) {
+    return DType::boolean;
+  } else if constexpr (std::is_enum_v<T>) {
     return dtype_of<std::underlying_type_t<T>>;
   } else {
     return dtype_of<T>;
@@ -105,62 +122,45 @@ constexpr auto enum_number(E value) noexcept {
   return static_cast<Wide>(value);
 }
 
-/// The result borrows from `key` and `scratch`.
-template <class K>
-KeyView to_key(const K& key, Arena& scratch) {
-  if constexpr (std::is_enum_v<K>) {
-    return enum_number(key);
-  } else if constexpr (std::convertible_to<const K&, KeyView>) {
-    return key;
-  } else if constexpr (TupleLike<K>) {
-    const auto join = [&](const auto&... items) {
-      return Key::tuple({Key(to_key(items, scratch))...});
-    };
-    return scratch.make<Key>(std::apply(join, key));
+/// A map or set with no items, which orders and allocates them as `model` does.
+template <class T>
+auto empty_like(const T& model) {
+  if constexpr (requires { T(model.key_comp(), model.get_allocator()); }) {
+    return T(model.key_comp(), model.get_allocator());
+  } else if constexpr (requires {
+                         T(0, model.hash_function(), model.key_eq(), model.get_allocator());
+                       }) {
+    return T(0, model.hash_function(), model.key_eq(), model.get_allocator());
+  } else if constexpr (requires { T(model.key_comp()); }) {
+    return T(model.key_comp());
   } else {
-    static_assert(TupleLike<K>,
-                  "nestbuf: a map's key must be a string, number, enum, or a tuple of those");
+    return T();
+  }
+}
+
+/// Gives a standard map or set the items of one that `empty_like` made for it.
+template <class T>
+void take_items(T& self, T& staged) {
+  if constexpr (
+      requires { requires std::swappable<typename T::key_compare>; } ||
+      requires {
+        requires std::swappable<typename T::hasher> && std::swappable<typename T::key_equal>;
+      }) {
+    self.swap(staged);
+  } else {
+    self.clear();
+    self.merge(staged);
+  }
+}
+
+/// Empty unless `T` is saved as a record.
+template <class T>
+constexpr std::string_view struct_name() noexcept {
+  if constexpr (DeclaredStruct<T> && !HasConversion<T>) {
+    return nestbuf_fields(Tag<T>()).type_name;
+  } else {
     return {};
   }
-}
-
-template <class K>
-std::optional<K> from_key(KeyView key);
-
-template <class K, std::size_t... kIndex>
-std::optional<K> from_tuple_key(KeyView key, std::index_sequence<kIndex...>) {
-  if (key.kind() != KeyKind::tuple) return std::nullopt;
-  const std::vector<KeyView> items = key.as_tuple();
-  if (items.size() != sizeof...(kIndex)) return std::nullopt;
-  const auto parts = std::make_tuple(from_key<std::tuple_element_t<kIndex, K>>(items[kIndex])...);
-  if (!(std::get<kIndex>(parts) && ...)) return std::nullopt;
-  return K{*std::get<kIndex>(parts)...};
-}
-
-/// None unless a `K` can hold exactly this key, and own it.
-template <class K>
-std::optional<K> from_key(KeyView key) {
-  if constexpr (std::same_as<K, Key>) {
-    return Key(key);
-  } else if constexpr (std::same_as<K, std::string>) {
-    if (key.kind() == KeyKind::string) return K(key.as_string());
-  } else if constexpr (std::same_as<K, bool>) {
-    if (key.kind() == KeyKind::boolean) return key.as_bool();
-  } else if constexpr (std::is_enum_v<K>) {
-    if (const auto number = from_key<std::underlying_type_t<K>>(key))
-      return static_cast<K>(*number);
-  } else if constexpr (std::integral<K>) {
-    if (key.kind() != KeyKind::integer || (std::is_unsigned_v<K> && key.as_int() < 0)) return {};
-    const auto number = static_cast<K>(key.as_int());
-    if (static_cast<std::int64_t>(number) == key.as_int()) return number;
-  } else if constexpr (std::floating_point<K>) {
-    if (key.kind() != KeyKind::floating) return std::nullopt;
-    const auto number = static_cast<K>(key.as_float());
-    if (number == key.as_float()) return number;
-  } else if constexpr (TupleLike<K>) {
-    return from_tuple_key<K>(key, std::make_index_sequence<std::tuple_size_v<K>>());
-  }
-  return std::nullopt;
 }
 
 /// `Blank<T>::make()`, where it exists, gives an object that a restore can fill.

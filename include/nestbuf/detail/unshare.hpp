@@ -109,7 +109,11 @@ void unshare_leaf(T& leaf) {
   }
 }
 
-/// A part that has no copy of its own, such as what a pointer leads to, stays shared. With
+template <class T>
+concept OwnsStruct = UniquePointer<T> && (DeclaredStruct<typename T::element_type> ||
+                                          std::same_as<typename T::element_type, Tensor>);
+
+/// A part that has no copy of its own, such as what a shared pointer leads to, stays shared. With
 /// `kStrict`, a tensor or a view that would stay shared is a compile error.
 template <bool kStrict, class T>
 void unshare(T& object, TensorCopier& copier) {
@@ -138,7 +142,7 @@ void unshare(T& object, TensorCopier& copier) {
     for_each_field(object, [&]<class Got>(auto /*field*/, [[maybe_unused]] Got&& member) {
       if constexpr (std::is_lvalue_reference_v<Got>) visit_member(member);
     });
-  } else if constexpr (kIsInstance<T, std::optional>) {
+  } else if constexpr (kIsInstance<T, std::optional> || OwnsStruct<T>) {
     if (object) visit(*object);
   } else if constexpr (kIsInstance<T, std::variant>) {
     std::visit(visit, object);

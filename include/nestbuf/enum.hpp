@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "nestbuf/struct.hpp"
+
+/// Has an enum saved by the names of its members, as Python's enums are. Write it in the enum's
+/// namespace, or in its class after `friend`:
+///
+///     enum class Phase { solid, liquid };
+///     NESTBUF_ENUM(Phase, solid, liquid);
+///
+/// A value that is none of these is refused, in a save and in a restore. Up to 80 members.
+#define NESTBUF_ENUM(Type, ...)                                                                   \
+  constexpr auto nestbuf_members [[maybe_unused]] (::nestbuf::detail::Tag<Type>) noexcept {       \
+    using NestbufEnum = Type;                                                                     \
+    return ::nestbuf::detail::make_members(#Type NESTBUF_EACH(NESTBUF_ENUM_MEMBER, __VA_ARGS__)); \
+  }                                                                                               \
+  static_assert(true)
+
+#define NESTBUF_ENUM_MEMBER(member) \
+  , ::nestbuf::detail::EnumMember { #member, static_cast<std::uint64_t>(NestbufEnum::member) }
+
+namespace nestbuf::detail {
+
+template <class T>
+concept DeclaredEnum = requires { nestbuf_members(Tag<T>()); };
+
+struct EnumMember {
+  std::string_view name;
+  std::uint64_t bits;
+};
+
+template <std::size_t kCount>
+struct EnumMembers {
+  std::string_view type_name;
+  std::array<EnumMember, kCount> each;
+};
+
+template <class... Each>
+constexpr EnumMembers<sizeof...(Each)> make_members(const char* type_name, Each... each) noexcept {
+  return {type_name, {each...}};
+}
+
+}  // namespace nestbuf::detail

@@ -1,0 +1,233 @@
+#include "nestbuf/detail/scalars.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+#include <optional>
+#include <string>
+
+#include "core/text.hpp"
+#include "nestbuf/error.hpp"
+
+// The type names and texts here are those of Python's enums, NumPy's times and `pathlib.Path`.
+
+namespace nestbuf::detail {
+namespace {
+
+[[noreturn]] void refuse_scalar(const Value& saved, const std::string& fault) {
+  throw UsageError("saved " + shorten(to_string(saved), 100) + ", " + fault);
+}
+
+bool take_prefix(std::string_view& text, std::string_view prefix) noexcept {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+// Allocates only in `scratch`, as a cache's hit must.
+std::string_view join_in(Arena& scratch, std::string_view a, std::string_view b,
+                         std::string_view c) {
+  const std::size_t size = a.size() + b.size() + c.size();
+  char* const text = scratch.reserve<char>(size);
+  std::ranges::copy(c, std::ranges::copy(b, std::ranges::copy(a, text).out).out);
+  return {text, size};
+}
+
+std::string_view unscoped(const EnumNames& names) noexcept {
+  return names.type_name.substr(names.type_name.find_last_of(": ") + 1);
+}
+
+Value enum_integer(const EnumNames& names, std::uint64_t bits) noexcept {
+  return names.is_signed ? Value(static_cast<std::int64_t>(bits)) : Value(bits);
+}
+
+struct NamedUnit {
+  std::string_view name;
+  std::int64_t num;
+  std::int64_t den;
+};
+
+constexpr std::array<NamedUnit, 11> kNumPyUnits = {{{"W", 604'800, 1},
+                                                    {"D", 86'400, 1},
+                                                    {"h", 3'600, 1},
+                                                    {"m", 60, 1},
+                                                    {"s", 1, 1},
+                                                    {"ms", 1, 1'000},
+                                                    {"us", 1, 1'000'000},
+                                                    {"ns", 1, 1'000'000'000},
+                                                    {"ps", 1, 1'000'000'000'000},
+                                                    {"fs", 1, 1'000'000'000'000'000},
+                                                    {"as", 1, 1'000'000'000'000'000'000}}};
+
+// By `is_date`.
+constexpr std::array<std::string_view, 2> kNumPyTimes = {"numpy.timedelta64", "numpy.datetime64"};
+constexpr std::array<std::string_view, 2> kOtherTimes = {"std::chrono::duration",
+                                                         "std::chrono::time_point"};
+
+// How many of one unit another is, in lowest terms.
+struct Ratio {
+  long double num;
+  long double den;
+};
+
+Ratio ratio_of(const auto& unit, const auto& base) noexcept {
+  const std::int64_t above = std::gcd(unit.num, base.num);
+  const std::int64_t below = std::gcd(unit.den, base.den);
+  const auto product = [](std::int64_t a, std::int64_t b) {
+    return static_cast<long double>(a) * static_cast<long double>(b);
+  };
+  return {product(unit.num / above, base.den / below), product(unit.den / below, base.num / above)};
+}
+
+bool counts_in_floats(const TimeUnit& unit) noexcept {
+  return unit.dtype == DType::float32 || unit.dtype == DType::float64;
+}
+
+std::string time_name(const TimeUnit& unit) {
+  const bool is_numpy_count = unit.lowest < 0 && !counts_in_floats(unit);
+  for (const NamedUnit& base : kNumPyUnits) {
+    const auto [times, den] = ratio_of(unit, base);
+    if (!is_numpy_count || den != 1 || times > INT32_MAX) continue;
+    const std::string count = times == 1 ? "" : std::to_string(static_cast<std::int32_t>(times));
+    return std::string(kNumPyTimes[unit.is_date]) + '[' + count + std::string(base.name) + ']';
+  }
+  return std::string(kOtherTimes[unit.is_date]) + '[' + std::to_string(unit.num) + '/' +
+         std::to_string(unit.den) + ']';
+}
+
+// 1 if `text` does not start with a number.
+std::int64_t take_count(std::string_view& text) noexcept {
+  std::int64_t count = 1;
+  text = {std::from_chars(text.begin(), text.end(), count).ptr, text.end()};
+  return count;
+}
+
+// A number that is not marked as a time is in the unit `own`. None for a unit that does not fit it.
+std::optional<NamedUnit> saved_unit(std::string_view name, const TimeUnit& own) {
+  if (!is_time_type(name)) return NamedUnit{name, own.num, own.den};
+  if (name == "datetime.timedelta") name = "numpy.timedelta64[us]";
+  const bool is_numpy = take_prefix(name, kNumPyTimes[own.is_date]);
+  if (!is_numpy && !take_prefix(name, kOtherTimes[own.is_date])) return std::nullopt;
+  if (!take_prefix(name, "[") || !name.ends_with(']')) return std::nullopt;
+  name.remove_suffix(1);
+  const std::int64_t count = take_count(name);
+  if (count <= 0) return std::nullopt;
+  if (!is_numpy) {
+    const std::int64_t den = take_prefix(name, "/") ? take_count(name) : 0;
+    return den > 0 && name.empty() ? std::optional(NamedUnit{name, count, den}) : std::nullopt;
+  }
+  const auto* const base = std::ranges::find(kNumPyUnits, name, &NamedUnit::name);
+  if (base == kNumPyUnits.end() || count > INT32_MAX) return std::nullopt;
+  const std::int64_t common = std::gcd(count, base->den);
+  return NamedUnit{name, count / common * base->num, base->den / common};
+}
+
+std::optional<long double> saved_count(const Value& saved) {
+  if (saved.kind() == ValueKind::integer) return saved.as_int();
+  if (saved.kind() == ValueKind::floating) return saved.as_float();
+  const std::string_view bytes = saved.scalar_bytes();
+  const bool is_uint64 =
+      saved.kind() == ValueKind::big_integer && bytes.size() == 9 && bytes.back() == 0;
+  return is_uint64 ? std::optional<long double>(saved.as_uint()) : std::nullopt;
+}
+
+// Python spells each byte of a name that is not UTF-8 as a surrogate from U+DC80 to U+DCFF.
+bool starts_with_escape(std::string_view text) noexcept {
+  return text.size() >= 3 && (text.starts_with("\xED\xB2") || text.starts_with("\xED\xB3"));
+}
+
+}  // namespace
+
+Value write_enum(const EnumNames& names, std::uint64_t bits, Arena& scratch) {
+  const std::string_view name = unscoped(names);
+  const auto member = std::ranges::find(names.members, bits, &EnumMember::bits);
+  if (member == names.members.end()) {
+    throw UsageError(to_string(enum_integer(names, bits)) + " is no member of " +
+                     std::string(name));
+  }
+  return Value(join_in(scratch, name, ".", member->name))
+      .with_type(scratch.make<LeafType>(LeafType{join_in(scratch, "enum[", name, "]")}));
+}
+
+std::uint64_t read_enum(const EnumNames& names, const Value& saved) {
+  const bool is_text = saved.kind() == ValueKind::string;
+  std::string_view name = is_text ? saved.as_string() : "";
+  if (std::string_view rest = name; take_prefix(rest, unscoped(names)) && take_prefix(rest, ".")) {
+    name = rest;
+  }
+  for (const auto& [member, bits] : names.members) {
+    if (is_text ? name == member : saved == enum_integer(names, bits)) return bits;
+  }
+  std::string all;
+  for (const EnumMember& member : names.members) all.append(all.empty() ? "" : ", ") += member.name;
+  refuse_scalar(saved, "which is no member of " + std::string(unscoped(names)) + " (" + all + ")");
+}
+
+bool is_time_type(std::string_view name) noexcept {
+  const auto is_start = [&](std::string_view start) { return name.starts_with(start); };
+  return name == "datetime.timedelta" || std::ranges::any_of(kNumPyTimes, is_start) ||
+         std::ranges::any_of(kOtherTimes, is_start);
+}
+
+const LeafType& time_type(const TimeUnit& unit) {
+  struct Kept {
+    std::string name;
+    LeafType type = {name};
+  };
+  return (new Kept{time_name(unit)})->type;  // Never freed, so that a save at exit can use it.
+}
+
+long double read_time(const TimeUnit& unit, const Value& saved, bool may_cast) {
+  const std::optional<long double> count = saved_count(saved);
+  const std::optional<NamedUnit> from = saved_unit(saved.type().name, unit);
+  const auto fault = [&](const char* relation, const char* hint = "") {
+    const std::string_view name = saved.type().name;
+    return (is_time_type(name) ? "a " + shorten(printable(name), 100) + ", " : "") + relation +
+           time_name(unit) + " of " + std::string(dtype_name(unit.dtype)) + hint;
+  };
+  if (!count || !from) refuse_scalar(saved, fault("the template has "));
+
+  // Dividing first keeps each whole result exact, up to 64 bits.
+  const auto [num, den] = ratio_of(*from, unit);
+  const bool divides = std::fmod(*count, den) == 0;
+  const long double result = divides ? *count / den * num : *count * num / den;
+  const bool is_float = counts_in_floats(unit);
+  if (is_float && !std::isfinite(result)) return result;
+  const bool is_whole = divides || (den == 1 && std::trunc(result) == result);
+  if (result < unit.lowest || result > unit.highest || (!is_float && !is_whole)) {
+    refuse_scalar(saved, fault("which does not fit "));
+  }
+  const long double rounded =
+      unit.dtype == DType::float32 ? static_cast<float>(result) : static_cast<double>(result);
+  if (is_float && rounded != result && !may_cast) {
+    refuse_scalar(saved, fault("which does not fit ", " exactly (allow a cast to round it)"));
+  }
+  return result;
+}
+
+Value write_file_name(std::string_view name) {
+  static constexpr LeafType kPath = {"pathlib.Path"};
+  bool is_text = is_utf8(name);
+  for (std::size_t i = 0; i < name.size(); ++i) is_text &= !starts_with_escape(name.substr(i));
+  return is_text ? Value(name).with_type(kPath) : Value::bytes(name);
+}
+
+std::string read_file_name(const Value& saved) {
+  if (saved.kind() == ValueKind::bytes) return std::string(saved.as_bytes());
+  if (saved.kind() != ValueKind::string) refuse_scalar(saved, "the template has a path");
+  std::string name;
+  for (std::string_view rest = saved.as_string(); !rest.empty();) {
+    const bool is_escape = starts_with_escape(rest);
+    name += is_escape ? static_cast<char>((rest[1] & 3) << 6 | (rest[2] & 63)) : rest.front();
+    rest.remove_prefix(is_escape ? 3 : 1);
+  }
+  return name;
+}
+
+void refuse_random_state(const Value& saved) {
+  refuse_scalar(saved, "which is no state of this random engine or distribution");
+}
+
+}  // namespace nestbuf::detail
