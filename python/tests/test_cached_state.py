@@ -102,6 +102,8 @@ def test_the_generators_can_be_watched_under_a_transformation():
         "import collections\nn = collections.defaultdict(list)\n"
         "def f(k=0):\n n[k].append(0)\n return len(n[k])",
         "n = {}\ndef f(k=0):\n row = n.setdefault(k, [])\n row.append(0)\n return len(row)",
+        "import types\nn = types.SimpleNamespace(k=0)\n"
+        "def f():\n n.k += 1\n return int(repr(n)[-2])",
         "n = [0]\ndef f():\n n[0] += 1\n return n[0]",
         "import numpy\nn = numpy.zeros(1)\ndef f():\n numpy.add(n, 1, out=n)\n return n.T[0]",
         "n = 0\ndef f():\n global n\n n = (n * 1 + 1) % 7\n return n",
@@ -125,6 +127,9 @@ def test_a_result_that_depends_on_earlier_calls_is_not_kept(source, cache, proje
         "M = {}\ndef f(x):\n if x not in M: M[x] = 2 * x\n return M[x]",
         "M = {}\ndef f(x):\n try: return M[x]\n except KeyError: M[x] = 2 * x\n return M[x]",
         "M = {}\ndef f(x):\n if M.get('k') is None: M['k'] = abs(2)\n return M['k'] * x",
+        "class C:\n def __init__(self): self.k, self.memo = None, {}\n def get(self, x):\n"
+        "  if self.k is None: self.k = abs(2)\n  if x not in self.memo: self.memo[x] = self.k * x\n"
+        "  return self.memo[x]\nM = C()\ndef f(x): return M.get(x)",
         "M = {}\ndef f(x): return M.setdefault(x, 2 * x)",
         "class C:\n n = 0\n def __call__(self, x):\n  self.n += 1\n  return 2 * x\n"
         "M = C()\ndef f(x): return M(x)",

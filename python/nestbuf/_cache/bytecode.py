@@ -178,6 +178,8 @@ def _summarize(code: types.CodeType, address: int) -> Summary:
     uses, imports = [use for _, _, use in _uses(steps)], list(_imports(steps))
     parameters = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
     facts, returned = facts_of(steps, parameters - {"self", "cls"})
+    if code.co_name in ("__init__", "__post_init__"):  # It gives attributes their first values.
+        facts = {fact for fact in facts if fact[0] is not Role.ADVANCED}
     facts.update((Role.NAMED, name) for name in code.co_names)
     environment = set(_environment(steps))
     for inner in (summarize(each) for each in code.co_consts if isinstance(each, types.CodeType)):

@@ -53,11 +53,13 @@ def is_feedback(name: str, before: Places, after: Places, facts: Container[Any])
     for path in changed or {(name,)}:
         if path[:-1] in changed:
             continue
-        # Of an attribute that the code changes by name, only uses by that name count.
+        # Of an attribute that the code changes by name, only uses by that name count, unless
+        # its object is handed on.
         in_objects = [n for n in range(1, len(path)) if not issubclass(after[path[:n]][0], dict)]
         roles = Role.ASSIGNED, Role.ADVANCED
         own = [n for n in in_objects if any((role, path[n]) in facts for role in roles)]
-        *above, last = path[0 if (Role.ORDERED, ANY) in facts else max(own, default=0) :]
+        is_open = (Role.ORDERED, ANY) in facts or any((Role.PASSED, x) in facts for x in path[:-1])
+        *above, last = path[0 if is_open else max(own, default=0) :]
         if (Role.USED, last) not in facts and not any((Role.WHOLE, x) in facts for x in above):
             continue
         if path not in after or before.get(path, _EMPTY) != _EMPTY:

@@ -10,6 +10,7 @@ import collections
 import dis
 import enum
 import re
+import sys
 from collections.abc import Container, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -25,6 +26,7 @@ ANY = "*"
 _LOADS = re.compile(
     r"LOAD_(GLOBAL|NAME|ATTR|METHOD|FAST|FROM_DICT|.*DEREF)|IMPORT_FROM|.*_LOAD_FAST"
 )
+_IS_NULL_LAST = sys.version_info >= (3, 13)  # A null is pushed beside what is to be called.
 _TESTS = ("CONTAINS_OP", "IS_OP", "POP_JUMP", "TO_BOOL", "UNARY_NOT")
 _ENDS = ("POP_TOP", "STORE", "RETURN_VALUE")
 _SHOWING = ("print", "debug", "info", "warning")
@@ -41,6 +43,8 @@ class Role(enum.Enum):
     """Its value goes somewhere other than back into itself or into a log."""
     WHOLE = enum.auto()
     """It is used, and not just for an item under a literal key."""
+    PASSED = enum.auto()
+    """It is handed on or returned, so that any of its attributes may show."""
     SURVEYED = enum.auto()
     """It is used, and not just to look keys up in."""
     ORDERED = enum.auto()
@@ -157,6 +161,9 @@ def _roles(steps: Steps, chain: _Chain) -> Facts:
     outer = chain.names[steps[chain.start].opname.startswith("LOAD_FAST") :]
     facts = {(Role.USED, name) for name in (*outer, chain.method)}
     facts |= {(Role.WHOLE, name) for name in outer if name not in chain.keyed}
+    first, beside = steps[chain.start], steps[chain.end if _IS_NULL_LAST else chain.start - 1]
+    is_called = chain.method or "NULL" in first.argrepr.split() or beside.opname == "PUSH_NULL"
+    facts |= {(Role.PASSED, name) for name in outer[-1:] if not (is_called or is_lookup)}
     facts |= {(Role.SURVEYED, name) for name in outer[-1:] if not is_lookup}
     return facts | {(Role.ORDERED, name) for name in chain.names[: len(chain.names) - is_blind]}
 
