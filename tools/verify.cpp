@@ -1,5 +1,6 @@
 #include "core/text.hpp"
 #include "hashing.hpp"
+#include "interop/checked_files.hpp"
 #include "interop/elements.hpp"
 #include "interop/ties.hpp"
 #include "logs.hpp"
@@ -44,7 +45,27 @@ void verify_checksums(const std::string& file, LoadOptions options, const Consol
   open(file, options).verify();
 }
 
+// Names every file that is damaged or missing.
+Status verify_folder(const std::string& folder, const Source& source, const Console& console) {
+  const detail::CheckedFiles files(detail::Location::local(folder), source.options);
+  const std::vector<std::string> names = files.names();
+  const Status status = for_each_file(console, names, [&](const std::string& name) {
+    ProgressBar bar(console, "verifying");
+    files.verify(name, [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
+    return Status::fine;
+  });
+  if (status != Status::fine) return status;
+  StandardOutput(console).print(detail::printable(folder) + ": OK, " +
+                                detail::count_of(names.size(), "file", "files") + ", " +
+                                format_size(files.total_size()) + "\n");
+  return status;
+}
+
 Status verify_file(const std::string& file, const Source& source, const Console& console) {
+  const std::filesystem::path checksums = std::filesystem::path(file) / detail::kChecksumsName;
+  if (std::error_code ignored; std::filesystem::exists(checksums, ignored)) {
+    return verify_folder(file, source, console);
+  }
   if (is_log(file, source)) {
     OpenLog log(file, LogMode::read, source.options.limits);
     return verify_log(log, console);

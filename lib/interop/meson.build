@@ -1,5 +1,6 @@
 layers += static_library(
   'nestbuf_interop',
+  'checked_files.cpp',
   'comparison.cpp',
   'dotted_names.cpp',
   'elements.cpp',

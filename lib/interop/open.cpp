@@ -8,6 +8,7 @@
 #include "checkpoint/streams.hpp"
 #include "core/describe.hpp"
 #include "core/text.hpp"
+#include "interop/checked_files.hpp"
 #include "interop/formats.hpp"
 #include "interop/imported_store.hpp"
 #include "interop/importer.hpp"
@@ -27,6 +28,7 @@ struct Contents {
   Document document;
   std::optional<Reader> reader = std::nullopt;
   std::string warning = {};
+  std::optional<CheckedFiles> checked = std::nullopt;  // If the document's folder has checksums.
 };
 
 // Not with nested braces: GCC 12 destroys the inner members twice if a later initializer throws.
@@ -172,6 +174,18 @@ Contents read_folder(const Location& folder, const std::vector<std::string>& nam
   return contents_of(reader_of(step), step->file_size(), step->warning());
 }
 
+// The model among the files that have checksums. A file that was added later has no say.
+Contents read_checked_folder(const Location& folder, const LoadOptions& options) {
+  CheckedFiles files(folder, options);
+  std::vector<std::string> names = files.names();
+  std::erase_if(names, [](const std::string& name) { return name.find('/') != name.npos; });
+  if (model_in(names).empty()) throw UsageError("the folder holds no model: name one of its files");
+  Contents contents =
+      read_folder(files.checked_folder(), names, {FileFormat::safetensors, false}, options);
+  contents.checked = std::move(files);
+  return contents;
+}
+
 Contents read_any(const Location& place, const Choice& choice, const LoadOptions& options) {
   return with_file(place.label(), [&] {
     std::shared_ptr<const Input> input;
@@ -187,13 +201,15 @@ Contents read_any(const Location& place, const Choice& choice, const LoadOptions
     const bool may_be_folder = is_folder || !place.storage->is_local();
     const auto names = may_be_folder ? place.list() : std::vector<std::string>();
     if (!is_folder && names.empty()) place.throw_missing();
+    if (std::ranges::count(names, kChecksumsName) != 0) return read_checked_folder(place, options);
     return read_folder(place, names, choice, options);
   });
 }
 
 Reader reader_for(Contents contents, std::string name, const LoadOptions& options) {
   if (contents.reader) return std::move(*contents.reader);
-  return reader_of(imported_store(std::move(contents.document), std::move(name), options));
+  const auto store = imported_store(std::move(contents.document), std::move(name), options);
+  return reader_of(contents.checked ? contents.checked->around(store) : store);
 }
 
 }  // namespace
@@ -234,7 +250,7 @@ Nest<Value> load(std::istream& in, const LoadOptions& options) {
 
 Document import_file(const std::filesystem::path& file, const LoadOptions& options,
                      std::optional<FileFormat> format) {
-  auto [document, reader, warning] =
+  auto [document, reader, warning, checked] =
       detail::read_any(detail::Location::local(file), {format, false}, options);
   if (!reader) return document;
   return {reader->deferred(), reader->metadata(), document.format, document.file_size};

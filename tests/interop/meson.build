@@ -1,6 +1,7 @@
 suites += {
   'interop': [
     files(
+      'checked_files_test.cpp',
       'command_convert_test.cpp',
       'command_diff_test.cpp',
       'command_inspect_test.cpp',
