@@ -5,10 +5,14 @@ from __future__ import annotations
 import contextlib
 import pickle
 import re
+import threading
 from typing import IO, Any, NamedTuple
 
 from .._errors import UnsupportedError
+from . import pickled_arrays
 from .torch_adapter import TORCH
+
+_allowing = threading.Lock()  # What PyTorch's loader allows is a setting of the whole process.
 
 
 def require_torch() -> Any:
@@ -24,6 +28,17 @@ def require_torch() -> Any:
 
 def load(file: IO[bytes], device: str) -> Any:
     torch = require_torch()
+    with _allowing:
+        try:
+            return _load(torch, file, device)
+        except UnsupportedError as error:
+            if "GLOBAL numpy." not in error.reason:
+                raise
+        with torch.serialization.safe_globals(list(pickled_arrays.GLOBALS)):
+            return pickled_arrays.with_arrays(_load(torch, file, device), {})
+
+
+def _load(torch: Any, file: IO[bytes], device: str) -> Any:
     file.seek(0)
     try:
         return torch.load(file, map_location=device, weights_only=True, mmap=False)
