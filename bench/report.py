@@ -19,6 +19,7 @@ SECTIONS = {
     "keys": "Cache keys",
     "checkpoints": "Checkpoints",
     "distributed": "Sharded checkpoints",
+    "trainers": "Trainers",
     "convert": "Converting",
     "messages": "Messages in Python",
     "structs": "Messages in C++",

@@ -136,10 +136,11 @@ _pickles.publish(globals(), __all__)
 
 if _typing.TYPE_CHECKING:
     from . import distributed as distributed
+    from . import integrations as integrations
 else:
 
     def __getattr__(name: str) -> object:
-        # It imports PyTorch, so it waits until it is used.
-        if name == "distributed":
-            return _importlib.import_module(f"{__name__}.distributed")
+        # They import PyTorch, so they wait until they are used.
+        if name in ("distributed", "integrations"):
+            return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -275,6 +275,17 @@ class checkpoint:
             self, verify: bool, threads: int, limits: Any, progress: Any, base: Any, /
         ) -> None: ...
 
+    class Snapshot:
+        """Copies of the states of several files. One thread at a time may use it."""
+
+        def take(self, states: dict[str, Any], options: checkpoint.SaveOptions, /) -> None: ...
+        def write(self, key: str, file: bytes, metadata: dict[str, str], /) -> None: ...
+
+    @staticmethod
+    def write_checksums(folder: bytes, names: list[bytes], /) -> None: ...
+    @staticmethod
+    def verify_checksums(folder: bytes, /) -> None: ...
+
     class Source:
         """A tensor that has not been read."""
 

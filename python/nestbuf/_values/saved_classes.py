@@ -38,15 +38,15 @@ def _by_name(classes: Iterable[type]) -> dict[str | None, list[type]]:
 
 
 def classes_in(tree: Any) -> list[type]:
-    return list(dict.fromkeys(map(type, _objects_in(tree))))
+    return list(dict.fromkeys(map(type, objects_in(tree))))
 
 
 def lacks_functions(tree: Any) -> bool:
     """Whether a loaded value has places for functions, which only a template can supply."""
-    return any(x is UNKNOWN or x is stand_ins.unsaved_factory for x in _objects_in(tree))
+    return any(x is UNKNOWN or x is stand_ins.unsaved_factory for x in objects_in(tree))
 
 
-def _objects_in(tree: Any) -> Iterator[Any]:
+def objects_in(tree: Any) -> Iterator[Any]:
     """It goes one level at a time, so that only the caller's own limits bound the tree."""
     entered: dict[int, Any] = {}
     pending = [tree]

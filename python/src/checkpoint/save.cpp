@@ -89,6 +89,7 @@ void bind_checkpoint(nb::module_& module) {
   checkpoint::bind_part(inner);
   checkpoint::bind_restore(inner);
   checkpoint::bind_convert(inner);
+  checkpoint::bind_folders(inner);
   checkpoint::bind_manager(inner);
   checkpoint::bind_shards(inner);
 }

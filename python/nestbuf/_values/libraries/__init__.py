@@ -16,6 +16,7 @@ from ..._frameworks.type_rows import Leaf, Node
 
 _MODULES = {
     "numpy": "numpy_arrays",
+    "omegaconf": "omegaconf_configs",
     "pandas": "pandas_frames",
     "pyarrow": "arrow_tables",
     "scipy": "scipy_sparse",

@@ -1,0 +1,166 @@
+"""The `checkpoint-N` folders of Hugging Face's Trainer: checking, publishing and removing them."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fnmatch
+import json
+import os
+import re
+import shutil
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from .. import _core
+from .._checkpoint.save_load import open as open_model
+from .._errors import CorruptError, Error
+
+CHECKSUMS = "checksums.nestbuf"
+ARGUMENTS = "training_args.json"
+STATE = "trainer_state.json"
+_UNFINISHED_MARK = "checkpoint-is-incomplete.txt"  # From the stock Trainer's handler of SIGTERM.
+_TRAINERS_FILES = (
+    *(
+        f"{name}.{end}"
+        for name in ("optimizer", "scheduler", "scaler")
+        for end in ("pt", "nestbuf")
+    ),
+    *("rng_state*", "training_args.*", "*model*.safetensors*", "*_model*.bin*"),
+    *(CHECKSUMS, _UNFINISHED_MARK),
+)
+
+
+def newest_first(run: str) -> list[str]:
+    steps = (re.fullmatch(r"checkpoint-(\d+)", name) for name in os.listdir(run))
+    ordered = sorted(((int(step[1]), step[0]) for step in steps if step), reverse=True)
+    return [name for _, name in ordered if os.path.isdir(os.path.join(run, name))]
+
+
+def files_in(folder: Path) -> dict[str, tuple[int, int, int]]:
+    """Each file's name within the folder, and what changes when it is written."""
+    files = {path: path.stat() for path in sorted(folder.rglob("*")) if path.is_file()}
+    return {
+        str(path.relative_to(folder)): (status.st_ino, status.st_size, status.st_mtime_ns)
+        for path, status in files.items()
+    }
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Not every file system can.
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def seal(folder: Path) -> None:
+    """Puts the folder's files on the disk, and then their checksums."""
+    for path in folder.rglob("*"):
+        if not path.is_symlink():
+            _sync(path)
+    _core.checkpoint.write_checksums(bytes(folder), list(map(os.fsencode, files_in(folder))))
+
+
+def check(folder: Path, is_named: bool) -> None:
+    """Raises `CorruptError` unless the folder is a whole checkpoint, ours or the stock Trainer's.
+
+    One that the user has named may lack files that a user might have deleted on purpose.
+    """
+    if (folder / CHECKSUMS).exists():
+        _core.checkpoint.verify_checksums(bytes(folder))
+        return
+    lacks = None
+    if (folder / ARGUMENTS).exists() or any(folder.glob("*.nestbuf")):
+        lacks = CHECKSUMS
+    elif (folder / "optimizer.pt").exists() != (folder / "scheduler.pt").exists():
+        lacks = "optimizer.pt or scheduler.pt"
+    if lacks and not is_named:
+        raise CorruptError(f"{folder}: it lacks {lacks}; name the folder to resume all the same")
+    if lacks:
+        warnings.warn(f"{folder} lacks {lacks}", stacklevel=2)
+    _check_without_checksums(folder)
+
+
+@contextlib.contextmanager
+def _parsing(file: Path) -> Iterator[None]:
+    """Whatever a parser trips over is damage. Trouble with the machine is not."""
+    try:
+        yield
+    except Exception as error:
+        code = getattr(error, "errno", None)
+        if isinstance(error, Error | MemoryError) or code not in (None, errno.ENOENT, errno.EINVAL):
+            raise
+        raise CorruptError(f"{file}: unfinished or damaged: {error}") from None
+
+
+def _check_without_checksums(folder: Path) -> None:
+    for file in (folder / STATE, *folder.glob("*config.json")):  # The state is written last.
+        with _parsing(file):
+            json.loads(file.read_bytes())
+    if (folder / _UNFINISHED_MARK).exists():
+        raise CorruptError(f"{folder}: unfinished: it holds {_UNFINISHED_MARK}")
+    weights = [*folder.rglob("*model*.safetensors*"), *folder.rglob("*_model*.bin*")]
+    if not weights:
+        raise CorruptError(f"{folder}: it has no weights")
+    for file in weights:
+        if file.name.endswith((".safetensors", ".safetensors.index.json")):
+            with _parsing(file):
+                open_model(file).close()
+    for pattern in ("optimizer.pt", "scheduler.pt", "scaler.pt", "rng_state*.pth"):
+        for file in folder.glob(pattern):
+            with _parsing(file), zipfile.ZipFile(file) as archive:
+                # PyTorch can be told to leave the checksums out.
+                if any(member.CRC for member in archive.infolist()) and archive.testzip():
+                    raise CorruptError(f"{file}: damaged: it does not match its checksums")
+
+
+class Workspace:
+    """A folder of one process inside a run, where checkpoints are made and taken apart unseen.
+
+    Its name starts with `_`, which keeps it out of the Trainer's uploads to the Hub.
+    """
+
+    def __init__(self, run: str, rank: int) -> None:
+        self.run = Path(run).absolute()
+        self.path = self.run / f"_nestbuf-unfinished-{rank}"
+        self._replaced = self.path / "replaced"
+
+    def clear(self) -> None:
+        """Removes it. A checkpoint that a killed process was just replacing is put back."""
+        for old in self._replaced.glob("*"):
+            if not (self.run / old.name).exists():
+                old.rename(self.run / old.name)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(self.path)
+
+    def publish(self, name: str) -> None:
+        """Seals the folder of this name, and moves it into the run."""
+        draft, target = self.path / name, self.run / name
+        for old in target.glob("*"):  # As under the stock Trainer, the user's own files stay.
+            is_trainers = any(fnmatch.fnmatch(old.name, each) for each in _TRAINERS_FILES)
+            if not is_trainers and not (draft / old.name).exists():
+                (shutil.copytree if old.is_dir() else shutil.copy2)(old, draft / old.name)
+        seal(draft)
+        try:
+            draft.rename(target)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+            self._replaced.mkdir()
+            target.rename(self._replaced / name)
+            draft.rename(target)
+        _sync(self.run)
+
+    def remove(self, names: Iterable[str]) -> None:
+        """Each checkpoint disappears at once. Its files go with the next `clear`."""
+        for name in names:
+            if not (self.run / name).is_symlink():
+                (self.path / "removed").mkdir(parents=True, exist_ok=True)
+                with contextlib.suppress(FileNotFoundError):  # Another node may share the folder.
+                    (self.run / name).rename(self.path / "removed" / name)
