@@ -85,9 +85,9 @@ class PayloadSource final : public StoredSource {
     if (!manifest.has_codecs || size == 0) return {size, manifest.has_codecs};
     const auto stored =
         manifest.stored_chunks.subspan(manifest.payloads[payload_].first_chunk, chunk_count(size));
-    return {stored.back().offset + stored.back().size - stored.front().offset, true,
-            archive_->needs_base(payload_)};
+    return {stored.back().offset + stored.back().size - stored.front().offset, true};
   }
+  [[nodiscard]] bool needs_base() const noexcept override { return archive_->needs_base(payload_); }
   [[nodiscard]] const Tensor* base() const noexcept override { return archive_->base_of(payload_); }
   [[nodiscard]] bool lies_in(const Digest& file) const override {
     return archive_->digest() == file;

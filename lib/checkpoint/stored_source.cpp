@@ -6,9 +6,8 @@
 namespace nestbuf::detail {
 
 bool is_delta(std::span<const Value> leaves) {
-  return std::ranges::any_of(leaves, [](const Value& leaf) {
-    return leaf.is_tensor() && stored_form(leaf.as_tensor()).needs_base;
-  });
+  return std::ranges::any_of(
+      leaves, [](const Value& leaf) { return leaf.is_tensor() && is_delta(leaf.as_tensor()); });
 }
 
 std::uint64_t bytes_saved(std::span<const Value> leaves) {

@@ -13,12 +13,12 @@ namespace nestbuf::detail {
 struct StoredForm {
   std::uint64_t size = 0;      // Of the tensor's bytes in its files, padding apart.
   bool is_compressed = false;  // Its file is. The tensor itself may not have shrunk.
-  bool needs_base = false;
 };
 
 class StoredSource : public TensorSource {
  public:
   [[nodiscard]] virtual StoredForm form() const = 0;
+  [[nodiscard]] virtual bool needs_base() const noexcept { return false; }
   /// The tensor that this one is a difference to, if it was given. Each chunk depends only on the
   /// same chunk of that.
   [[nodiscard]] virtual const Tensor* base() const noexcept { return nullptr; }
@@ -35,6 +35,11 @@ class StoredSource : public TensorSource {
 [[nodiscard]] inline StoredForm stored_form(const Tensor& tensor) {
   const StoredSource* const source = stored_source(tensor);
   return source != nullptr ? source->form() : StoredForm{tensor.byte_size()};
+}
+
+[[nodiscard]] inline bool is_delta(const Tensor& tensor) noexcept {
+  const StoredSource* const source = stored_source(tensor);
+  return source != nullptr && source->needs_base();
 }
 
 /// Whether any of these leaves needs a base.

@@ -94,10 +94,10 @@ const Tensor& allocate_like(const Tensor& model, Arena& arena) {
 }
 
 // A wrong base is no damage, and is always found before the first write.
-bool Executor::needs_check(const Transfer& transfer) const {
+bool Executor::needs_check(const Transfer& transfer) const noexcept {
   return transfer.source->dtype() != transfer.origin->dtype() ||
          (options_.verify_first && transfer.origin->source() != nullptr) ||
-         stored_form(*transfer.origin).needs_base;
+         is_delta(*transfer.origin);
 }
 
 void Executor::create(const Transfer& transfer) {
@@ -111,7 +111,7 @@ void Executor::create(const Transfer& transfer) {
 
 void Executor::overwrite(const Transfer& transfer) {
   if (transfer.source->byte_size() > 0) overwrites_.push_back(transfer);
-  has_delta_ = has_delta_ || stored_form(*transfer.origin).needs_base;
+  has_delta_ = has_delta_ || is_delta(*transfer.origin);
 }
 
 void Executor::group_overwrites() {

@@ -58,7 +58,7 @@ class Executor {
   [[nodiscard]] Faults write(const std::function<void()>& commit = {});
 
  private:
-  [[nodiscard]] bool needs_check(const Transfer& transfer) const;
+  [[nodiscard]] bool needs_check(const Transfer& transfer) const noexcept;
   void group_overwrites();
   void schedule(std::span<Transfer> group, const PatchGuard& guard);
   [[nodiscard]] bool is_written(const Tensor& tensor) const;

@@ -1,6 +1,8 @@
 #include "restore/patching.hpp"
 
 #include <algorithm>
+#include <cstdint>
+#include <optional>
 
 #include "checkpoint/stored_source.hpp"
 #include "core/parallel.hpp"

@@ -2,8 +2,7 @@
 
 // Restoring a delta into the very tensors that are its base.
 
-#include <cstdint>
-#include <optional>
+#include <span>
 #include <vector>
 
 #include "nestbuf/tensor.hpp"

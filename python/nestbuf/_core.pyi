@@ -460,7 +460,14 @@ class checkpoint:
         """The fields of the report, and why the restore failed if it did."""
     @staticmethod
     def convert(
-        source: bytes, target: bytes, subtree: object, lossy: bool, replace: bool, compress: bool, /
+        source: bytes,
+        target: bytes,
+        subtree: object,
+        lossy: bool,
+        replace: bool,
+        compress: bool,
+        base: Any,
+        /,
     ) -> list[str]: ...
 
 class messages:

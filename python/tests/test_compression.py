@@ -185,6 +185,15 @@ def test_a_delta_patches_its_base_in_place(kind, on_host, monkeypatch):
             assert live[key] is tensor and torch.equal(tensor, new[renames.get(key, key)])
 
 
+def test_a_tie_of_the_delta_alone_takes_the_base_from_either_name():
+    old, new = weights()["w"], weights(1)["w"]
+    delta = nestbuf.dumps({"head": new, "w": new}, base={"w": old})
+    assert len(delta) < 12_000
+    live = {"head": old.copy(), "w": old}
+    nestbuf.restore(io.BytesIO(delta), live, in_place=True, base=live)
+    assert_identical(live, {"head": new, "w": new})
+
+
 def test_a_delta_patches_a_model_and_its_optimizer():
     def trained(steps):
         torch.manual_seed(0)
@@ -254,3 +263,7 @@ def test_the_command_makes_and_applies_deltas(command):
     assert "at ids: the tensor is damaged" in command("verify b.nestbuf", 1)
     nestbuf.convert("1.npz", "1.nestbuf", compress=True)
     assert "nestbuf, compressed" in command("ls 1.nestbuf")
+    nestbuf.convert("a.nestbuf", "1.safetensors", base=weights())
+    assert command("diff 1.nestbuf 1.safetensors") == ""
+    with pytest.warns(UserWarning, match="was not used"):
+        nestbuf.convert("1.npz", "1.nestbuf", base="0.nestbuf")

@@ -127,5 +127,25 @@ TEST(Compressed, AWriterStaysWithinTheLimitOnExpansion) {
   EXPECT_EQ(loads(delta, {.limits = low, .base = zeros}), zeros);
 }
 
+TEST(Compressed, AFileThatStandsForTooMuchIsRefusedWhenOpened) {
+  Draft draft(dumps(leaf(Tensor::zeros(DType::uint8, {1 << 20})), {.compress = true}),
+              detail::kCheckpointMagic);
+  const Bytes stored = draft.body;
+  const auto with_chunks = [&](std::size_t count) {
+    draft.dims[0] = static_cast<std::int64_t>(count << 20);
+    draft.chunks.resize(count, Digest(draft.chunks[0]));
+    while (draft.stored_chunks.size() < count) {
+      draft.stored_chunks.push_back(draft.stored_chunks.back());
+      draft.stored_chunks.back().offset += stored.size();
+      draft.body.insert(draft.body.end(), stored.begin(), stored.end());
+    }
+    return draft.seal();
+  };
+  EXPECT_NO_THROW(static_cast<void>(open_bytes(with_chunks(4096))));
+  const Bytes bomb = with_chunks(5000);
+  EXPECT_THAT(error_of([&] { return loads(bomb); }), HasCode(ErrorCode::limit_exceeded));
+  EXPECT_NO_THROW(static_cast<void>(open_bytes(bomb, {.limits = {.max_expansion = UINT64_MAX}})));
+}
+
 }  // namespace
 }  // namespace nestbuf::test

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 from .. import _core
 from .._storage.files import FilePath, local_name
 from .reader import KeyPath
+from .save_load import open_base
 
 
 def convert(
@@ -17,6 +19,7 @@ def convert(
     lossy: bool = False,
     replace: bool = False,
     compress: bool = False,
+    base: Any = None,
 ) -> None:
     """Does what `nestbuf convert` does, with a warning for what the target does not keep.
 
@@ -27,9 +30,10 @@ def convert(
     With `lossy`, what that format cannot hold is approximated or left out, rather than refused.
     With `replace`, a target such as `model.safetensors.index.json` removes the `model.safetensors`
     beside it, and the reverse. Without it, such a file with other tensors is refused.
-    With `compress`, a `.nestbuf` target is compressed.
+    With `compress`, a `.nestbuf` target is compressed. A source that is a delta is applied to
+    `base`, as by `load`.
     """
     names = local_name(source, "convert"), local_name(target, "convert")
     flags = bool(lossy), bool(replace), bool(compress)
-    for loss in _core.checkpoint.convert(*names, subtree, *flags):
+    for loss in _core.checkpoint.convert(*names, subtree, *flags, open_base(base, None, None)):
         warnings.warn(loss, stacklevel=2)

@@ -60,7 +60,9 @@ def load_options(
 
 
 def _is_file_object(base: object) -> bool:
-    return not isinstance(base, Mapping) and hasattr(base, "read") and hasattr(base, "seek")
+    if base is None or isinstance(base, Mapping):
+        return False
+    return hasattr(base, "read") and hasattr(base, "seek")
 
 
 def _threads_for(place: object, threads: int, base: object) -> int:
@@ -69,7 +71,7 @@ def _threads_for(place: object, threads: int, base: object) -> int:
     return 1 if threads == 0 and not is_local else threads
 
 
-def _open_base(base: Any, storage_options: StorageOptions, limits: Limits | None) -> _Base:
+def open_base(base: Any, storage_options: StorageOptions, limits: Limits | None) -> _Base:
     if base is None:
         return None
     if isinstance(base, Reader):
@@ -96,7 +98,7 @@ def _open(
         # Requests go one at a time, so more threads would only read out of order.
         verify, threads = True, 1
     threads = _threads_for(place, threads, base)
-    base = _open_base(base, storage_options, limits)
+    base = open_base(base, storage_options, limits)
     options = load_options(verify, threads, limits, progress, base)
     if isinstance(place, bytes | str):
         return _core.checkpoint.open_file(
@@ -148,7 +150,7 @@ def save(
         raise TypeError("nestbuf.save takes the file first, and then the state")
     place = files.resolve(file, storage_options)
     threads = _threads_for(place, threads, base)
-    base = _open_base(base, storage_options, limits)
+    base = open_base(base, storage_options, limits)
     options = save_options(metadata, durable, threads, limits, progress, compress, base)
     if isinstance(place, bytes) and urls.is_url(file):
         # As in any store, the folders come with the object.
@@ -170,7 +172,7 @@ def dumps(
     progress: Progress = None,
 ) -> bytes:
     """The bytes that `save` would write."""
-    base = _open_base(base, None, limits)
+    base = open_base(base, None, limits)
     options = save_options(metadata, False, threads, limits, progress, compress, base)
     return _core.checkpoint.save_bytes(state, options)
 
@@ -242,7 +244,7 @@ def loads(
         and (plain := _core.checkpoint.load_plain(data, PLAIN))
     ):
         return plain[0]
-    options = load_options(verify, threads, limits, progress, _open_base(base, None, limits))
+    options = load_options(verify, threads, limits, progress, open_base(base, None, limits))
     if copy:
         part = _core.checkpoint.open_buffer(data, options)
         return load_part(part, like, subtree, framework, device, types)

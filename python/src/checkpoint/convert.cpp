@@ -2,8 +2,10 @@
 
 #include <map>
 
+#include "base.hpp"
 #include "calls.hpp"
 #include "checkpoint/file_kind.hpp"
+#include "checkpoint/stored_source.hpp"
 #include "core/describe.hpp"
 #include "core/text.hpp"
 #include "key_convert.hpp"
@@ -84,7 +86,7 @@ void translate_errors(Nest<Value>& state, const std::string& file, Arena& arena)
 }
 
 nb::list convert_file(const nb::bytes& source, const nb::bytes& target, nb::handle subtree,
-                      bool lossy, bool replace, bool compress) {
+                      bool lossy, bool replace, bool compress, nb::handle base) {
   const std::filesystem::path in = to_file_name(source);
   const std::filesystem::path out = to_file_name(target);
   const ExportOptions options = {.lossy = lossy,
@@ -92,12 +94,17 @@ nb::list convert_file(const nb::bytes& source, const nb::bytes& target, nb::hand
                                  .replace = replace,
                                  .compress = compress};
   const Path path = to_path(subtree);
+  const LoadOptions reading = {.base = to_base(base, {})};
   ForeignFiles foreign;
   const std::vector<std::string> losses = unlocked([&] {
     std::optional<Document> document = foreign.read(in, path);
-    if (!document) document = import_file(in);
+    if (!document) document = import_file(in, reading);
     document->state = detail::with_file(in.native(), [&] { return document->state.subtree(path); });
-    return export_file(out, *document, options);
+    std::vector<std::string> lines = export_file(out, *document, options);
+    if (reading.base && !detail::is_delta(document->state.leaves())) {
+      lines.emplace_back("the source is no delta, so the base was not used; `save` makes one");
+    }
+    return lines;
   });
   nb::list lines;
   for (const std::string& loss : losses) lines.append(from_utf8(loss));
@@ -131,6 +138,9 @@ std::optional<Document> ForeignFiles::read(const std::filesystem::path& file, co
   });
 }
 
-void bind_convert(nb::module_& module) { module.def("convert", convert_file); }
+void bind_convert(nb::module_& module) {
+  module.def("convert", convert_file, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg().none());
+}
 
 }  // namespace nestbuf::python::checkpoint
