@@ -18,6 +18,7 @@ SECTIONS = {
     "dropins": "Drop-ins",
     "keys": "Cache keys",
     "checkpoints": "Checkpoints",
+    "compression": "Compression and deltas",
     "distributed": "Sharded checkpoints",
     "trainers": "Trainers",
     "convert": "Converting",

@@ -9,12 +9,9 @@ from __future__ import annotations
 import argparse
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +23,7 @@ import safetensors.numpy
 import safetensors.torch
 import torch
 import workloads
-from harness import Call, Report, duration, one_core
+from harness import Call, Report, duration, evict, in_turn, one_core
 
 import nestbuf
 
@@ -38,19 +35,6 @@ before = peak()
 state = nestbuf.load(sys.argv[1])
 print(peak() - before)
 """
-
-
-def in_turn(calls: Mapping[str, Call], rounds: int, after: Call = lambda: None) -> dict[str, float]:
-    """The median seconds of each call. Neither `after` nor freeing a result is timed."""
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for turn in range(rounds):
-        for name, call in list(calls.items())[:: -1 if turn % 2 else 1]:  # No one is always first.
-            start = time.perf_counter()
-            result = call()
-            times[name].append(time.perf_counter() - start)
-            del result
-            after()
-    return {name: statistics.median(values) for name, values in times.items()}
 
 
 def time_saves(folder: Path, state: Any, durable: bool, rounds: int) -> dict[str, float]:
@@ -79,13 +63,6 @@ def loaders(folder: Path, state: Any) -> dict[str, Call]:
         "nestbuf": lambda: nestbuf.load(folder / "a.nestbuf"),
         "safetensors": lambda: safetensors.numpy.load_file(folder / "a.safetensors"),
     }
-
-
-def evict(folder: Path) -> None:
-    """Drops the folder's files from the page cache."""
-    for path in folder.iterdir():
-        with open(path, "rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def load_of_safetensors(report: Report, file: Path, name: str, rounds: int) -> None:

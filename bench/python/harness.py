@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import metadata
 from itertools import repeat
+from pathlib import Path
 
 Call = Callable[[], object]
 
@@ -35,6 +36,26 @@ def measure(calls: Mapping[str, Call], rounds: int = 11, batch: float = 0.01) ->
         for name, call in calls.items():
             times[name].append(seconds_per_call(call, counts[name]))
     return {name: statistics.median(values) for name, values in times.items()}
+
+
+def in_turn(calls: Mapping[str, Call], rounds: int, after: Call = lambda: None) -> dict[str, float]:
+    """The median seconds of each call. Neither `after` nor freeing a result is timed."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for turn in range(rounds):
+        for name, call in list(calls.items())[:: -1 if turn % 2 else 1]:  # No one is always first.
+            start = time.perf_counter()
+            result = call()
+            times[name].append(time.perf_counter() - start)
+            del result
+            after()
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def evict(folder: Path) -> None:
+    """Drops the folder's files from the page cache."""
+    for path in folder.iterdir():
+        with open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 @contextmanager
