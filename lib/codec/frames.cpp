@@ -39,6 +39,7 @@ void FrameCoder::Free::operator()(ZSTD_DCtx* context) const noexcept { ZSTD_free
 
 std::optional<std::size_t> FrameCoder::write(std::span<const std::byte> bytes, bool find_matches,
                                              std::span<std::byte> out) {
+  if (const auto size = find_matches ? std::nullopt : literals_.write(bytes, out)) return size;
   if (!writer_) writer_.reset(ZSTD_createCCtx());
   if (!writer_) throw std::bad_alloc();
   configure(writer_.get(), find_matches);

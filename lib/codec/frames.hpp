@@ -7,6 +7,8 @@
 #include <optional>
 #include <span>
 
+#include "codec/literal_frame.hpp"
+
 struct ZSTD_CCtx_s;
 struct ZSTD_DCtx_s;
 
@@ -29,6 +31,7 @@ class FrameCoder {
     void operator()(ZSTD_DCtx_s* context) const noexcept;
   };
 
+  LiteralFrameWriter literals_;
   std::unique_ptr<ZSTD_CCtx_s, Free> writer_;
   std::unique_ptr<ZSTD_DCtx_s, Free> reader_;
 };

@@ -158,9 +158,73 @@ void apply_changes(const std::byte* gaps, std::size_t gap_count, const std::byte
   });
 }
 
+void count_missed(const std::byte* bytes, std::size_t size, std::uint8_t low, std::uint8_t high,
+                  std::uint32_t* counts) {
+  constexpr std::size_t kStep = 256;
+  const auto count_each = [=](std::size_t first, std::size_t end) {
+    for (std::size_t i = first; i < end; ++i) {
+      if (counts[load<std::uint8_t>(bytes, i)] == 0) counts[load<std::uint8_t>(bytes, i)] = 1;
+    }
+  };
+  std::size_t first = 0;
+  for (; first + kStep <= size; first += kStep) {
+    std::uint8_t farthest = 0;
+    for (std::size_t i = 0; i < kStep; ++i) {
+      const auto distance = static_cast<std::uint8_t>(load<std::uint8_t>(bytes, first + i) - low);
+      farthest = distance > farthest ? distance : farthest;
+    }
+    if (farthest > high - low) count_each(first, first + kStep);
+  }
+  count_each(first, size);
+}
+
+// The last byte is coded first, into the lowest bits, and a set bit ends the stream.
+std::size_t write_codes(const std::byte* bytes, std::size_t size, const PairCodes& codes,
+                        std::byte* out, std::size_t room) {
+  constexpr std::size_t kMargin = 32;  // More than eight codes and one store take.
+  if (room < 2 * kMargin) return 0;
+  const std::byte* const last = out + room - (2 * kMargin);
+  const std::uint32_t* const pairs = codes.pairs;
+  std::byte* next = out;
+  std::uint64_t pending = 0;
+  unsigned used = 0;
+  const auto put = [&](std::uint64_t bits, unsigned length) {  // At most 56 bits.
+    pending |= bits << used;
+    used += length;
+    store(next, 0, pending);
+    next += used / 8;
+    pending >>= used & ~7U;
+    used %= 8;
+  };
+  for (; size % 8 != 0; --size) {
+    const std::uint32_t code = codes.singles[load<std::uint8_t>(bytes, size - 1)];
+    put(code >> 8U, code & 0xFFU);
+  }
+  for (; size > 0; size -= 8) {
+    if (next > last) return 0;
+    const std::byte* const eight = bytes + size - 8;
+    const std::uint64_t a = pairs[load<std::uint16_t>(eight, 3)];
+    const std::uint64_t b = pairs[load<std::uint16_t>(eight, 2)];
+    const std::uint64_t c = pairs[load<std::uint16_t>(eight, 1)];
+    const std::uint64_t d = pairs[load<std::uint16_t>(eight, 0)];
+    const std::uint64_t lower = a >> 8U | (b >> 8U) << (a % 64);
+    const std::uint64_t upper = c >> 8U | (d >> 8U) << (c % 64);
+    const auto length = static_cast<std::uint8_t>(a + b + c + d);
+    if (length <= 56) [[likely]] {
+      put(lower | upper << ((a + b) % 64), length);
+    } else {
+      put(lower, static_cast<std::uint8_t>(a + b));
+      put(upper, static_cast<std::uint8_t>(c + d));
+    }
+  }
+  put(1, 8 - used);
+  return static_cast<std::size_t>(next - out);
+}
+
 }  // namespace
 
-constinit const CodecKernel NESTBUF_KERNEL = {split, merge, find_changes, apply_changes};
+constinit const CodecKernel NESTBUF_KERNEL = {split,         merge,        find_changes,
+                                              apply_changes, count_missed, write_codes};
 
 }  // namespace nestbuf::detail
 // NOLINTEND(*-c-arrays)

@@ -31,6 +31,13 @@ struct ChangeCounts {
   std::size_t values;
 };
 
+/// Huffman codes, each shifted left by 8 bits and with its length below.
+struct PairCodes {
+  const std::uint32_t* pairs;  ///< For two bytes, read as one little-endian number.
+  std::uint32_t
+      singles[256];  // NOLINT(*-c-arrays): a kernel must not instantiate shared templates.
+};
+
 struct CodecKernel {
   /// Writes byte `p` of each transformed word to `planes[p]`.
   void (*split)(Words words, Transform transform, std::byte* const* planes);
@@ -42,6 +49,13 @@ struct CodecKernel {
   /// The reverse. The caller has checked that the gaps fit both `values` and `words`.
   void (*apply_changes)(const std::byte* gaps, std::size_t gap_count, const std::byte* values,
                         std::byte* words, std::size_t width);
+  /// Raises to 1 the count of each byte that occurs. Those from `low` to `high` have counts
+  /// already.
+  void (*count_missed)(const std::byte* bytes, std::size_t size, std::uint8_t low,
+                       std::uint8_t high, std::uint32_t* counts);
+  /// Writes one Huffman stream of Zstandard. Returns its size, which is less than `room`, or 0.
+  std::size_t (*write_codes)(const std::byte* bytes, std::size_t size, const PairCodes& codes,
+                             std::byte* out, std::size_t room);
 };
 
 extern const CodecKernel kBaselineCodecKernel;

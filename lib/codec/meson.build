@@ -1,6 +1,6 @@
 codec_kernels = {'Baseline': []}
 if host_machine.cpu_family() == 'x86_64'
-  codec_kernels += {'Avx2': ['-mavx2']}
+  codec_kernels += {'Avx2': ['-mavx2', '-mbmi2']}
 endif
 # The pragma promises that planes do not overlap. Clang warns if a sanitizer keeps a loop scalar.
 vectorize = ['-O3', '-fopenmp-simd'] + (cpp.get_id() == 'clang' ? ['-Wno-pass-failed'] : [])
@@ -17,6 +17,8 @@ layers += static_library(
   'nestbuf_codec',
   'chunk_coder.cpp',
   'frames.cpp',
+  'huffman_code.cpp',
+  'literal_frame.cpp',
   'planes.cpp',
   'survey.cpp',
   dependencies: zstd,

@@ -19,7 +19,8 @@ const CodecKernel& best_codec_kernel() noexcept {
 #ifdef __x86_64__
   static const CodecKernel* const kBest = [] {
     __builtin_cpu_init();  // Needed if this runs before `main`.
-    return __builtin_cpu_supports("avx2") ? &kAvx2CodecKernel : &kBaselineCodecKernel;
+    const bool is_wide = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+    return is_wide ? &kAvx2CodecKernel : &kBaselineCodecKernel;
   }();
   return *kBest;
 #else

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <vector>
 
+#include "codec/frames.hpp"
 #include "codec/kernel.hpp"
 #include "support/errors.hpp"
 #include "support/random.hpp"
@@ -148,6 +149,34 @@ TEST(ChunkCoder, EveryDTypeComesBackAtAnySize) {
       const auto moved = [&](std::size_t i) { return static_cast<std::size_t>(base[i]) + some(i); };
       store(words<std::uint8_t>(size, moved), dtype, base);
     }
+  }
+}
+
+TEST(ChunkCoder, ZstdReadsOurOwnFramesOfLiterals) {
+  Random random(6);
+  LiteralFrameWriter writer;
+  for (std::size_t round = 0; round < 62; ++round) {
+    // Each byte of the alphabet is rarer than the one before, and the last occurs once.
+    const std::size_t size = round % 60 == 1 ? 262'145 + round : 16'384 + round;
+    const std::size_t first = random.below(256);
+    const std::size_t step = round % 3 == 0 ? 37 : 1;
+    const auto letter = [&](std::size_t rank) { return first + (rank * step); };
+    Bytes plane = words<std::uint8_t>(size, [&](std::size_t i) {
+      std::size_t rank = i % 1'000 < 20 ? random.below(round + 2) : 0;  // Many long codes in a row.
+      while (rank <= round && random.one_in(2)) ++rank;
+      return letter(rank);
+    });
+    plane[random.below(size)] = static_cast<std::byte>(letter(round + 2));
+
+    Bytes frame(size);
+    const std::size_t frame_size = writer.write(plane, frame).value_or(0);
+    ASSERT_THAT(frame_size, testing::AllOf(testing::Gt(0), testing::Lt(size / 3)));
+    std::span<const std::byte> rest(frame.data(), frame_size);
+    Bytes back(size);
+    FrameCoder().read(rest, back);
+    EXPECT_TRUE(back == plane && rest.empty());
+    Bytes too_short(round % 2 == 0 ? round : random.below(frame_size));
+    EXPECT_FALSE(writer.write(plane, too_short));
   }
 }
 
