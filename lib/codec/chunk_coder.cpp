@@ -22,7 +22,7 @@ std::size_t word_width(DType dtype, std::size_t size) {
 
 void copy_chunk(std::span<const std::byte> from, std::span<std::byte> to) {
   if (from.size() != to.size()) refuse_chunk("its size is wrong");
-  if (from.data() != to.data()) std::ranges::copy(from, to.begin());
+  if (from.data() != to.data()) std::copy_n(from.data(), from.size(), to.data());
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ class MemorySink final : public detail::Sink {
   explicit MemorySink(char* out) noexcept : out_(reinterpret_cast<std::byte*>(out)) {}
 
   void write(std::span<const std::byte> bytes) override {
-    out_ = std::ranges::copy(bytes, out_).out;
+    out_ = std::copy_n(bytes.data(), bytes.size(), out_);  // `ranges::copy` is no memmove here.
   }
 
   [[nodiscard]] const char* end() const noexcept { return reinterpret_cast<const char*>(out_); }
