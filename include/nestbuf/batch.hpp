@@ -37,7 +37,7 @@ namespace detail {
 template <std::ranges::forward_range R>
   requires(!NestLike<R>)
 [[nodiscard]] Nest<Value> stack(const R& nests, int axis = 0) {
-  static_assert(Borrowable<std::ranges::range_reference_t<const R>>,
+  static_assert(detail::Borrowable<std::ranges::range_reference_t<const R>>,
                 "stack needs a range of views or of stored nests, such as a vector");
   Arena scratch;
   std::vector<View<const Value>> views;
@@ -61,7 +61,7 @@ template <NestLike N>
 template <NestLike N>
 [[nodiscard]] std::vector<Nest<Value>> unstack(N&& batch, int axis = 0, const Limits& limits = {}) {
   using T = typename std::remove_cvref_t<N>::Leaf;
-  static_assert(Borrowable<N> || std::same_as<T, Value> || std::same_as<T, Tensor>,
+  static_assert(detail::Borrowable<N> || std::same_as<T, Value> || std::same_as<T, Tensor>,
                 "the results would outlive the elements of a temporary nest: name it");
   Arena scratch;
   return detail::unstack(detail::value_view(batch, scratch), axis, limits);

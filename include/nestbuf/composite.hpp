@@ -19,7 +19,7 @@ namespace nestbuf {
 
 /// A nest of that structure whose leaves are views, each of one whole composite or plain leaf.
 /// They borrow from `nest`. `splice` is the inverse.
-template <Borrowable N>
+template <detail::Borrowable N>
 [[nodiscard]] Nest<detail::ViewOf<N>> collapse_composites(N&& nest) {
   const Descriptor collapsed = collapse_composites(static_cast<const Structure&>(nest));
   const auto views = flatten_up_to(collapsed, nest);
@@ -29,7 +29,7 @@ template <Borrowable N>
 
 /// The views would outlive a temporary nest: name it.
 template <NestLike N>
-  requires(!Borrowable<N>)
+  requires(!detail::Borrowable<N>)
 void collapse_composites(N&& nest) = delete;
 
 }  // namespace nestbuf

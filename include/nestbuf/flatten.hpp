@@ -24,9 +24,11 @@ struct MatchOptions {
   bool check_types = true;
 };
 
+namespace detail {
 /// A view, or a nest that is not a temporary: what borrows from it outlives the call.
 template <class N>
 concept Borrowable = NestLike<N> && requires(N&& nest) { std::forward<N>(nest).leaves(); };
+}  // namespace detail
 
 /// Whether this is a list, tuple, dict or record. As in tf.nest, a composite is not.
 [[nodiscard]] inline bool is_nested(const Structure& structure) noexcept {
@@ -45,7 +47,7 @@ NESTBUF_API void assert_same_structure(const Structure& a, const Structure& b,
 [[nodiscard]] NESTBUF_API std::vector<Path> leaf_paths(const Structure& structure);
 
 /// The span of leaves that the nest or view already holds. O(1), and allocates nothing.
-template <Borrowable N>
+template <detail::Borrowable N>
 [[nodiscard]] auto flatten(N&& nest) noexcept {
   return nest.leaves();
 }

@@ -71,7 +71,7 @@ struct PathAndLeaf {
 };
 
 /// Each leaf with its path, in flatten order. The leaves are borrowed.
-template <Borrowable N>
+template <detail::Borrowable N>
 [[nodiscard]] auto flatten_with_tuple_paths(N&& nest) {
   std::vector<PathAndLeaf<Path, std::remove_reference_t<decltype(nest.value())>>> pairs;
   pairs.reserve(nest.leaf_count());
@@ -80,7 +80,7 @@ template <Borrowable N>
 }
 
 /// The same, with the text of `join_path`.
-template <Borrowable N>
+template <detail::Borrowable N>
 [[nodiscard]] auto flatten_with_joined_string_paths(N&& nest, std::string_view separator = "/") {
   std::vector<PathAndLeaf<std::string, std::remove_reference_t<decltype(nest.value())>>> pairs;
   pairs.reserve(nest.leaf_count());
@@ -91,7 +91,7 @@ template <Borrowable N>
 }
 
 /// `flatten_up_to`, as (path, view) pairs.
-template <Borrowable N>
+template <detail::Borrowable N>
 [[nodiscard]] auto flatten_with_tuple_paths_up_to(const Structure& shallow, N&& input,
                                                   MatchOptions options = {}) {
   const auto views = flatten_up_to(shallow, input, options);

@@ -46,7 +46,7 @@ NESTBUF_API void assert_shallow_structure(const Structure& shallow, const Struct
 
 /// A view of the subtree of `input` at the path of each leaf of `shallow`, in its flatten order.
 /// Throws as `assert_shallow_structure` does, and if `input` lacks one of those paths.
-template <Borrowable N>
+template <detail::Borrowable N>
 [[nodiscard]] auto flatten_up_to(const Structure& shallow, N&& input, MatchOptions options = {}) {
   std::vector<detail::ViewOf<N>> views;
   const std::vector<detail::Place> places = detail::places_up_to(shallow, input, options);
@@ -66,7 +66,7 @@ auto map_structure_up_to(MatchOptions options, const Structure& shallow, F&& f,
                 "map_structure_up_to's function must take one View of each input");
   using Result = std::invoke_result_t<F&, detail::ViewOf<Inputs>...>;
   static_assert(
-      !Borrowable<std::remove_cvref_t<Result>> || (Borrowable<Inputs> && ...),
+      !detail::Borrowable<std::remove_cvref_t<Result>> || (detail::Borrowable<Inputs> && ...),
       "the views returned would outlive a temporary input: name it, or return Nest(view)");
   const auto run = [&](const auto&... views) {
     return detail::collect(

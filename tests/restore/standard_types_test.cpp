@@ -185,6 +185,17 @@ TEST(StandardTypes, AValueThatDoesNotFitChangesNothing) {
               AllOf(IsAt("phase"), Says("7 is no member of Phase")));
 }
 
+TEST(StandardTypes, ASetKeepsItsComparatorWhoseOrderCounts) {
+  const auto by_sign = [](int sign) {
+    return [sign](int a, int b) { return a * sign < b * sign; };
+  };
+  const std::set<int, decltype(by_sign(1))> rising({1, 2}, by_sign(1));
+  std::set<int, decltype(by_sign(1))> falling(by_sign(-1));
+  restore(borrow(rising), falling);
+  EXPECT_THAT(falling, ElementsAre(2, 1));
+  EXPECT_FALSE(structural_equal(rising, falling));
+}
+
 TEST(StandardTypes, TakeOtherSpellingsOfTheSameValue) {
   const std::vector<std::pair<const char*, Nest<>>> rows = {
       {"alive", list({true, false})},

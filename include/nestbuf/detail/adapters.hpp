@@ -403,7 +403,9 @@ void refuse_type() {
   static_assert(!std::same_as<T, char>,
                 "nestbuf: a plain char is signed on some machines only: use std::int8_t, "
                 "std::uint8_t or an array of char");
-  static_assert(!kIsEigen, "nestbuf: for Eigen's dense types, include <nestbuf/eigen.hpp>");
+  static_assert(!kIsEigen,
+                "nestbuf: for Eigen's dense types, include <nestbuf/eigen.hpp>; give a sparse "
+                "matrix or a derived class a Conversion");
   static_assert(kIsPointer || std::same_as<T, char> || kIsEigen,
                 "nestbuf: this type is not supported: declare a struct with NESTBUF_STRUCT, or "
                 "specialize nestbuf::LeafTraits or nestbuf::Conversion");

@@ -60,8 +60,11 @@ class SetItemsAdapter final : public TypedAdapter<const T> {
       out.push_back({{}, object_of<Extra>(item)});
       if constexpr (kHashable) out.back().key = to_key(item, scratch);
     }
-    const std::span<Child> items = std::span(out).subspan(first);
-    if constexpr (kHashable) {
+    [[maybe_unused]] const std::span<Child> items = std::span(out).subspan(first);
+    // A comparator's state shows only in the order.
+    if constexpr (requires { requires !std::is_empty_v<typename T::key_compare>; }) {
+      return;
+    } else if constexpr (kHashable) {
       sort_by_key(items);
     } else if constexpr (!requires { typename T::key_compare; }) {
       sort_by_digest(items, scratch);
