@@ -34,8 +34,8 @@ struct ChangeCounts {
 /// Huffman codes, each shifted left by 8 bits and with its length below.
 struct PairCodes {
   const std::uint32_t* pairs;  ///< For two bytes, read as one little-endian number.
-  std::uint32_t
-      singles[256];  // NOLINT(*-c-arrays): a kernel must not instantiate shared templates.
+  // NOLINTNEXTLINE(*-c-arrays): a kernel must not instantiate shared templates.
+  std::uint32_t singles[256];
 };
 
 struct CodecKernel {
