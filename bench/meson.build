@@ -12,6 +12,7 @@ bare_xxh3 = static_library(
   dependencies: xxhash,
 )
 executable('core_bench', 'core_bench.cpp', link_with: bare_xxh3, dependencies: bench_dep)
+executable('bodies_bench', 'bodies.cpp', cpp_args: '-DNDEBUG', dependencies: bench_dep)
 executable('scaling_bench', 'scaling.cpp', dependencies: [bench_dep, command_dep])
 executable(
   'structures_bench',

@@ -26,6 +26,7 @@ SECTIONS = {
     "structs": "Messages in C++",
     "core": "C++ core",
     "structures": "C++ structures",
+    "bodies": "A million C++ structs",
     "scaling": "Limits and growth",
 }
 CHARTED = {

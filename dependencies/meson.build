@@ -39,6 +39,7 @@ if get_option('benchmarks')
   google_benchmark = dependency('benchmark', required: false)
   found += {
     'libbenchmark-dev': google_benchmark.found(),
+    'libcereal-dev': cpp.has_header('cereal/version.hpp'),
     'libmsgpack-cxx-dev': cpp.has_header('msgpack.hpp'),
   }
 endif

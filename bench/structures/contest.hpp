@@ -20,9 +20,10 @@ void enter_flexbuffers();
 }
 
 /// Checks that a library does each job right, then registers the jobs. Each run makes a new result
-/// and destroys it. `L` has these static functions, of which `serialize` is optional:
+/// and destroys it. `L` has these static functions, of which `rebuild` and `serialize` are optional:
 ///
 ///     build(plan)     a tree that owns its keys and can be read by key
+///     rebuild(plan)   the same, for a shape that it has built before; without it, `build`
 ///     hash(tree)      of keys, shape and leaves
 ///     equal(a, b)
 ///     map(tree)       a new tree with 1 added to each leaf
@@ -43,9 +44,18 @@ void enter(const std::string& library) {
     }
   }();
 
+  static constexpr auto kRebuild = [](const Plan& plan) {
+    if constexpr (requires { L::rebuild(plan); }) {
+      return L::rebuild(plan);
+    } else {
+      return L::build(plan);
+    }
+  };
+
   const auto next = L::build(train_plan(1));
   if (!L::equal(kTree, kTwin) || L::equal(kTree, next) || !L::equal(L::map(kTree), next) ||
       L::hash(kTree) != L::hash(kTwin) || L::hash(kTree) == L::hash(next) ||
+      !L::equal(kRebuild(kPlan), kTree) || !L::equal(kRebuild(train_plan(1)), next) ||
       L::step(L::open(kBytes)) != kPlan.children.back().number) {
     throw std::logic_error(library + " gives a wrong result");
   }
@@ -59,6 +69,7 @@ void enter(const std::string& library) {
   if constexpr (kSerializes) add("serialize", [] { return L::serialize(kTree); });
   add("open", [] { return L::open(kBytes); });
   add("build", [] { return L::build(kPlan); });
+  add("rebuild", [] { return kRebuild(kPlan); });
 }
 
 }  // namespace nestbuf::bench

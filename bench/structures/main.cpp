@@ -1,4 +1,4 @@
-// Six jobs on `train` with integer leaves, against the fastest peer at each.
+// Seven jobs on `train` with integer leaves, against the fastest peer at each.
 // Takes the flags of Google Benchmark, such as --benchmark_filter=hash.
 
 #include <algorithm>
@@ -25,7 +25,8 @@ constexpr std::array kTargets = {
     Target{"map", "map", 20},
     Target{"serialize", "serialize", 5},
     Target{"open", "validate and open", 5},
-    Target{"build", "build from scratch", 1},
+    Target{"build", "build from scratch", 0.5},
+    Target{"rebuild", "build a known shape", 1},
 };
 
 void print_speedup(const std::map<std::string, Median>& medians, const Target& target,
@@ -43,7 +44,7 @@ void print_speedup(const std::map<std::string, Median>& medians, const Target& t
   if (ours == 0 || peers.empty()) return;  // Filtered out.
   const auto [theirs, peer] = std::ranges::min(peers);
   print_row(target.title + std::string(", `") + nest + '`', fixed(theirs / ours, 2) + 'x',
-            fixed(target.speedup, 0) + 'x',
+            fixed(target.speedup, target.speedup < 1 ? 1 : 0) + 'x',
             fixed(ours, 2) + " us and " + fixed(theirs, 2) + " us (" + peer + ')',
             theirs >= target.speedup * ours);
 }

@@ -48,6 +48,13 @@ struct Nestbuf {
     add(builder, plan);
     return builder.finish();
   }
+  static Tree rebuild(const Plan& plan) {
+    static const Tree kExample = build(plan);
+    static const Blueprint kBlueprint(kExample);
+    Builder<Leaf> builder(kBlueprint);
+    add(builder, plan);
+    return builder.finish();
+  }
   // The descriptor keeps the digest of the shape from the first call. The leaves are read anew.
   static Digest hash(const Tree& nest) { return structural_hash(nest); }
   static bool equal(const Tree& a, const Tree& b) { return a == b; }

@@ -29,6 +29,23 @@ concept MustBeTaken = std::same_as<Leaf, Value> && kHoldsViewed<std::remove_cons
 
 }  // namespace detail
 
+/// A shape that is prepared for building many nests of it: see `Builder`. It owns all that it needs.
+/// Immutable and thread-safe, and copying is O(1).
+class Blueprint {
+ public:
+  /// Takes time and memory in proportion to the leaves and containers of `shape`.
+  explicit Blueprint(const Structure& shape) : script_(detail::script_of(shape)) {}
+  Blueprint(const Blueprint&) = default;
+  Blueprint& operator=(const Blueprint&) = default;
+  ~Blueprint() = default;
+
+ private:
+  template <class>
+  friend class Builder;
+
+  std::shared_ptr<const detail::BuilderScript> script_;
+};
+
 /// Builds one nest, front to back, in time linear in its size (plus sorting each distinct dict).
 ///
 ///     Builder<> b;
@@ -50,6 +67,17 @@ class Builder {
         arena_(arena ? std::move(arena) : std::make_shared<Arena>()),
         keeper_(*arena_),
         leaves_(structure_.scratch()) {}
+
+  /// As long as the calls follow the blueprint, with each dict's keys in its insertion order, they
+  /// are only compared with it, and the nest shares its descriptor. From any other call on, and from
+  /// one that adds static data or a whole nest, the builder works as it does without a blueprint.
+  explicit Builder(const Blueprint& blueprint, std::shared_ptr<Arena> arena = {})
+      : structure_(arena, Limits().max_depth, blueprint.script_),
+        arena_(arena ? std::move(arena) : std::make_shared<Arena>()),
+        keeper_(*arena_),
+        leaves_(structure_.scratch()) {
+    leaves_.reserve(blueprint.script_->descriptor.leaf_count());
+  }
 
   Builder& begin_list(std::string_view type_name = {}) { return begin(Kind::list, type_name); }
   Builder& begin_tuple(std::string_view type_name = {}) { return begin(Kind::tuple, type_name); }
@@ -80,7 +108,7 @@ class Builder {
   }
 
   /// Names the next item of a dict or record.
-  Builder& key(const KeyView& key) {
+  [[gnu::always_inline]] Builder& key(const KeyView& key) {
     structure_.key(key);
     return *this;
   }
@@ -133,7 +161,7 @@ class Builder {
     T leaf;
   };
 
-  Builder& begin(Kind kind, std::string_view type_name, bool ordered = false) {
+  [[gnu::always_inline]] Builder& begin(Kind kind, std::string_view type_name, bool ordered = false) {
     structure_.begin(kind, type_name, ordered);
     return *this;
   }

@@ -1,8 +1,10 @@
 layers += static_library(
   'nestbuf_core',
   'arena.cpp',
+  'arrival_order.cpp',
   'big_integer.cpp',
   'buffer.cpp',
+  'builder_script.cpp',
   'cpu_quota.cpp',
   'describe.cpp',
   'descriptor.cpp',

@@ -20,14 +20,14 @@ std::uint32_t narrow(std::uint64_t count) {
   return static_cast<std::uint32_t>(count);
 }
 
-std::uint64_t hash_node(const Node& head, std::span<const std::uint32_t> keys,
+std::uint64_t hash_node(const Node& head, std::uint8_t flags, std::span<const std::uint32_t> keys,
                         std::span<const std::uint32_t> children) {
   static const std::uint64_t kSeed = hash_bytes("");
   std::uint64_t hash = kSeed;
   const auto mix = [&hash](std::uint64_t word) {
     hash = (hash ^ (hash >> 32) ^ word) * 0x9E3779B97F4A7C15;
   };
-  mix((std::uint64_t{head.count} << 16) + (unsigned{head.flags} << 8) +
+  mix((std::uint64_t{head.count} << 16) + (unsigned{flags} << 8) +
       static_cast<unsigned>(head.kind));
   if (head.type_name != 0) mix(head.type_name);
   if (head.has(kHasStatic)) mix(std::uint64_t{head.static_node} << 32 | head.static_leaves);
@@ -83,22 +83,26 @@ KeyView TableBuilder::key(std::uint32_t text) const noexcept {
   return KeyAccess::decode(texts_.texts()[text]);
 }
 
-std::uint32_t TableBuilder::add_node(Node head, Ids keys, Ids children,
+std::uint32_t TableBuilder::add_node(const Node& head, Ids keys, Ids children,
                                      std::span<const Entry> sorted) {
-  head.flags &= kOrdered | kHasStatic;
+  auto flags = static_cast<std::uint8_t>(head.flags & (kOrdered | kHasStatic));
   if (head.count > 1 &&
       std::ranges::adjacent_find(children, std::not_equal_to()) == children.end()) {
-    head.flags |= kUniform;
+    flags |= kUniform;
     children = children.first(1);
   }
-  return index_.find_or_add(
-      hash_node(head, keys, children),
-      [&](std::uint32_t id) { return matches(nodes_[id], head, keys, children); },
-      [&] { return append(head, keys, children, sorted); });
+  const auto is_it = [&](std::uint32_t id) {
+    return nodes_[id].flags == flags && matches(nodes_[id], head, keys, children);
+  };
+  return index_.find_or_add(hash_node(head, flags, keys, children), is_it, [&] {
+    Node node = head;
+    node.flags = flags;
+    return append(node, keys, children, sorted);
+  });
 }
 
 bool TableBuilder::matches(const Node& node, const Node& head, Ids keys, Ids children) const {
-  if (node.kind != head.kind || node.flags != head.flags || node.count != head.count ||
+  if (node.kind != head.kind || node.count != head.count ||
       node.type_name != head.type_name || node.static_node != head.static_node ||
       node.static_leaves != head.static_leaves) {
     return false;

@@ -45,6 +45,11 @@ class TableBuilder {
   /// Valid until the next change.
   [[nodiscard]] KeyView key(std::uint32_t text) const noexcept;
 
+  /// The table so far, with no room for digests. Valid until the next change.
+  [[nodiscard]] Table view() const noexcept {
+    return {nodes_, edges_, entries_, texts_.texts(), nullptr, nullptr, {}};
+  }
+
   /// Copies the table into `arena`, or into one of its own. The builder can go on.
   [[nodiscard]] Descriptor finish(std::uint32_t root, std::shared_ptr<Arena> arena = {}) const;
 
@@ -52,7 +57,7 @@ class TableBuilder {
   using Ids = std::span<const std::uint32_t>;
 
   // `sorted` holds the entries of the same node in another table, which saves sorting its keys.
-  std::uint32_t add_node(Node head, Ids keys, Ids children, std::span<const Entry> sorted);
+  std::uint32_t add_node(const Node& head, Ids keys, Ids children, std::span<const Entry> sorted);
   [[nodiscard]] bool matches(const Node& node, const Node& head, Ids keys, Ids children) const;
   std::uint32_t append(Node node, Ids keys, Ids children, std::span<const Entry> sorted);
   void append_entries(const Node& node, Ids keys, std::span<const Entry> sorted);

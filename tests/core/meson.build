@@ -2,6 +2,7 @@ suites += {
   'core': [
     files(
       'arena_test.cpp',
+      'blueprint_test.cpp',
       'builder_test.cpp',
       'cpu_quota_test.cpp',
       'descriptor_test.cpp',
