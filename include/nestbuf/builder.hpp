@@ -29,8 +29,8 @@ concept MustBeTaken = std::same_as<Leaf, Value> && kHoldsViewed<std::remove_cons
 
 }  // namespace detail
 
-/// A shape that is prepared for building many nests of it: see `Builder`. It owns all that it needs.
-/// Immutable and thread-safe, and copying is O(1).
+/// A shape that is prepared for building many nests of it: see `Builder`. It owns all that it
+/// needs. Immutable and thread-safe, and copying is O(1).
 class Blueprint {
  public:
   /// Takes time and memory in proportion to the leaves and containers of `shape`.
@@ -69,8 +69,9 @@ class Builder {
         leaves_(structure_.scratch()) {}
 
   /// As long as the calls follow the blueprint, with each dict's keys in its insertion order, they
-  /// are only compared with it, and the nest shares its descriptor. From any other call on, and from
-  /// one that adds static data or a whole nest, the builder works as it does without a blueprint.
+  /// are only compared with it, and the nest shares its descriptor. From any other call on, and
+  /// from one that adds static data or a whole nest, the builder works as it does without a
+  /// blueprint.
   explicit Builder(const Blueprint& blueprint, std::shared_ptr<Arena> arena = {})
       : structure_(arena, Limits().max_depth, blueprint.script_),
         arena_(arena ? std::move(arena) : std::make_shared<Arena>()),
@@ -161,7 +162,8 @@ class Builder {
     T leaf;
   };
 
-  [[gnu::always_inline]] Builder& begin(Kind kind, std::string_view type_name, bool ordered = false) {
+  [[gnu::always_inline]] Builder& begin(Kind kind, std::string_view type_name,
+                                        bool ordered = false) {
     structure_.begin(kind, type_name, ordered);
     return *this;
   }

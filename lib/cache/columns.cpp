@@ -4,7 +4,6 @@
 #include "cache/columns.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -15,33 +14,6 @@
 namespace nestbuf::detail {
 namespace {
 
-// Where one member lies in each struct, and in each element of the arrays around it.
-struct Cells {
-  std::byte* first;
-  std::vector<std::int64_t> dims;
-  std::vector<std::int64_t> strides;
-
-  void add_axis(std::int64_t dim, std::int64_t stride) {
-    dims.push_back(dim);
-    strides.push_back(stride);
-  }
-
-  [[nodiscard]] std::byte* at(std::size_t nth) const noexcept {
-    auto rest = static_cast<std::int64_t>(nth);
-    std::byte* cell = first;
-    for (std::size_t axis = dims.size(); --axis > 0; rest /= dims[axis]) {
-      cell += rest % dims[axis] * strides[axis];
-    }
-    return cell + (rest * strides[0]);
-  }
-};
-
-Object only_child(Object object, Arena& scratch) {
-  Children children(&scratch);
-  object.adapter->children(object.address, children, scratch);
-  return children.front().object;
-}
-
 // Throws unless a part lies within the whole, as what a member refers or points to does not.
 std::size_t offset_within(const void* whole, std::size_t size, const void* part) {
   const auto offset =
@@ -50,7 +22,6 @@ std::size_t offset_within(const void* whole, std::size_t size, const void* part)
   throw UsageError("a field of a struct with NESTBUF_COLUMNS lies outside the struct");
 }
 
-// Each of the adapters below stands for one column, and is its own object.
 Object column_of(Object member, std::size_t room, Cells cells, Arena& scratch);
 
 class MemoryColumn final : public Adapter {
@@ -69,86 +40,6 @@ class MemoryColumn final : public Adapter {
  private:
   Tensor tensor_;
 };
-
-// The numbers that members stand for: bit-fields, or types with a `Conversion`.
-class StateSource final : public TensorSource {
- public:
-  StateSource(const Adapter* member, Cells cells, std::size_t size)
-      : member_(member), cells_(std::move(cells)), size_(size) {}
-
-  void read(std::uint64_t offset, std::span<std::byte> out) const override {
-    for (Arena scratch; !out.empty(); scratch.reset()) {
-      const Object state = only_child({cells_.at(offset / size_), member_}, scratch);
-      const std::size_t skip = offset % size_;
-      const std::size_t size = std::min(size_ - skip, out.size());
-      std::memcpy(out.data(), static_cast<const std::byte*>(state.address) + skip, size);
-      offset += size;
-      out = out.subspan(size);
-    }
-  }
-
- private:
-  const Adapter* member_;
-  Cells cells_;
-  std::size_t size_;
-};
-
-// It is restored through a copy, since each member may refuse its state.
-class ConvertedColumn final : public Adapter {
- public:
-  ConvertedColumn(const Adapter* member, Cells cells, DType dtype)
-      : Adapter(Form::converted, &kTypeTag<ConvertedColumn>, member->writable),
-        member_(member),
-        cells_(std::move(cells)),
-        states_(std::make_shared<StateSource>(member, cells_, dtype_bits(dtype) / 8), dtype,
-                cells_.dims) {}
-
-  void children(void* /*self*/, Children& out, Arena& scratch) const override {
-    out.push_back({{}, {&scratch.make<Tensor>(states_), &kStates}});
-  }
-
-  Object draft(void* /*self*/, Arena& scratch) const override {
-    return {&scratch.make<Tensor>(states_.clone()), &kStates};
-  }
-
-  void* finish(void* /*self*/, void* drafted, Arena& scratch) const override {
-    const auto* const states = static_cast<const std::byte*>(static_cast<Tensor*>(drafted)->data());
-    const std::size_t size = dtype_bits(states_.dtype()) / 8;
-    const auto finish_cell = [&](std::size_t nth) {
-      void* const state = member_->draft(cells_.at(nth), scratch).address;
-      if (states_.dtype() == DType::boolean) {
-        *static_cast<bool*>(state) = states[nth] != std::byte{0};
-      } else {
-        std::memcpy(state, states + (nth * size), size);
-      }
-      return member_->finish(cells_.at(nth), state, scratch);
-    };
-    return &scratch.make<std::span<void*>>(scratch.generate<void*>(states_.size(), finish_cell));
-  }
-
-  void commit(void* /*self*/, void* staged) const override {
-    const auto finished = *static_cast<std::span<void*>*>(staged);
-    for (std::size_t nth = 0; nth < finished.size(); ++nth) {
-      member_->commit(cells_.at(nth), finished[nth]);
-    }
-  }
-
- private:
-  // Of a `Tensor` that keeps its dims even if it is empty.
-  struct States final : Adapter {
-    constexpr States() noexcept : Adapter(Form::leaf, &kTypeTag<States>, true) {}
-    Value value(void* self, Arena& /*scratch*/) const override {
-      return *static_cast<const Tensor*>(self);
-    }
-  };
-  static const States kStates;
-
-  const Adapter* member_;
-  Cells cells_;
-  Tensor states_;
-};
-
-constinit const ConvertedColumn::States ConvertedColumn::kStates;
 
 // Sets one field to its default in many structs.
 class DefaultColumn final : public Adapter {
@@ -226,12 +117,6 @@ class ColumnGroup final : public Adapter {
   Cells cells_;
 };
 
-template <class Column, class... Args>
-Object make_column(Arena& scratch, Args&&... args) {
-  auto& column = scratch.make<Column>(std::forward<Args>(args)...);
-  return {&column, &column};
-}
-
 // A class with `LeafTraits`. One that holds nothing but its elements cannot vary in size.
 Object column_of_tensors(Object member, Cells cells, Arena& scratch) {
   const Tensor& tensor = member.adapter->value(member.address, scratch).as_tensor();
@@ -254,7 +139,12 @@ Object column_of(Object member, std::size_t room, Cells cells, Arena& scratch) {
   if (adapter.number) {
     return make_column<MemoryColumn>(scratch, cells, *adapter.number, adapter.writable);
   }
-  if (adapter.form == Form::leaf) return column_of_tensors(member, std::move(cells), scratch);
+  if (adapter.form == Form::leaf) {
+    const bool is_tensor =
+        adapter.enum_names == nullptr && adapter.value(member.address, scratch).is_tensor();
+    return is_tensor ? column_of_tensors(member, std::move(cells), scratch)
+                     : converted_column(member, cells, scratch);
+  }
   if (adapter.form == Form::record || adapter.form == Form::tuple) {
     return make_column<ColumnGroup>(scratch, member, room, std::move(cells));
   }
@@ -263,10 +153,7 @@ Object column_of(Object member, std::size_t room, Cells cells, Arena& scratch) {
         adapter.writable ? adapter.draft(member.address, scratch) : only_child(member, scratch);
     return column_of(copy, room, std::move(cells), scratch);
   }
-  if (adapter.stands_for_child()) {
-    const DType dtype = only_child(member, scratch).adapter->number.value_or(DType::uint8);
-    return make_column<ConvertedColumn>(scratch, &adapter, std::move(cells), dtype);
-  }
+  if (adapter.stands_for_child()) return converted_column(member, cells, scratch);
   Children items(&scratch);
   adapter.children(member.address, items, scratch);
   cells.add_axis(std::ssize(items), static_cast<std::int64_t>(adapter.rigid_size / items.size()));

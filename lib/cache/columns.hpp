@@ -1,10 +1,49 @@
 #pragma once
 
-#include "nestbuf/leaf.hpp"
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "nestbuf/detail/object.hpp"
 
 namespace nestbuf::detail {
 
 /// Marks a template's tensor whose elements are C++ `bool`s, which must get no byte but 0 or 1.
 inline constexpr LeafType kBoolColumn = {"bool"};
+
+/// Where one member lies in each struct, and in each element of the arrays around it.
+struct Cells {
+  std::byte* first;
+  std::vector<std::int64_t> dims;
+  std::vector<std::int64_t> strides;
+
+  void add_axis(std::int64_t dim, std::int64_t stride) {
+    dims.push_back(dim);
+    strides.push_back(stride);
+  }
+
+  [[nodiscard]] std::byte* at(std::size_t nth) const noexcept {
+    auto rest = static_cast<std::int64_t>(nth);
+    std::byte* cell = first;
+    for (std::size_t axis = dims.size(); --axis > 0; rest /= dims[axis]) {
+      cell += rest % dims[axis] * strides[axis];
+    }
+    return cell + (rest * strides[0]);
+  }
+};
+
+/// The adapter of a column is its own object.
+template <class Column, class... Args>
+Object make_column(Arena& scratch, Args&&... args) {
+  auto& column = scratch.make<Column>(std::forward<Args>(args)...);
+  return {&column, &column};
+}
+
+[[nodiscard]] Object only_child(Object object, Arena& scratch);
+
+/// The column of a named enum, a time, a bit-field or a type with a `Conversion`. `member` is the
+/// first of the cells, or a copy of it.
+[[nodiscard]] Object converted_column(Object member, const Cells& cells, Arena& scratch);
 
 }  // namespace nestbuf::detail

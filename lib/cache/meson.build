@@ -2,6 +2,7 @@ layers += static_library(
   'nestbuf_cache',
   'cache_key.cpp',
   'columns.cpp',
+  'converted_columns.cpp',
   'differences.cpp',
   'fitter.cpp',
   'function_cache.cpp',

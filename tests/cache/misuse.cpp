@@ -31,6 +31,20 @@ struct Grid : std::vector<float> {
 struct Name : std::string {
   int id;
 };
+struct Named {
+  std::string name;
+  std::vector<int> more;
+};
+NESTBUF_STRUCT(Named, name, more);
+NESTBUF_COLUMNS(Named);
+struct Unlisted {};
+NESTBUF_COLUMNS(Unlisted);
+struct Unmade {
+  explicit Unmade(int);
+  int id;
+};
+NESTBUF_STRUCT(Unmade, id);
+NESTBUF_COLUMNS(Unmade);
 struct Linked {
   int* pointer;
 };
@@ -161,6 +175,13 @@ void misuse() {
   nestbuf::save("file", some<std::optional<std::optional<int>>>());
   // error: nestbuf: an optional of an optional
   nestbuf::save("file", some<std::optional<std::unique_ptr<int>>>());
+  // error: nestbuf: each field of a struct with NESTBUF_COLUMNS must be
+  nestbuf::save("file", some<std::vector<Named>>());
+  nestbuf::restore("file", some<std::vector<Named>>());
+  // error: nestbuf: NESTBUF_COLUMNS needs a struct with NESTBUF_STRUCT
+  nestbuf::save("file", some<std::vector<Unlisted>>());
+  // error: nestbuf: a struct with NESTBUF_COLUMNS needs a default constructor
+  nestbuf::save("file", some<std::vector<Unmade>>());
   // error: nestbuf: this nest's leaves are not
   nestbuf::save("file", some<std::vector<nestbuf::Nest<long*>>>());
   // error: deleted function

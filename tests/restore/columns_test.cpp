@@ -1,10 +1,12 @@
 #include <array>
-#include <complex>
+#include <chrono>
 #include <cstdint>
+#include <deque>
 #include <span>
 #include <stdexcept>
 #include <vector>
 
+#include "nestbuf/enum.hpp"
 #include "nestbuf/message.hpp"
 #include "nestbuf/own_types.hpp"
 #include "nestbuf/signature.hpp"
@@ -82,6 +84,20 @@ struct Small {
 };
 NESTBUF_STRUCT(Small, mass, alive);
 NESTBUF_COLUMNS(Small);
+
+enum class Color : std::int16_t { red = -1, green = 5 };
+NESTBUF_ENUM(Color, red, green);
+
+struct Event {
+  Color color = Color::red;
+  std::chrono::milliseconds took{};
+  int cost = 0;
+  int cached = 0;
+  bool operator==(const Event&) const = default;
+};
+NESTBUF_STRUCT(Event, NESTBUF_RENAMED(color, "hue"), took, NESTBUF_DEFAULT(cost, 4),
+               NESTBUF_SKIP(cached));
+NESTBUF_COLUMNS(Event);
 
 std::vector<Body> bodies(std::size_t count) {
   std::vector<Body> all(count);
@@ -184,6 +200,50 @@ TEST(Columns, TakeMembersThatHaveNoPlainAddress) {
               ::testing::ThrowsMessage<RestoreError>(
                   AllOf(HasSubstr("load: over 100"), HasSubstr("mode: the saved number"))));
   EXPECT_TRUE(structural_equal(back, odd));
+}
+
+TEST(Columns, SaveEnumsByNameAndTimesWithTheirUnit) {
+  using std::chrono::milliseconds;
+  std::vector<Event> events = {{Color::green, milliseconds(7), 1}, {Color::red, {}, 2}};
+  const Nest<> saved = loads(dumps(events));
+  EXPECT_EQ(to_string(saved["color"]), R"({"codes": uint8[2], "names": ["red", "green"]})");
+  EXPECT_EQ(saved["took"].value().type().name, "numpy.ndarray[timedelta64[ms]]");
+  EXPECT_EQ(load<std::vector<Event>>(saved), events);
+  EXPECT_TRUE(loads<std::vector<Event>>(dumps(std::vector<Event>())).empty());
+  const Schema schema(events);
+  std::vector<Event> decoded;
+  schema.decode(schema.encode(events), decoded);
+  EXPECT_EQ(decoded, events);
+
+  events[1].color = Color(0);
+  EXPECT_THAT(error_of([&] { return dumps(events); }), Says("0 is no member of Color"));
+}
+
+TEST(Columns, OfAnOlderProgramAreRestored) {
+  const Tensor seconds = row<std::int64_t>({1, 2});
+  const LeafType unit = {"numpy.ndarray[timedelta64[s]]"};
+  const auto old = [&](const Nest<>& hue) {
+    return stored(dict({{"hue", hue}, {"took", Value(seconds).with_type(unit)}}));
+  };
+  const auto coded = [&](std::uint8_t last) {
+    return old(
+        dict({{"codes", row<std::uint8_t>({0, last})}, {"names", list({"green", "blue", "red"})}}));
+  };
+  std::vector<Event> expected = {{Color::green, std::chrono::seconds(1), 4},
+                                 {Color::red, std::chrono::seconds(2), 4}};
+  EXPECT_EQ(load<std::vector<Event>>(coded(2)), expected);
+  EXPECT_EQ(load<std::vector<Event>>(old(leaf(row<std::int16_t>({5, -1})))), expected);
+
+  std::vector<Event> grown(3, {.cached = 9});
+  const auto resize = [&](const Reader& file) {
+    return error_of<RestoreError>([&] { restore(file, grown, {.resize = true}); });
+  };
+  EXPECT_THAT(resize(coded(1)), Says("no member of Color"));
+  EXPECT_THAT(resize(coded(3)), Says("code 3 has no name"));
+  EXPECT_EQ(grown, std::vector<Event>(3, {.cached = 9}));
+  EXPECT_FALSE(resize(coded(2)).error);
+  for (Event& event : expected) event.cached = 9;
+  EXPECT_EQ(grown, expected);
 }
 
 TEST(Columns, LeaveSingleObjectsWithinReach) {

@@ -19,8 +19,8 @@
 #include "nestbuf/detail/evolved_fields.hpp"
 #include "nestbuf/detail/object.hpp"
 #include "nestbuf/detail/object_traits.hpp"
+#include "nestbuf/detail/scalars.hpp"
 #include "nestbuf/detail/typed_adapter.hpp"
-#include "nestbuf/enum.hpp"
 
 namespace nestbuf::detail {
 
@@ -64,7 +64,7 @@ constexpr bool fits_columns() noexcept {
   } else if constexpr (std::is_array_v<T>) {
     return fits_columns<std::remove_const_t<std::remove_extent_t<T>>>();
   } else {
-    return Number<T> || (std::is_enum_v<T> && !DeclaredEnum<T>) || kItemsFitColumns<T>;
+    return Number<T> || std::is_enum_v<T> || Duration<T> || TimePoint<T> || kItemsFitColumns<T>;
   }
 }
 
@@ -76,8 +76,8 @@ constexpr bool check_columns() noexcept {
   static_assert(kIsRecord,
                 "nestbuf: NESTBUF_COLUMNS needs a struct with NESTBUF_STRUCT and no Conversion");
   static_assert(!kIsRecord || kFits,
-                "nestbuf: each field of a struct with NESTBUF_COLUMNS must be a number, an enum "
-                "that is saved as a number, or a struct or fixed array of those: move the other "
+                "nestbuf: each field of a struct with NESTBUF_COLUMNS must be a number, an enum, "
+                "a time, or a struct or fixed array of those: move the other "
                 "fields out of the struct, or drop NESTBUF_COLUMNS");
   static_assert(!kIsRecord || !kFits || std::default_initializable<Item>,
                 "nestbuf: a struct with NESTBUF_COLUMNS needs a default constructor");

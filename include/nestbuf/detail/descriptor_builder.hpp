@@ -119,9 +119,9 @@ class NESTBUF_API DescriptorBuilder {
   State& state();
   void leave_script();
 
-  const BuilderCall* next_;            // In the script, or else one that no call equals.
+  const BuilderCall* next_;             // In the script, or else one that no call equals.
   const BuilderCall* first_ = nullptr;  // Of the script, if there is one.
-  State* state_ = nullptr;             // Null while the given script holds.
+  State* state_ = nullptr;              // Null while the given script holds.
   std::shared_ptr<const BuilderScript> script_;
   std::shared_ptr<Arena> arena_;
   std::pmr::memory_resource* scratch_;

@@ -19,6 +19,7 @@
 namespace nestbuf::detail {
 
 class Adapter;
+struct EnumNames;
 
 struct Object {
   void* address;  // Only a writable adapter writes through it.
@@ -131,9 +132,10 @@ class NESTBUF_API Adapter {
   std::optional<DType> number;  // Of a number or an enum.
   // The size of a number, or of a type whose items always lie at the same offsets. Else 0.
   std::size_t rigid_size = 0;
-  std::size_t object_size = 0;       // `sizeof` the object, if it has a type of its own.
-  bool copies_bytes = false;         // Its child is a copy of the bytes at its address.
-  const Adapter* as_list = nullptr;  // Of a container in columns: the adapter for its items.
+  std::size_t object_size = 0;            // `sizeof` the object, if it has a type of its own.
+  bool copies_bytes = false;              // Its child is a copy of the bytes at its address.
+  const Adapter* as_list = nullptr;       // Of a container in columns: the adapter for its items.
+  const EnumNames* enum_names = nullptr;  // Of an enum that is saved by name.
 
  protected:
   constexpr Adapter(Form its_form, const char* its_type, bool is_writable,

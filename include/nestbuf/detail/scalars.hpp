@@ -191,6 +191,7 @@ class ScalarAdapter final : public TypedAdapter<T> {
  public:
   constexpr ScalarAdapter() noexcept : TypedAdapter<T>(Form::leaf) {
     this->is_parsed = this->writable;
+    if constexpr (DeclaredEnum<Plain>) this->enum_names = &Scalar<Plain>::kNames;
   }
 
   Value value(void* self, Arena& scratch) const override {
