@@ -59,7 +59,8 @@ class DescriptorBuilder::State {
     frame.first_item = items_.size();
     frame.first_key = keys_.size();
     frame.after_it = after_item_;
-    after_item_ = kind == Kind::dict ? Turn::key : (kind == Kind::record ? Turn::field : Turn::item);
+    after_item_ =
+        kind == Kind::dict ? Turn::key : (kind == Kind::record ? Turn::field : Turn::item);
     turn_ = after_item_;
   }
 

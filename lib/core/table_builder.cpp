@@ -102,9 +102,8 @@ std::uint32_t TableBuilder::add_node(const Node& head, Ids keys, Ids children,
 }
 
 bool TableBuilder::matches(const Node& node, const Node& head, Ids keys, Ids children) const {
-  if (node.kind != head.kind || node.count != head.count ||
-      node.type_name != head.type_name || node.static_node != head.static_node ||
-      node.static_leaves != head.static_leaves) {
+  if (node.kind != head.kind || node.count != head.count || node.type_name != head.type_name ||
+      node.static_node != head.static_node || node.static_leaves != head.static_leaves) {
     return false;
   }
   for (std::uint32_t nth = 0; nth < keys.size(); ++nth) {

@@ -10,11 +10,11 @@
 #include "core/shape.hpp"
 #include "core/text.hpp"
 #include "core/walker.hpp"
-#include "message/copies.hpp"
 #include "message/fit.hpp"
 #include "message/scratch.hpp"
 #include "message/targets.hpp"
 #include "nestbuf/detail/descriptor_builder.hpp"
+#include "restore/copies.hpp"
 
 namespace nestbuf::detail::wire {
 namespace {

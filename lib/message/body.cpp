@@ -7,9 +7,9 @@
 #include "core/scalar_codec.hpp"
 #include "core/shape.hpp"
 #include "core/text.hpp"
-#include "message/copies.hpp"
 #include "message/fit.hpp"
 #include "message/scratch.hpp"
+#include "restore/copies.hpp"
 #include "restore/sink.hpp"
 
 namespace nestbuf::detail::wire {

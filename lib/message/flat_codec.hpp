@@ -4,8 +4,8 @@
 
 #include <cstddef>
 
-#include "message/copies.hpp"
 #include "message/frame.hpp"
+#include "restore/copies.hpp"
 
 namespace nestbuf::detail::wire {
 

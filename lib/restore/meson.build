@@ -9,6 +9,8 @@ layers += static_library(
   'rename.cpp',
   'report.cpp',
   'restore.cpp',
+  'row_shape.cpp',
+  'rows.cpp',
   'sink.cpp',
   'static_rule.cpp',
   kwargs: layer_defaults,

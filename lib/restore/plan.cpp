@@ -136,6 +136,10 @@ class Matcher {
       refuse("the template has none, and its static data differs from the saved");
       return false;
     }
+    if (node.is_leaf() && !saved.is_leaf() && abilities_.settles &&
+        abilities_.settles(walker_.first_leaf(), walker_.path(), plan_)) {
+      return false;
+    }
     const bool has_more = node.is_leaf() ? !saved.is_leaf() : inside_composites(saved).size() > 0;
     if (has_more && can_take_a_container(walker_, like_) && abilities_.can_fill(walker_.path())) {
       plan_.fills.push_back({walker_.path(), Nest<Value>(saved)});

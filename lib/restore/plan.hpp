@@ -23,6 +23,8 @@
 
 namespace nestbuf::detail {
 
+struct RestorePlan;
+
 /// What can be done to the template. Leaves are numbered in its flatten order.
 /// The defaults are for building a new object.
 struct Abilities {
@@ -39,6 +41,9 @@ struct Abilities {
   /// Whether a container's static data and order are state, to be taken from the saved container.
   /// If not, the static data must agree.
   std::function<bool(const Structure&)> adopts = [](const Structure&) { return false; };
+  /// Whether a leaf stands for a container that has been matched with the saved one already. It
+  /// then sets its own step, and adds to the report.
+  std::function<bool(std::size_t leaf, const Path&, RestorePlan&)> settles = {};
 };
 
 /// What becomes of one leaf of the template.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 #include <map>
+#include <memory>
 #include <new>
 #include <optional>
 #include <ranges>
@@ -18,6 +19,7 @@
 #include "restore/copy_budget.hpp"
 #include "restore/plan.hpp"
 #include "restore/rename.hpp"
+#include "restore/rows.hpp"
 
 namespace nestbuf {
 namespace detail {
@@ -27,8 +29,10 @@ namespace {
 // replaced by blank stand-ins, so that the object is not touched until `commit`.
 class ObjectTemplate final : public Guide {
  public:
-  ObjectTemplate(Object root, View<const Value> saved, const RestoreOptions& options)
+  ObjectTemplate(Object root, View<const Value> saved, const RestoreOptions& options, bool by_rows)
       : saved_(saved),
+        by_rows_(by_rows),
+        may_cast_(options.cast),
         resize_(options.resize ? Resize::any : Resize::empty),
         fitter_(scratch_, options.cast),
         layout_(lay_out(root, *this, scratch_)) {
@@ -52,8 +56,18 @@ class ObjectTemplate final : public Guide {
                   return value.is_tensor() ? rebuild_nest_around(path)
                                            : around(nests_, path) != nullptr;
                 },
-            .can_fill = [this](const Path& path) { return rebuild_nest_around(path); }};
+            .can_fill = [this](const Path& path) { return rebuild_nest_around(path); },
+            .settles =
+                [this](std::size_t leaf, const Path& path, RestorePlan& plan) {
+                  const Object object = layout_.leaves[leaf];
+                  if (object.adapter->type != &kTypeTag<Rows>) return false;
+                  static_cast<const Rows*>(object.address)->settle(leaf, path, plan);
+                  return true;
+                }};
   }
+
+  /// Only a match by path tells whether the saved values for shared memory agree.
+  [[nodiscard]] bool has_shared_rows() const { return Rows::overlap(rows_, view()); }
 
   void explain_refusals(RestoreReport& report) const {
     for (auto& [path, reason] : report.mismatched) {
@@ -217,6 +231,12 @@ class ObjectTemplate final : public Guide {
     if (Nest<Value>* const nest = object.adapter->as_nest(object.address)) {
       nests_.emplace(path(), nest);
     }
+    if (Rows* const rows = by_rows_ && level.saved
+                               ? Rows::match(object, *level.saved, may_cast_, scratch_)
+                               : nullptr) {
+      rows_.push_back(rows);
+      object = {rows, rows};
+    }
     // Numbers that were saved one by one, as a Python list is, are matched one by one.
     return object.adapter->form == Form::numbers && (!level.saved || level.saved->is_leaf());
   }
@@ -275,6 +295,9 @@ class ObjectTemplate final : public Guide {
 
   Arena scratch_;
   View<const Value> saved_;
+  bool by_rows_;
+  bool may_cast_;
+  std::vector<const Rows*> rows_;
   Resize resize_;
   Fitter fitter_;
   std::map<Path, std::string> refusals_;
@@ -308,7 +331,10 @@ Nest<Value> select_saved(const RestoreSource& source, const RestoreOptions& opti
 RestoreReport restore(const RestoreSource& source, Object state, const RestoreOptions& options) {
   return naming_the_file(source, [&] {
     const Nest<Value> saved = select_saved(source, options);
-    ObjectTemplate like(state, saved, options);
+    auto made = std::make_unique<ObjectTemplate>(state, saved, options, true);
+    if (made->has_shared_rows())
+      made = std::make_unique<ObjectTemplate>(state, saved, options, false);
+    ObjectTemplate& like = *made;
     RestorePlan plan = plan_restore(saved, like.view(), options, like.abilities());
     like.explain_refusals(plan.report);
     like.drop_unused_stand_ins(plan);

@@ -10,6 +10,7 @@ suites += {
       'members_test.cpp',
       'object_test.cpp',
       'rename_test.cpp',
+      'rows_test.cpp',
       'standard_types_test.cpp',
       'transfer_test.cpp',
     ),

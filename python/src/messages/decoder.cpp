@@ -8,10 +8,10 @@
 #include "core/pair_walk.hpp"
 #include "frameworks/arrays.hpp"
 #include "frameworks/new_ndarrays.hpp"
-#include "message/copies.hpp"
 #include "message/fit.hpp"
 #include "message/scratch.hpp"
 #include "message/targets.hpp"
+#include "restore/copies.hpp"
 
 namespace nestbuf::python::messages {
 namespace {
@@ -25,7 +25,7 @@ nb::object finish_leaf(const checkpoint::Recipe& recipe, nb::object stored) {
 
 nb::object copy_of(const wire::Piece& piece, nb::handle dtype) {
   values::EmptyArray made = values::empty_ndarray(dtype, piece.dims);
-  wire::copy_bytes(made.data, piece.data, piece.size);
+  detail::copy_bytes(made.data, piece.data, piece.size);
   return std::move(made.array);
 }
 

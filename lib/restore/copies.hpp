@@ -8,7 +8,7 @@
 #include <cstring>
 #include <vector>
 
-namespace nestbuf::detail::wire {
+namespace nestbuf::detail {
 
 /// `memcpy`, without a call for the few bytes that most leaves have. Null is fine for no bytes.
 inline void copy_bytes(std::byte* out, const std::byte* in, std::size_t size) noexcept {
@@ -107,4 +107,4 @@ class CopyList {
   std::vector<Run> runs_;
 };
 
-}  // namespace nestbuf::detail::wire
+}  // namespace nestbuf::detail
