@@ -7,3 +7,4 @@ test(
 subdir('cache')
 subdir('messages')
 subdir('restore')
+subdir('simulation')

@@ -20,7 +20,8 @@ void enter_flexbuffers();
 }
 
 /// Checks that a library does each job right, then registers the jobs. Each run makes a new result
-/// and destroys it. `L` has these static functions, of which `rebuild` and `serialize` are optional:
+/// and destroys it. `L` has these static functions, of which `rebuild` and `serialize` are
+/// optional:
 ///
 ///     build(plan)     a tree that owns its keys and can be read by key
 ///     rebuild(plan)   the same, for a shape that it has built before; without it, `build`

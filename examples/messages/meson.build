@@ -1,2 +1,2 @@
-# learner.py starts it, and python/tests/test_message_example.py runs the two.
+# learner.py starts it, and python/tests/test_cpp_examples.py runs the two.
 executable('simulator', 'simulator.cpp', dependencies: nestbuf_dep)
