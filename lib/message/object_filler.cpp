@@ -122,7 +122,8 @@ class ObjectFiller final : public Guide {
   void* stage_nest(const Nest<Value>& nest, View<const Value> part) {
     const auto first = static_cast<std::size_t>(part.leaves().data() - message_.leaves().data());
     const std::span fields = std::span(layout_.fields).subspan(first, part.leaf_count());
-    if (nest.leaf_count() > 0 && std::ranges::none_of(fields, &Field::is_variable)) return nullptr;
+    const bool is_blank = nest.leaf_count() == 0 || (nest.is_leaf() && nest.value().is_null());
+    if (!is_blank && std::ranges::none_of(fields, &Field::is_variable)) return nullptr;
     return &scratch_->make<Nest<Value>>(generate_nest<Value>(part, [&](std::size_t i) {
       const Value& value = part.leaves()[i];
       if (!value.is_tensor()) return value;

@@ -39,8 +39,10 @@ TEST(Blueprint, NeverChangesWhatIsBuilt) {
     const Nest<> nest = to_nest(tree);
     const Nest<> other = to_nest(TreeGenerator(random).tree());
     SCOPED_TRACE(to_string(nest));
-    EXPECT_TRUE(matches(built_with(Blueprint(nest), nest), tree));
-    EXPECT_TRUE(matches(built_with(Blueprint(other), nest), tree));
+    for (const Nest<>& shape : {nest, other}) {
+      const Nest<> built = built_with(Blueprint(shape), nest);
+      EXPECT_TRUE(matches(built, tree));
+    }
 
     const Nest<> run = list({other, other, other, nest, nest, nest, nest, other});
     const Nest<> copy = built_with(Blueprint(list({other, other, other, nest, other})), run);
