@@ -121,10 +121,10 @@ class ConvertedColumn : public Adapter {
 // Of bit-fields, or of a type whose `Conversion` gives a number.
 class StateColumn final : public ConvertedColumn {
  public:
-  StateColumn(const Adapter* type, const Cells& cells, DType dtype)
-      : ConvertedColumn(type, cells,
-                        leaf(computed_tensor(cells, dtype, [type](void* cell, Arena& scratch) {
-                          return only_child({cell, type}, scratch).address;
+  StateColumn(const Adapter* adapter, const Cells& cells, DType dtype)
+      : ConvertedColumn(adapter, cells,
+                        leaf(computed_tensor(cells, dtype, [adapter](void* cell, Arena& scratch) {
+                          return only_child({cell, adapter}, scratch).address;
                         }))) {}
 
   // A const nest keeps its dtype and dims, so the usual rules check and cast what goes into it.
@@ -149,8 +149,8 @@ class StateColumn final : public ConvertedColumn {
 
 class TimeColumn final : public ConvertedColumn {
  public:
-  TimeColumn(const Adapter* type, const Cells& cells, const Value& first)
-      : ConvertedColumn(type, cells, counts(type, cells, first)) {}
+  TimeColumn(const Adapter* adapter, const Cells& cells, const Value& first)
+      : ConvertedColumn(adapter, cells, counts(adapter, cells, first)) {}
 
   void* finish(void* /*self*/, void* drafted, Arena& scratch) const override {
     const Nest<Value>& saved = *static_cast<const Nest<Value>*>(drafted);
@@ -165,10 +165,10 @@ class TimeColumn final : public ConvertedColumn {
   }
 
  private:
-  static Nest<Value> counts(const Adapter* type, const Cells& cells, const Value& first) {
+  static Nest<Value> counts(const Adapter* adapter, const Cells& cells, const Value& first) {
     const DType dtype = first.kind() == ValueKind::floating ? DType::float64 : DType::int64;
-    const Tensor tensor = computed_tensor(cells, dtype, [type](void* cell, Arena& scratch) {
-      const Value& count = scratch.make<Value>(type->value(cell, scratch));
+    const Tensor tensor = computed_tensor(cells, dtype, [adapter](void* cell, Arena& scratch) {
+      const Value& count = scratch.make<Value>(adapter->value(cell, scratch));
       if (count.kind() == ValueKind::big_integer) throw UsageError("a time does not fit int64");
       return count.scalar_bytes().data();
     });
@@ -182,14 +182,14 @@ class TimeColumn final : public ConvertedColumn {
 // Each name is saved once, and each member as the index of its name.
 class EnumColumn final : public ConvertedColumn {
  public:
-  EnumColumn(const Adapter* type, const Cells& cells)
-      : ConvertedColumn(type, cells, codes_and_names(type, cells)) {}
+  EnumColumn(const Adapter* adapter, const Cells& cells)
+      : ConvertedColumn(adapter, cells, codes_and_names(adapter, cells)) {}
 
   void* finish(void* /*self*/, void* drafted, Arena& scratch) const override {
     const Nest<Value>& saved = *static_cast<const Nest<Value>*>(drafted);
     if (!saved.contains({"codes"}) || !saved.contains({"names"})) {  // Saved as numbers.
-      return finish_each(saved, scratch, [&](void* /*cell*/, DType dtype, const std::byte* number) {
-        return member().parse(element_value(dtype, number), false, scratch);
+      return finish_each(saved, scratch, [&](void* /*cell*/, DType dtype, const std::byte* bytes) {
+        return member().parse(element_value(dtype, bytes), false, scratch);
       });
     }
     const std::span<const Value> names = saved["names"].leaves();
@@ -204,13 +204,13 @@ class EnumColumn final : public ConvertedColumn {
   }
 
  private:
-  static Nest<Value> codes_and_names(const Adapter* type, const Cells& cells) {
-    const std::span<const EnumMember> members = type->enum_names->members;
+  static Nest<Value> codes_and_names(const Adapter* adapter, const Cells& cells) {
+    const std::span<const EnumMember> members = adapter->enum_names->members;
     const Tensor codes = computed_tensor(cells, DType::uint8, [=](void* cell, Arena& scratch) {
       const auto found = std::ranges::find_if(members, [&](const EnumMember& each) {
-        return std::memcmp(&each.bits, cell, type->object_size) == 0;
+        return std::memcmp(&each.bits, cell, adapter->object_size) == 0;
       });
-      if (found == members.end()) static_cast<void>(type->value(cell, scratch));  // It throws.
+      if (found == members.end()) static_cast<void>(adapter->value(cell, scratch));  // It throws.
       return &scratch.make<std::uint8_t>(static_cast<std::uint8_t>(found - members.begin()));
     });
     Builder<> builder;
@@ -229,14 +229,15 @@ Object only_child(Object object, Arena& scratch) {
 }
 
 Object converted_column(Object member, const Cells& cells, Arena& scratch) {
-  const Adapter* const type = member.adapter;
-  if (type->enum_names != nullptr) return make_column<EnumColumn>(scratch, type, cells);
-  if (!type->stands_for_child()) {
-    return make_column<TimeColumn>(scratch, type, cells, type->value(member.address, scratch));
+  const Adapter* const adapter = member.adapter;
+  if (adapter->enum_names != nullptr) return make_column<EnumColumn>(scratch, adapter, cells);
+  if (!adapter->stands_for_child()) {
+    return make_column<TimeColumn>(scratch, adapter, cells,
+                                   adapter->value(member.address, scratch));
   }
   const std::optional<DType> dtype = only_child(member, scratch).adapter->number;
   if (!dtype) throw UsageError("with NESTBUF_COLUMNS, a bit-field must be saved as a number");
-  return make_column<StateColumn>(scratch, type, cells, *dtype);
+  return make_column<StateColumn>(scratch, adapter, cells, *dtype);
 }
 
 }  // namespace nestbuf::detail

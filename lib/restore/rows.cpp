@@ -91,8 +91,8 @@ bool is_uniform_list(const Structure& saved) {
 }  // namespace
 
 Rows* Rows::match(Object list, View<const Value> saved, bool may_cast, Arena& scratch) {
-  const Form form = list.adapter->form;
-  if ((form != Form::list && form != Form::numbers) || !is_uniform_list(saved)) return nullptr;
+  const Form sort = list.adapter->form;
+  if ((sort != Form::list && sort != Form::numbers) || !is_uniform_list(saved)) return nullptr;
   Children children;
   children.reserve(saved.size());
   list.adapter->children(list.address, children, scratch);
