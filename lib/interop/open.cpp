@@ -178,7 +178,7 @@ Contents read_folder(const Location& folder, const std::vector<std::string>& nam
 Contents read_checked_folder(const Location& folder, const LoadOptions& options) {
   CheckedFiles files(folder, options);
   std::vector<std::string> names = files.names();
-  std::erase_if(names, [](const std::string& name) { return name.find('/') != name.npos; });
+  std::erase_if(names, [](const std::string& name) { return std::ranges::count(name, '/') != 0; });
   if (model_in(names).empty()) throw UsageError("the folder holds no model: name one of its files");
   Contents contents =
       read_folder(files.checked_folder(), names, {FileFormat::safetensors, false}, options);
