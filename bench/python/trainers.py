@@ -74,7 +74,9 @@ def main(saves: int = 5, between: int = 10) -> None:
     report.speedup("Trainer's stall for a checkpoint of GPT-2", means, 3)
     for name, clock in clocks.items():
         detail = f"stalls of {', '.join(map(duration, clock.stalls))}"
-        report.line(f"a step under {name}", duration(statistics.mean(clock.steps[1:])), "", detail)
+        # This shows what writing in the background costs where training has no core to spare.
+        total = sum(clock.steps[1:]) + sum(clock.stalls)
+        report.line(f"steps and stalls under {name}", duration(total), "", detail)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ import nestbuf
 WIDTH = 128
 
 
-def hugging_face(folder, tell, is_lora=False, **given):
+def hugging_face(folder, tell, is_lora=False, loads_best=False, **given):
     class Tell(transformers.TrainerCallback):
         def on_step_end(self, *args, **kwargs):
             tell()
@@ -39,6 +39,8 @@ def hugging_face(folder, tell, is_lora=False, **given):
     if is_lora:
         model = peft.get_peft_model(model, peft.LoraConfig(lora_dropout=0.1, fan_in_fan_out=True))
     options = {"max_steps": 20, "save_steps": 1, "save_total_limit": 2}
+    if loads_best:
+        options |= {"eval_strategy": "steps", "eval_steps": 1, "load_best_model_at_end": True}
     if "RANK" in os.environ:
         options |= {"ddp_backend": "gloo", "ddp_find_unused_parameters": False}
     trainer = runs.hugging_face(folder, model=model, given={"callbacks": [Tell]} | given, **options)
@@ -63,6 +65,7 @@ KINDS = {
     "waiting": (1, hugging_face, {"background": False}),
     "lora": (1, hugging_face, {"is_lora": True}),
     "two": (2, hugging_face, {}),
+    "two-best": (2, hugging_face, {"loads_best": True, "background": False}),
     "lightning": (1, lightning_run, {}),
     "lightning-two": (2, lightning_run, {"devices": 2, "strategy": "ddp"}),
 }

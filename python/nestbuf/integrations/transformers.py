@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy
 import torch
 import transformers
 from transformers import modeling_utils, trainer_utils
@@ -252,11 +253,30 @@ class Trainer(_Stock):  # type: ignore[misc]
         handed_out: dict[Path, Any] = {}
         with _replaced(self, "_handed_out", handed_out):
             super()._maybe_log_save_evaluate(*args, **kwargs)
+            saves = self.args.should_save and self.args.save_strategy != "no"
+            if saves and self._snapshot is None and not self._needs_folder_at_once():
+                self._prepare_snapshot()
         for folder, files in handed_out.items():
             # What callbacks have added or changed, in any process, belongs to the checkpoint.
             self._gathered(None)
             if self.args.should_save and folder.is_dir() and folders.files_in(folder) != files:
                 folders.seal(folder)
+
+    def _prepare_snapshot(self) -> None:
+        """Has a thread touch the memory for the copy, which can take longer than the copy does."""
+        held = list(self.model.parameters()) if self._has_plain_weights() else []
+        if not self.args.save_only_model:
+            held += _core.tree_leaves(list(getattr(self.optimizer, "state", {}).values()))
+        size = sum(each.numel() * each.element_size() for each in held if torch.is_tensor(each))
+        row = numpy.zeros(min(size, 2**20) or 1, "uint8")
+        filler = {"": numpy.broadcast_to(row, (size // row.size + 1, row.size))}
+        snapshot = self._snapshot = _core.checkpoint.Snapshot()
+        self._start(snapshot.take, filler, save_options(None, True, 1, None, None))
+
+    def _start(self, work: Callable[..., None], *args: Any) -> None:
+        thread = ThreadPoolExecutor(1, "nestbuf")
+        self._writing = thread.submit(work, *args)
+        thread.shutdown(wait=False)
 
     def _save_checkpoint(self, model: Any, trial: Any, *args: Any, **kwargs: Any) -> None:
         self._on_writers(self.wait_for_checkpoint)
@@ -327,9 +347,7 @@ class Trainer(_Stock):  # type: ignore[misc]
             functools.partial(snapshot.write, n, bytes(folder / n), draft.metadata.get(n, {}))
             for n in draft.states
         ]
-        thread = ThreadPoolExecutor(1, "nestbuf")
-        self._writing = thread.submit(finish, list(writes))
-        thread.shutdown(wait=False)
+        self._start(finish, writes)
 
     def _surplus(self, run: Path, limit: int, kept: set[str]) -> list[str]:
         """In the stock Trainer's order, but a damaged checkpoint never displaces an intact one."""
