@@ -31,6 +31,7 @@ py.extension_module(
   'src/calls.cpp',
   'src/checkpoint/base.cpp',
   'src/checkpoint/convert.cpp',
+  'src/checkpoint/diff.cpp',
   'src/checkpoint/folders.cpp',
   'src/checkpoint/from_bytes.cpp',
   'src/checkpoint/lay_out.cpp',

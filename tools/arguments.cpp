@@ -152,7 +152,10 @@ void add_ls(CLI::App& app, Action& action) {
       *app.add_subcommand("ls", "List a file as a tree, with dtypes, dims and sizes");
   auto& arguments = arguments_of<LsArguments>(command, action);
   add_file(command, "FILE", arguments.file, kAnyFile);
-  command.add_option("PATH", arguments.source.path, "List only this part")->type_name("");
+  command
+      .add_option("PATH", arguments.source.path, "List only this part, or prefix of dotted names")
+      ->type_name("")
+      ->each([&arguments](const std::string&) { arguments.has_path = true; });
   command.add_flag("--json", arguments.json, "Print JSON, with an entry for each leaf");
   command.add_flag("--stats", arguments.stats, "Add min, max, mean, and NaN and Inf counts");
   command.add_flag("-a,--all", arguments.all, "Show the items of long lists of scalars too");
@@ -160,8 +163,10 @@ void add_ls(CLI::App& app, Action& action) {
   add_source(command, arguments.source);
   add_max_output(command, arguments.source);
   command.footer(R"(No tensor is read without --stats.
+A run's folder gives a table of its steps. With a PATH, even '', it gives the newest step.
 
 Examples:
+  nestbuf ls runs/a
   nestbuf ls model.safetensors
   nestbuf ls run.nestbuf --depth 2 --stats
   nestbuf ls run.nestbuf params/layers/0 --json)");

@@ -1,10 +1,11 @@
+#include "diff.hpp"
+
 #include <algorithm>
 #include <array>
 
 #include "core/describe.hpp"
 #include "core/text.hpp"
 #include "hashing.hpp"
-#include "interop/comparison.hpp"
 #include "interop/json_writer.hpp"
 #include "progress_bar.hpp"
 #include "subcommands.hpp"
@@ -54,23 +55,10 @@ std::string changed_text(const Difference& difference) {
   return (before == after ? before : before + " -> " + after) + (note.empty() ? "" : ": " + note);
 }
 
-void print_line(const Path& path, const Difference& difference, detail::Output& out) {
-  out << "~+-"[outcome_of(difference)] << ' ' << (path.empty() ? "(root)" : format_path(path))
-      << "  ";
-  if (difference.a && difference.b) {
-    out << changed_text(difference);
-  } else {
-    const View<const Value> node = difference.a ? *difference.a : *difference.b;
-    out << contents_of(node);
-    if (!node.is_leaf()) out << ", " << detail::count_of(node.leaf_count(), "leaf", "leaves");
-  }
-  out << '\n';
-}
-
 void print_object(const Path& path, const Difference& difference, detail::JsonWriter& json) {
   const std::string path_text = format_path(path);
   json.begin_object(detail::Lines::one).member("path", path_text);
-  json.member("status", kOutcomes[outcome_of(difference)]);
+  json.member("status", status_of(difference));
   if (difference.a) write_members(*difference.a, json.key("a").begin_object()).end();
   if (difference.b) write_members(*difference.b, json.key("b").begin_object()).end();
   if (!difference.remark.empty()) json.member("reason", difference.remark);
@@ -93,6 +81,20 @@ Opened open_to_compare(const std::string& file, const DiffArguments& arguments,
 }
 
 }  // namespace
+
+std::string_view status_of(const Difference& difference) noexcept {
+  return kOutcomes[outcome_of(difference)];
+}
+
+std::string line_of(const Path& path, const Difference& difference) {
+  std::string line = {"~+-"[outcome_of(difference)], ' '};
+  line += (path.empty() ? "(root)" : format_path(path)) + "  ";
+  if (difference.a && difference.b) return line + changed_text(difference);
+  const View<const Value> node = difference.a ? *difference.a : *difference.b;
+  line += contents_of(node);
+  if (!node.is_leaf()) line += ", " + detail::count_of(node.leaf_count(), "leaf", "leaves");
+  return line;
+}
 
 Status execute(const DiffArguments& arguments, const Console& console) {
   const Opened a = open_to_compare(arguments.a, arguments, console);
@@ -127,7 +129,7 @@ Status execute(const DiffArguments& arguments, const Console& console) {
       if (arguments.json) {
         print_object(path, difference, json);
       } else {
-        print_line(path, difference, out);
+        out << line_of(path, difference) << '\n';
       }
     });
   }

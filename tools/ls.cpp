@@ -5,6 +5,7 @@
 #include "core/walker.hpp"
 #include "interop/ties.hpp"
 #include "logs.hpp"
+#include "manager/run.hpp"
 #include "nestbuf/flatten.hpp"
 #include "progress_bar.hpp"
 
@@ -19,6 +20,19 @@ bool is_long_list_of_scalars(View<const Value> node) {
     if (!node.child(i).is_leaf() || node.leaves()[i].is_tensor()) return false;
   }
   return true;
+}
+
+// None unless the whole of a run is asked for.
+std::vector<StepInfo> steps_to_list(const LsArguments& arguments) {
+  const Source& source = arguments.source;
+  std::error_code ignored;
+  if (arguments.has_path || source.format.value_or(FileFormat::nestbuf) != FileFormat::nestbuf ||
+      !std::filesystem::is_directory(arguments.file, ignored)) {
+    return {};
+  }
+  const detail::Location folder = detail::Location::local(arguments.file);
+  if (detail::committed_steps(folder).empty()) return {};
+  return detail::Run(folder, {.limits = source.options.limits}).history();
 }
 
 }  // namespace
@@ -111,6 +125,22 @@ std::array<std::pair<std::string_view, Value>, 5> figures_of(const detail::Stati
 
 Status execute(const LsArguments& arguments, const Console& console) {
   Status status = Status::fine;
+  StandardOutput sink(console);
+  const bool asks_for_tree = arguments.stats || arguments.all || arguments.depth != SIZE_MAX;
+  const std::vector<StepInfo> steps =
+      asks_for_tree && !arguments.json ? std::vector<StepInfo>() : steps_to_list(arguments);
+  if (!steps.empty() && !(arguments.json && steps.back().damage.empty())) {
+    detail::Output out(sink);
+    if (arguments.json) {
+      detail::JsonWriter json(out);
+      write_steps(steps, json.begin_object());
+      json.end().finish();
+    } else {
+      print_steps(arguments.file, steps, out);
+    }
+    out.flush();
+    return steps.back().damage.empty() ? status : Status::differs_or_damaged;
+  }
   const Opened document = [&] {
     const Source& source = arguments.source;
     if (!source.path.empty() || !is_log(arguments.file, source)) {
@@ -120,12 +150,11 @@ Status execute(const LsArguments& arguments, const Console& console) {
     return describe_log(log, console, status);
   }();
   const detail::OutputBudget budget = arguments.source.budget(document);
-  StandardOutput sink(console);
   detail::Output out(sink, budget);
   detail::with_file(arguments.file, [&] {
     Listing listing(document, arguments);
     if (arguments.stats) listing.read_tensors(console);
-    (arguments.json ? print_json : print_tree)(listing, budget, out);
+    arguments.json ? print_json(listing, steps, budget, out) : print_tree(listing, budget, out);
   });
   out.flush();
   return status;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -15,6 +16,7 @@
 
 #include "interop/output.hpp"
 #include "interop/statistics.hpp"
+#include "nestbuf/manager.hpp"
 #include "subcommands.hpp"
 #include "summary.hpp"
 
@@ -80,6 +82,11 @@ class Listing {
 
 /// Both first make sure that the listing may fit the budget.
 void print_tree(const Listing& listing, detail::OutputBudget budget, detail::Output& out);
-void print_json(const Listing& listing, detail::OutputBudget budget, detail::Output& out);
+void print_json(const Listing& listing, std::span<const StepInfo> steps,
+                detail::OutputBudget budget, detail::Output& out);
+
+/// The steps of a run, as a table and as a member of the open object.
+void print_steps(const std::string& run, std::span<const StepInfo> steps, detail::Output& out);
+void write_steps(std::span<const StepInfo> steps, detail::JsonWriter& json);
 
 }  // namespace nestbuf::command

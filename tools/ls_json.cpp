@@ -30,13 +30,15 @@ void check_paths(const Listing& listing, detail::OutputBudget budget) {
 
 }  // namespace
 
-void print_json(const Listing& listing, detail::OutputBudget budget, detail::Output& out) {
+void print_json(const Listing& listing, std::span<const StepInfo> steps,
+                detail::OutputBudget budget, detail::Output& out) {
   check_paths(listing, budget);
   const Opened& document = listing.document();
   detail::JsonWriter json(out);
   json.begin_object().member("format", document.format_name());
   if (const std::string_view how = listing.packing(); !how.empty()) json.member("packing", how);
   json.member("file_size", document.file_size).key("metadata").metadata(document.metadata);
+  if (!steps.empty()) write_steps(steps, json);
   json.key("entries").begin_array();
   std::string path = format_path(listing.root());
   std::vector<std::size_t> ends = {path.size()};  // Of `path`, for each depth from -1.

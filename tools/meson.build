@@ -10,6 +10,7 @@ command_library = static_library(
   'logs.cpp',
   'ls.cpp',
   'ls_json.cpp',
+  'ls_steps.cpp',
   'ls_tree.cpp',
   'progress_bar.cpp',
   'source.cpp',

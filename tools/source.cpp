@@ -3,6 +3,7 @@
 #include "core/describe.hpp"
 #include "interop/formats.hpp"
 #include "logs.hpp"
+#include "restore/prefixes.hpp"
 
 namespace nestbuf::command {
 
@@ -26,7 +27,8 @@ Opened Source::open(const std::string& file, const ForeignReader& read_foreign) 
   }
   const auto foreign = read_foreign && !format ? read_foreign(file, keys) : std::nullopt;
   Document document = foreign ? *foreign : import_file(file, with_base(read_foreign), format);
-  document.state = detail::with_file(file, [&] { return document.state.subtree(keys); });
+  document.state =
+      detail::with_file(file, [&] { return detail::select_by_prefix(document.state, keys); });
   return {document, foreign.has_value()};
 }
 

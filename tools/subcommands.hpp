@@ -27,6 +27,7 @@ struct LsArguments {
   Source source;
   std::string file;
   bool json = false;
+  bool has_path = false;  ///< Even an empty one.
   bool all = false;
   bool stats = false;
   std::size_t depth = std::numeric_limits<std::size_t>::max();

@@ -6,7 +6,6 @@ It checks the logits against `from_pretrained`, saves the weights, and compares 
 the folder. Without FOLDER it downloads `openai-community/gpt2`, which has 550 MB.
 """
 
-import subprocess
 import sys
 
 import huggingface_hub
@@ -18,13 +17,11 @@ import nestbuf
 
 def restored(folder: str) -> torch.nn.Module:
     model: torch.nn.Module = GPT2LMHeadModel(GPT2Config.from_pretrained(folder))
-    with nestbuf.open(folder) as weights:
-        # The folder holds the model's body, whose names here start with "transformer.". It has no
-        # `lm_head.weight`, but that is not missing: the model ties it to the embeddings.
-        renames = {(name,): (f"transformer.{name}",) for name in weights}
-        _, report = nestbuf.restore(
-            weights, model.state_dict(), renames=renames, allow_unexpected=True, in_place=True
-        )
+    # The folder holds the model's body, whose names here start with "transformer.". It has no
+    # `lm_head.weight`, but that is not missing: the model ties it to the embeddings.
+    _, report = nestbuf.restore(
+        folder, model, renames={"": "transformer"}, allow_unexpected=True, in_place=True
+    )
     # The folder also holds each layer's causal mask, which today's model computes.
     assert all(str(name).endswith(".attn.bias") for (name,) in report.unexpected)
     print(f"restored {report.restored} tensors, and passed over {len(report.unexpected)} masks")
@@ -43,10 +40,9 @@ def main(output: str, folder: str | None = None) -> None:
         assert torch.equal(model(tokens).logits, expected)
     print("the logits are those of from_pretrained", flush=True)
 
-    # Under the folder's names, so that the masks are all that differs. `diff` then exits with 1.
-    nestbuf.save(output, model.get_submodule("transformer").state_dict())
-    status = subprocess.call([sys.executable, "-m", "nestbuf", "diff", folder, output])
-    assert status in (0, 1)
+    # Under the folder's names, so that the masks are all that differs.
+    nestbuf.save(output, model.get_submodule("transformer"))
+    print(nestbuf.diff(folder, output))
 
 
 if __name__ == "__main__":

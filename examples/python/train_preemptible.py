@@ -4,28 +4,29 @@ steps in case SIGKILL does. However often it is stopped, it ends with the same b
 usage: python train_preemptible.py FOLDER [STEPS]
 """
 
+import random
 import signal
 import sys
 
+import numpy as np
 import torch
 
 import nestbuf
 
 
 def main(folder, steps=200):
+    random.seed(0)
+    np.random.seed(0)
     torch.manual_seed(0)
     model = torch.nn.Sequential(
         torch.nn.Linear(32, 256), torch.nn.GELU(), torch.nn.Dropout(0.1), torch.nn.Linear(256, 32)
     )
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
+    state = {"model": model, "optimizer": optimizer, "rng": nestbuf.GlobalRandomState()}
 
     with nestbuf.CheckpointManager(folder, keep=2) as manager:
         manager.lock()  # Clears away what a killed run has left, even if no step is left to do.
-        step, state = manager.restore()
-        if step is not None:
-            model.load_state_dict(state["model"])
-            optimizer.load_state_dict(state["optimizer"])
-            torch.set_rng_state(state["rng"])
+        step, state = manager.restore(like=state, in_place=True)
         step = step or 0
 
         # A signal can come in the middle of an update, when the weights belong to no step. So the
@@ -42,11 +43,6 @@ def main(folder, steps=200):
             step += 1
             is_last = bool(stopped_by) or step == steps
             if is_last or step % 10 == 0:
-                state = {
-                    "model": model.state_dict(),
-                    "optimizer": optimizer.state_dict(),
-                    "rng": torch.get_rng_state(),
-                }
                 manager.save(step, state)
             print(f"step {step}: loss {loss.item()}", flush=True)
             if is_last:

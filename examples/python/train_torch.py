@@ -30,22 +30,22 @@ class Model(torch.nn.Module):
 
 def main(folder, steps=30):
     random.seed(0)
+    np.random.seed(0)
     torch.manual_seed(0)
     generator = np.random.default_rng(0)
     model = Model().bfloat16()
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
     scheduler = torch.optim.lr_scheduler.MultiStepLR(optimizer, milestones=[8, 22], gamma=0.5)
+    state = {
+        "model": model,
+        "optimizer": optimizer,
+        "scheduler": scheduler,
+        "data": generator,
+        "rng": nestbuf.GlobalRandomState(),
+    }
 
     with nestbuf.CheckpointManager(folder, keep=2) as manager:
-        done, state = manager.restore()
-        if done is not None:
-            model.load_state_dict(state["model"])
-            optimizer.load_state_dict(state["optimizer"])
-            scheduler.load_state_dict(state["scheduler"])
-            random.setstate(state["rng"]["python"])
-            generator.bit_generator.state = state["rng"]["numpy"]
-            torch.set_rng_state(state["rng"]["torch"])
-
+        done, state = manager.restore(like=state, in_place=True)
         for step in range((done or 0) + 1, steps + 1):
             tokens = torch.from_numpy(generator.integers(VOCABULARY, size=random.randint(8, 16)))
             loss = torch.nn.functional.cross_entropy(model(tokens), (tokens + 1) % VOCABULARY)
@@ -54,16 +54,6 @@ def main(folder, steps=30):
             optimizer.step()
             scheduler.step()
             if step % 5 == 0:
-                state = {
-                    "model": model.state_dict(),
-                    "optimizer": optimizer.state_dict(),
-                    "scheduler": scheduler.state_dict(),
-                    "rng": {
-                        "python": random.getstate(),
-                        "numpy": generator.bit_generator.state,
-                        "torch": torch.get_rng_state(),
-                    },
-                }
                 manager.save(step, state, metric=loss.item())
             print(f"step {step}: loss {loss.item()}", flush=True)
 

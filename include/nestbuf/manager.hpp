@@ -3,6 +3,7 @@
 // Numbered checkpoints of a run, in one folder. docs/folders.md describes what is on disk.
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -70,6 +71,20 @@ struct SavedStep {
   Metadata metadata;
 };
 
+/// What is known of a committed step without reading its tensors.
+struct StepInfo {
+  std::uint64_t step = 0;
+  std::optional<double> metric = std::nullopt;
+  /// When it was committed, by its writer's clock. Release 0.1 did not record that.
+  std::optional<std::chrono::system_clock::time_point> time = std::nullopt;
+  /// The bytes of its files, those that it shares with other steps included.
+  std::uint64_t size = 0;
+  Metadata metadata = {};
+  bool is_best = false;
+  /// Why it cannot be opened, or empty. If there is a reason, only `step` is known.
+  std::string damage = {};
+};
+
 /// Saves, deletes and restores the steps of a run. A step appears whole or not at all.
 ///
 /// Any number of managers, in any processes, may read a folder while one writes to it. Thread-safe,
@@ -123,12 +138,14 @@ class NESTBUF_API CheckpointManager {
   /// Waits likewise, and frees the lock and the copy even if that throws. A later `save` reopens.
   void close();
 
-  // The next two first wait for the background save, but leave its error for `wait`.
+  // The next three first wait for the background save, but leave its error for `wait`.
 
   /// The committed steps, rising. None if the folder does not exist.
   [[nodiscard]] std::vector<std::uint64_t> steps() const;
   /// The step with the best metric, if any has one.
   [[nodiscard]] std::optional<std::uint64_t> best_step() const;
+  /// An entry for each of `steps`.
+  [[nodiscard]] std::vector<StepInfo> history() const;
 
   // The next three first call `wait`, so that a failed save never passes for an older step.
 

@@ -27,14 +27,15 @@
 
 namespace nestbuf {
 
-/// Moves all that is saved under one path to another. Either may be the root.
+/// Moves all that is saved under one path to another. Either may be the root, or a prefix of
+/// the dotted names in a flat dict, such as `h.0` for `h.0.weight` and `h.0.bias`.
 struct Rename {
   Path from;
   Path to;
 };
 
 struct RestoreOptions {
-  /// The part of the saved state that is matched with the template's root.
+  /// The part of the saved state that is matched with the template's root. It too may be a prefix.
   Path subtree = {};
   /// Applied at once, within `subtree`; the longest `from` wins. One that matches nothing, or that
   /// lands on another leaf, is an error.

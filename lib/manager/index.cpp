@@ -67,6 +67,7 @@ class IndexParser {
     const Value direction = field("higher_is_better");
     demand(direction.kind() == ValueKind::boolean, "higher_is_better is no bool");
     index_.higher_is_better = direction.as_bool();
+    if (root_.find("time")) parse_time();
     parse_parts();
     if (root_.find("ranks")) parse_ranks();
     index_.numbers->make<Nest<Value>>(root_);
@@ -95,6 +96,12 @@ class IndexParser {
                        "index version " + std::to_string(version.as_int()) +
                            " needs a newer nestbuf: this one reads up to version " +
                            std::to_string(kIndexVersion));
+  }
+
+  void parse_time() {
+    const Value time = field("time");
+    demand(time.kind() == ValueKind::integer, "the time is no integer");
+    index_.time.emplace(std::chrono::nanoseconds(time.as_int()));
   }
 
   void parse_parts() {
@@ -278,6 +285,8 @@ Nest<Value> index_file(const StepIndex& index, SaveOptions& options) {
   b.begin_record(kIndexType).add("version", kIndexVersion);
   b.add("token", static_cast<std::int64_t>(index.token));
   b.add("metric", index.metric ? Value(*index.metric) : Value());
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  b.add("time", static_cast<std::int64_t>(now.count()));
   b.add("higher_is_better", index.higher_is_better).add("state", index.state);
   b.add("parts", as_table(std::move(parts))).add("slices", as_table(std::move(slices)));
   if (index.ranks.count > 0) {

@@ -2,6 +2,7 @@
 
 // The index of a step: see docs/folders.md.
 
+#include <chrono>
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -30,6 +31,7 @@ struct StepIndex {
   Token token = 0;
   std::optional<double> metric;
   bool higher_is_better = false;
+  std::optional<std::chrono::system_clock::time_point> time;  // `index_file` writes the present.
   Metadata metadata;
   RankNames ranks;
   std::vector<Digest> parts;                // The `manifest_digest` of each.

@@ -216,6 +216,8 @@ std::optional<std::uint64_t> CheckpointManager::best_step() const {
   return state().settled_run().best_step();
 }
 
+std::vector<StepInfo> CheckpointManager::history() const { return state().settled_run().history(); }
+
 void CheckpointManager::read(std::optional<std::uint64_t> step,
                              const std::function<void(const SavedStep<Reader>&)>& use,
                              const Progress& progress) const {

@@ -154,6 +154,25 @@ std::optional<std::uint64_t> Run::best_step() {
   return std::nullopt;
 }
 
+std::vector<StepInfo> Run::history() {
+  expect_run(folder_.list());
+  std::vector<StepInfo> steps;
+  for (const std::uint64_t step : committed_steps(folder_)) {
+    try {
+      const std::shared_ptr<const StepStore> store = open(step);
+      const StepIndex& index = store->index();
+      steps.push_back({step, index.metric, index.time, store->file_size(), index.metadata});
+    } catch (const Error& error) {
+      if (is_not_found(error)) continue;  // Retention has deleted it meanwhile.
+      if (!is_damage(error)) throw;
+      steps.push_back({.step = step, .damage = error.what()});
+    }
+  }
+  const std::optional<std::uint64_t> best = best_step();
+  for (StepInfo& each : steps) each.is_best = each.step == best;
+  return steps;
+}
+
 bool Run::is_higher_better() {
   if (options_.higher_is_better) return *options_.higher_is_better;
   bool higher = false;

@@ -56,6 +56,7 @@ class Run {
   /// Offers the steps to `use`, newest first, until it meets no damage in one.
   void use_newest_intact(const Progress& progress, const Use& use);
   [[nodiscard]] std::optional<std::uint64_t> best_step();
+  [[nodiscard]] std::vector<StepInfo> history();
   /// The option, or else what the newest step with a metric has recorded.
   [[nodiscard]] bool is_higher_better();
 

@@ -82,7 +82,9 @@ struct RestorePlan {
 };
 
 /// The source's `subtree` with its `renames` applied. Reads no tensor.
-[[nodiscard]] Nest<Value> select_saved(const RestoreSource& source, const RestoreOptions& options);
+/// Of `like`, only the keys are used, and only for renames.
+[[nodiscard]] Nest<Value> select_saved(const RestoreSource& source, const RestoreOptions& options,
+                                       const Structure* like = nullptr);
 
 /// Matches by path. Reads no tensor, and throws for no mismatch: they are all in the report.
 [[nodiscard]] RestorePlan plan_restore(const Nest<Value>& saved, View<const Value> like,

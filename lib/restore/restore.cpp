@@ -16,8 +16,11 @@
 #include "cache/object_walk.hpp"
 #include "core/describe.hpp"
 #include "core/text.hpp"
+#include "nestbuf/builder.hpp"
 #include "restore/copy_budget.hpp"
+#include "restore/derived_reader.hpp"
 #include "restore/plan.hpp"
+#include "restore/prefixes.hpp"
 #include "restore/rename.hpp"
 #include "restore/rows.hpp"
 
@@ -319,18 +322,26 @@ auto naming_the_file(const RestoreSource& source, F work) {
 
 }  // namespace
 
-Nest<Value> select_saved(const RestoreSource& source, const RestoreOptions& options) {
+Nest<Value> select_saved(const RestoreSource& source, const RestoreOptions& options,
+                         const Structure* like) {
+  const auto renamed = [&](const Nest<Value>& saved) {
+    return apply_renames(saved, spell_out(options.renames, saved, like));
+  };
   if (const auto* const nest = std::get_if<Nest<Value>>(&source)) {
-    return apply_renames(nest->subtree(options.subtree), options.renames);
+    return renamed(select_by_prefix(*nest, options.subtree));
   }
   const auto* const file = std::get_if<std::filesystem::path>(&source);
   const Reader reader = file != nullptr ? nestbuf::open(*file) : std::get<Reader>(source);
-  return apply_renames(reader.at(options.subtree).deferred(), options.renames);
+  return renamed(reader_by_prefix(reader, options.subtree, "", {}).deferred());
 }
 
 RestoreReport restore(const RestoreSource& source, Object state, const RestoreOptions& options) {
   return naming_the_file(source, [&] {
-    const Nest<Value> saved = select_saved(source, options);
+    const Nest<Value> nothing = Builder<>().begin_dict().end().finish();
+    const Descriptor keys = options.renames.empty()
+                                ? Descriptor(nothing)
+                                : Descriptor(ObjectTemplate(state, nothing, options, false).view());
+    const Nest<Value> saved = select_saved(source, options, &keys);
     auto made = std::make_unique<ObjectTemplate>(state, saved, options, true);
     if (made->has_shared_rows())
       made = std::make_unique<ObjectTemplate>(state, saved, options, false);
@@ -351,7 +362,7 @@ Restored load_like(const RestoreSource& source, const Nest<Value>& like,
                    const RestoreOptions& options) {
   return detail::naming_the_file(source, [&] {
     detail::RestorePlan plan =
-        detail::plan_restore(detail::select_saved(source, options), like, options);
+        detail::plan_restore(detail::select_saved(source, options, &like), like, options);
     detail::carry_out(plan, like, options);
     return Restored{options.dry_run ? like : detail::merge(plan, like), std::move(plan.report)};
   });

@@ -6,8 +6,9 @@ import typing as _typing
 from . import _extension, _pickles, data_nest, nest, tree
 from ._cache.decorator import CachedFunction, CacheInfo, cached
 from ._cache.digests import is_callable_with, structural_equal, structural_hash, to_signature
+from ._checkpoint.comparing import Difference, diff
 from ._checkpoint.conversion import convert
-from ._checkpoint.manager import CheckpointManager
+from ._checkpoint.manager import CheckpointManager, StepInfo
 from ._checkpoint.reader import Reader
 from ._checkpoint.restoring import Restored, RestoreError, RestoreReport
 from ._checkpoint.save_load import dumps, load, loads, open, restore, save
@@ -69,6 +70,7 @@ __all__ = [
     "CorruptError",
     "DepthError",
     "Descriptor",
+    "Difference",
     "Error",
     "GlobalRandomState",
     "LimitError",
@@ -83,6 +85,7 @@ __all__ = [
     "Restored",
     "Schema",
     "Sender",
+    "StepInfo",
     "StructureError",
     "StructureTypeError",
     "TensorSpec",
@@ -94,6 +97,7 @@ __all__ = [
     "cached",
     "convert",
     "data_nest",
+    "diff",
     "dumps",
     "is_callable_with",
     "load",

@@ -27,6 +27,7 @@ def tree_flatten(
     *,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> tuple[list[Any], Descriptor]: ...
 def tree_leaves(
     tree: Any,
@@ -35,6 +36,7 @@ def tree_leaves(
     *,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> list[Any]: ...
 def tree_structure(
     tree: Any,
@@ -43,6 +45,7 @@ def tree_structure(
     *,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> Descriptor: ...
 def tree_unflatten(descriptor: Descriptor, leaves: Iterable[Any], /) -> Any: ...
 def tree_map(
@@ -53,6 +56,7 @@ def tree_map(
     is_leaf: _IsLeaf = None,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> Any: ...
 
 @final
@@ -174,7 +178,9 @@ def run_command(arguments: list[bytes], /) -> int: ...
 def stack_columns(descriptor: Descriptor, trees: tuple[Any, ...], /) -> list[Any]: ...
 def forget_classes() -> None: ...
 def walk_memo() -> dict[int, Any]: ...
-def set_tree_policy(none_is_leaf: bool, dataclass_is_leaf: bool, policy: Policy, /) -> None: ...
+def set_tree_policy(
+    none_is_leaf: bool, dataclass_is_leaf: bool, registry: str | None, policy: Policy, /
+) -> None: ...
 def restore_descriptor(policy: Policy, items: tuple[Any, ...], /) -> Descriptor: ...
 
 _Encode: TypeAlias = Callable[[Any, bool], tuple[Any, str, str, object] | None]
@@ -306,7 +312,11 @@ class checkpoint:
         @property
         def has_checksums(self) -> bool: ...
         def verify(self) -> None: ...
-        def at(self, path: str | tuple[Any, ...], /) -> checkpoint.Part: ...
+        def at(
+            self, path: str | tuple[Any, ...], /, by_prefix: bool = False
+        ) -> checkpoint.Part: ...
+        def cast(self, dtype: str, type_names: set[str], /) -> checkpoint.Part:
+            """With the floating-point tensors that have these type names converted."""
         def keys(self) -> list[Any]: ...
         def spec(self) -> tuple[str, tuple[int, ...]] | None: ...
         def load(self, loader: Any, mapped: bool, /) -> Any: ...
@@ -393,6 +403,7 @@ class checkpoint:
         def close(self) -> None: ...
         def steps(self) -> list[int]: ...
         def best_step(self) -> int | None: ...
+        def history(self) -> list[tuple[Any, ...]]: ...
         def rewind(self, step: int, /) -> None: ...
         def delete(self, step: int, /) -> None: ...
         def read(
@@ -451,7 +462,14 @@ class checkpoint:
     ) -> Part:
         """`read(offset, count)` returns up to that many bytes, and none only at the end."""
     @staticmethod
-    def outline(part: Part, renames: list[tuple[Any, Any]], /) -> dict[tuple[Any, ...], Any]:
+    def diff(
+        a: Any, b: Any, subtree: Any, check_types: bool, options: checkpoint.LoadOptions, /
+    ) -> list[tuple[Any, Any, str, tuple[Any, ...]]]:
+        """Of parts or states: each path, status, line of text, and the figures if there are any."""
+    @staticmethod
+    def outline(
+        part: Part, renames: list[tuple[Any, Any]], sketch: Any, /
+    ) -> dict[tuple[Any, ...], Any]:
         """By path: a container's keys in a list, a tensor's dtype and dims, or None."""
     @staticmethod
     def restore(
@@ -467,6 +485,7 @@ class checkpoint:
         replace: bool,
         compress: bool,
         base: Any,
+        progress: Any,
         /,
     ) -> list[str]: ...
 

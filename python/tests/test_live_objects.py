@@ -237,6 +237,18 @@ def test_dry_runs_and_objects_that_were_not_saved(file):
     assert nestbuf.structural_equal(run["model"], source["model"])
 
 
+def test_an_optimizer_starts_afresh_for_a_layer_that_has_changed(file):
+    def make(classes):
+        model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, classes))
+        return [model, torch.optim.Adam(model.parameters())]
+
+    source, (model, optimizer) = make(2), make(3)
+    source[0](torch.ones(2)).sum().backward(), source[1].step()
+    nestbuf.save(file, source)
+    nestbuf.restore(file, [model, optimizer], in_place=True, allow_mismatched=True)
+    assert list(map(id, optimizer.state)) == list(map(id, model[0].parameters()))
+
+
 def test_what_a_model_on_meta_cannot_get(file):
     untied = Tied()
     untied.head.weight = nn.Parameter(torch.zeros(16, 8))

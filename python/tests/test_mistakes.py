@@ -30,7 +30,7 @@ def test_a_namedtuple_without_its_class_does_not_unpack_to_its_field_names():
         (lambda: nestbuf.cached("folder"), "directory="),
         (lambda: nestbuf.CheckpointManager("run").save({}, 1), "step first"),
         (lambda: nestbuf.dumps(type("Half", (), {"state_dict": dict})()), "state_dict"),
-        (lambda: nestbuf.dumps(torch.__version__), r"str\(\)"),
+        (lambda: nestbuf.dumps(type("Name", (str,), {})("a")), r"str\(\)"),
         (lambda: nestbuf.open(io.BytesIO(nestbuf.dumps(np.eye(2))))[:, 0], "only rows"),
     ],
 )

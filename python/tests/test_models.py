@@ -122,5 +122,4 @@ def test_the_example_runs_on_a_folder_like_the_hubs(tmp_path, monkeypatch, capfd
         "the logits are those of from_pretrained",
         "- h.0.attn.bias  float32[1,1,16,16]",
         "- h.1.attn.bias  float32[1,1,16,16]",
-        "0 changed, 0 added, 2 removed",
     ]

@@ -63,8 +63,9 @@ def encode_in_process(leaf: Any, in_static: bool) -> Encoded | None:
 
 
 def _encode_compared(leaf: Any, in_static: bool) -> Encoded | None:
-    is_live = not in_static and encoding.holder_of(type(leaf))
-    return encoding.encode(leaf) if is_live else encode_in_process(leaf, in_static)
+    cls = type(leaf)
+    is_taken_apart = not in_static and (encoding.holder_of(cls) or encoding.rule_in_files(leaf))
+    return encoding.encode(leaf) if is_taken_apart else encode_in_process(leaf, in_static)
 
 
 def _encode_argument(leaf: Any, in_static: bool) -> Encoded | None:

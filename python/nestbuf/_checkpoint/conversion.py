@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import _core
 from .._storage.files import FilePath, local_name
+from .progress import Progress, listener_for
 from .reader import KeyPath
 from .save_load import open_base
 
@@ -20,6 +21,7 @@ def convert(
     replace: bool = False,
     compress: bool = False,
     base: Any = None,
+    progress: Progress = None,
 ) -> None:
     """Does what `nestbuf convert` does, with a warning for what the target does not keep.
 
@@ -35,5 +37,6 @@ def convert(
     """
     names = local_name(source, "convert"), local_name(target, "convert")
     flags = bool(lossy), bool(replace), bool(compress)
-    for loss in _core.checkpoint.convert(*names, subtree, *flags, open_base(base, None, None)):
+    rest = open_base(base, None, None), listener_for(progress, "converting")
+    for loss in _core.checkpoint.convert(*names, subtree, *flags, *rest):
         warnings.warn(loss, stacklevel=2)

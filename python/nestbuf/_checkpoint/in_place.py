@@ -87,7 +87,7 @@ class WriteBack:
             return _Outcome(new, old is not new)
         if self._parts_from_twin(old, new):
             return _Outcome(new, True)
-        rule = encoding.classify(type(old))
+        rule = encoding.rule_in_files(old)
         if rule is None:
             framework = framework_of(old)
             if framework is not None and framework.is_mutable and framework.is_composite(old):
@@ -142,7 +142,8 @@ class WriteBack:
 
 
 def _one_level(node: Any) -> tuple[list[Any], _core.Descriptor]:
-    return encoding.EXPANDING.flatten(node, lambda child: child is not node)
+    policy = encoding.TEMPLATE if encoding.is_opaque(type(node)) else encoding.EXPANDING
+    return policy.flatten(node, lambda child: child is not node)
 
 
 def _update_for(old: Any, new: Any, rule: Rule) -> _Update | None:

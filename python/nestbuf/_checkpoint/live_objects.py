@@ -35,6 +35,19 @@ def find(tree: Any) -> list[tuple[Path, Any]]:
     return [(path, leaf) for path, leaf in pairs if type(leaf) in live]
 
 
+def sketch(tree: Any) -> Any:
+    """Plain dicts with the keys of a template and of its modules' states, which renames go by."""
+    leaves, structure = encoding.TEMPLATE.flatten(tree)
+    top: dict[Any, Any] = {}
+    for path, leaf in zip(structure.paths(), leaves, strict=True):
+        node = top
+        for key in (None, *path):
+            node = node.setdefault(key, {})
+        if (holder := encoding.holder_of(type(leaf))) and holder.stage is Stage.WEIGHTS:
+            node.update(dict.fromkeys(holder(leaf).state()))
+    return top[None]
+
+
 class _Place:
     """A `holders.Saved`."""
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import datetime
 import operator
 import os
 import sys
@@ -20,9 +22,10 @@ from .._storage import files, urls
 from .._storage.files import FilePath
 from .._storage.urls import StorageOptions
 from .loader import Loader
+from .progress import Progress
 from .reader import KeyPath, Reader
 from .restoring import restore_part
-from .save_load import Progress, load_options, load_part, save_options
+from .save_load import load_options, load_part, save_options
 from .signals import handlers_postponed
 
 if TYPE_CHECKING:
@@ -82,6 +85,28 @@ def _settle(native: _core.checkpoint.Manager) -> None:
     """The error of a failed save is left with the library, which makes it the exit status."""
     with _turn(native):
         pass
+
+
+@dataclasses.dataclass(frozen=True)
+class StepInfo:
+    """What is known of a committed step without reading its tensors."""
+
+    step: int
+    metric: float | None
+    time: datetime.datetime | None
+    """When it was committed, in UTC. None for a step of release 0.1."""
+    size: int
+    """The bytes of its files, those that it shares with other steps included."""
+    metadata: dict[str, str]
+    is_best: bool
+    damage: str
+    """Why it cannot be opened, or empty. If there is a reason, only `step` is known."""
+
+
+def _step_info(step: int, metric: float | None, seconds: float | None, *rest: Any) -> StepInfo:
+    utc = datetime.timezone.utc
+    moment = None if seconds is None else datetime.datetime.fromtimestamp(seconds, utc)
+    return StepInfo(step, metric, moment, *rest)
 
 
 class CheckpointManager:
@@ -219,6 +244,11 @@ class CheckpointManager:
         with _turn(self._native):
             return self._native.best_step()
 
+    def history(self) -> list[StepInfo]:
+        """An entry for each of `steps`. `pandas.DataFrame` takes the list as it is."""
+        with _turn(self._native):
+            return [_step_info(*row) for row in self._native.history()]
+
     def step_folder(self, step: SupportsIndex) -> pathlib.Path:
         """Where a step is or would be. `load`, `open` and `restore` take this path.
 
@@ -260,7 +290,7 @@ class CheckpointManager:
             if not in_place:
                 return load_part(part, like, subtree, framework, device, types)
             loader = Loader(framework, device, types, part.file, like)
-            return restore_part(part.at(subtree), like, loader, in_place=True).state
+            return restore_part(part.at(subtree, by_prefix=True), like, loader, in_place=True).state
 
         number = None if step is None else _count("step", step, 0)
         return self._read(number, progress, use) or (None, like)

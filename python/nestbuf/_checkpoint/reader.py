@@ -9,11 +9,19 @@ from typing import Any, TypeAlias
 
 from .. import _core
 from .._errors import NotFoundError, UsageError
+from .._frameworks import FRAMEWORKS
 from .._specs import TensorSpec
 from .loader import Loader
 
 KeyPath: TypeAlias = "str | tuple[Hashable, ...]"
 """A tuple of keys, or the text that the command takes, such as "params/layers/0"."""
+
+
+def with_dtype(part: _core.checkpoint.Part, dtype: Any) -> _core.checkpoint.Part:
+    if dtype is None:
+        return part
+    name = getattr(dtype, "__name__", None) or str(dtype).rpartition(".")[2]
+    return part.cast(name, {name for each in FRAMEWORKS.values() for name in each.type_names})
 
 
 class Reader:
@@ -61,13 +69,28 @@ class Reader:
         spec = self._part.spec()
         return None if spec is None else TensorSpec(*spec)
 
-    def at(self, path: KeyPath) -> Reader:
-        """The reader for a container or a leaf. Reads nothing."""
-        return Reader(self._part.at(path), *self._options)
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of a tensor. Reads nothing."""
+        return self._tensor_spec("shape")[1]
 
-    def load(self) -> Any:
+    @property
+    def dtype(self) -> str:
+        """Of a tensor, by name, such as "bfloat16". Reads nothing."""
+        return self._tensor_spec("dtype")[0]
+
+    def _tensor_spec(self, wanted: str) -> tuple[str, tuple[int, ...]]:
+        if (spec := self._part.spec()) is None:
+            raise AttributeError(f"only a tensor has a {wanted}, and this is {self!r}")
+        return spec
+
+    def at(self, path: KeyPath) -> Reader:
+        """The reader for a container, a leaf or a prefix of dotted names. Reads nothing."""
+        return Reader(self._part.at(path, by_prefix=True), *self._options)
+
+    def load(self, *, dtype: Any = None) -> Any:
         """All of this part, in memory of its own. Reads only its tensors."""
-        return self._part.load(self._loader(), False)
+        return with_dtype(self._part, dtype).load(self._loader(), False)
 
     def mapped(self) -> Any:
         """All of this part, with arrays that lie in a copy-on-write mapping of the file.

@@ -179,7 +179,8 @@ def restore_part(
             ).at(path)
         faults = ("missing", "unexpected", "mismatched")
         allows = frozenset(each for each in faults if options[f"allow_{each}"])
-        objects = LiveObjects(found, _core.checkpoint.outline(part, moves), allows)
+        sketch = live_objects.sketch(like) if moves else None
+        objects = LiveObjects(found, _core.checkpoint.outline(part, moves, sketch), allows)
         loader.classes.add_template(objects.states_before())
         context.run(live.rule_in_template.set, objects.rule_for)
         state, report, fault = context.run(attempt)

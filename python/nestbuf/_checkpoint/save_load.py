@@ -17,21 +17,19 @@ from .._storage.files import File
 from .._storage.urls import StorageOptions
 from .buffer_loaders import PLAIN, ViewLoader
 from .loader import Loader
-from .reader import KeyPath, Reader
+from .progress import Progress, listener_for
+from .reader import KeyPath, Reader, with_dtype
 from .restoring import Restored, restore_part
 
-Progress: TypeAlias = "Callable[[int, int], object] | None"
 _Base: TypeAlias = "_core.checkpoint.Part | tuple[Any] | None"
 """An open file, or a tuple around live state."""
 
 
-def _check(threads: int, limits: Limits | None, progress: Progress) -> None:
+def _check(threads: int, limits: Limits | None) -> None:
     if type(threads) is not int or not 0 <= threads < 2**32:
         raise UsageError(f"threads is a count, or 0 for one per core, not {threads!r}")
     if limits is not None and not isinstance(limits, Limits):
         raise TypeError(f"limits must be a nestbuf.Limits, not a {type(limits).__name__}")
-    if progress is not None and not callable(progress):
-        raise TypeError("progress must be callable")
 
 
 def save_options(
@@ -43,20 +41,33 @@ def save_options(
     compress: bool = False,
     base: _Base = None,
 ) -> _core.checkpoint.SaveOptions:
-    _check(threads, limits, progress)
+    _check(threads, limits)
     if isinstance(durable, Sized):
         raise TypeError("durable is true or false: pass metadata by its keyword")
     entries = dict(metadata or {})
     return _core.checkpoint.SaveOptions(
-        entries, bool(durable), threads, limits, progress, bool(compress), base
+        entries,
+        bool(durable),
+        threads,
+        limits,
+        listener_for(progress, "saving"),
+        bool(compress),
+        base,
     )
 
 
 def load_options(
-    verify: bool, threads: int, limits: Limits | None, progress: Progress, base: _Base = None
+    verify: bool,
+    threads: int,
+    limits: Limits | None,
+    progress: Progress,
+    base: _Base = None,
+    label: str = "reading",
 ) -> _core.checkpoint.LoadOptions:
-    _check(threads, limits, progress)
-    return _core.checkpoint.LoadOptions(bool(verify), threads, limits, progress, base)
+    _check(threads, limits)
+    return _core.checkpoint.LoadOptions(
+        bool(verify), threads, limits, listener_for(progress, label), base
+    )
 
 
 def _is_file_object(base: object) -> bool:
@@ -92,7 +103,7 @@ def _open(
 ) -> tuple[_core.checkpoint.Part, Callable[[], object]]:
     """The second result moves a file object on to the next checkpoint in it."""
     place = files.resolve(file, storage_options)
-    _check(threads, limits, progress)
+    _check(threads, limits)
     if isinstance(place, str):
         # In most stores, only the checksums can tell that an open object has been replaced.
         # Requests go one at a time, so more threads would only read out of order.
@@ -114,9 +125,12 @@ def load_part(
     framework: str | None,
     device: Any,
     types: Iterable[type],
+    dtype: Any = None,
 ) -> Any:
+    if dtype is not None and like is not None:
+        raise UsageError("a template has dtypes of its own: use restore with cast=True")
     loader = Loader(framework, device, types, part.file, like)
-    part = part.at(subtree)
+    part = with_dtype(part.at(subtree, by_prefix=True), dtype)
     return part.load(loader, False) if like is None else restore_part(part, like, loader).state
 
 
@@ -137,7 +151,7 @@ def save(
 
     A path is replaced atomically: after any failure it is wholly old or wholly new. With `durable`
     it also survives a power cut. A file object is only written to, from its position on.
-    `progress(done, total)` is told of bytes now and then, and may raise to cancel.
+    `progress(done, total)` is told of bytes now and then, and may raise to cancel. True is a bar.
     `storage_options` go to fsspec if `file` is a URL: see docs/object-stores.md.
 
     `compress` makes the tensors smaller, without loss. With a `base`, which is a file, a URL, a
@@ -182,6 +196,7 @@ def load(
     like: Any = None,
     *,
     subtree: KeyPath = (),
+    dtype: Any = None,
     framework: str | None = None,
     device: Any = None,
     types: Iterable[type] = (),
@@ -197,7 +212,8 @@ def load(
     file: a `.nestbuf` or safetensors file, or the folder of a step, a run or a Hugging Face model.
     like: a template that the saved state must fit, and whose types the result has. It is not
         changed. `restore` has the options for a template that does not quite fit.
-    subtree: the only part to read.
+    subtree: the only part to read. Among dotted names it may be a prefix, which they then lose.
+    dtype: converts the floating-point arrays as they are read. A name, or any framework's dtype.
     framework: "numpy", "torch" or "jax". By default an array is what it was, or NumPy's if that
         library is not installed.
     device: for PyTorch and JAX arrays. By default the template's, or else the one that they were
@@ -211,7 +227,7 @@ def load(
     It runs no code from the file. Raises `CorruptError`, `LimitError`, `RestoreError` or `OSError`.
     """
     part, move_past = _open(file, storage_options, verify, threads, limits, progress, base)
-    state = load_part(part, like, subtree, framework, device, types)
+    state = load_part(part, like, subtree, framework, device, types, dtype)
     move_past()
     return state
 
@@ -221,6 +237,7 @@ def loads(
     like: Any = None,
     *,
     subtree: KeyPath = (),
+    dtype: Any = None,
     framework: str | None = None,
     device: Any = None,
     types: Iterable[type] = (),
@@ -238,7 +255,7 @@ def loads(
     """
     if (
         type(data) is bytes
-        and like is framework is device is limits is None
+        and like is framework is device is dtype is limits is None
         and progress is None
         and (subtree, types, threads, copy) == ((), (), 0, True)
         and (plain := _core.checkpoint.load_plain(data, PLAIN))
@@ -247,12 +264,14 @@ def loads(
     options = load_options(verify, threads, limits, progress, open_base(base, None, limits))
     if copy:
         part = _core.checkpoint.open_buffer(data, options)
-        return load_part(part, like, subtree, framework, device, types)
-    if like is not None:
-        raise UsageError("a template takes a copy, so it does not go with copy=False")
+        return load_part(part, like, subtree, framework, device, types, dtype)
+    if like is not None or dtype is not None:
+        raise UsageError("a template or a dtype takes a copy, so it does not go with copy=False")
     loader = ViewLoader(framework, device, types)
     loader.is_writable = not memoryview(data).readonly
-    return _core.checkpoint.open_shared(data, options).at(subtree).load(loader, True)
+    return (
+        _core.checkpoint.open_shared(data, options).at(subtree, by_prefix=True).load(loader, True)
+    )
 
 
 def open(
@@ -303,7 +322,8 @@ def restore(
     in_place: read into the template's arrays and update its mutable containers. What is
         immutable, such as a JAX array or a tuple, is replaced in its parent.
     subtree: the part of the source that is matched with the template's root.
-    renames: moves all that is saved under one path to another. The longest prefix wins.
+    renames: moves all that is saved under one path to another. Either may be a prefix of
+        dotted names. The longest prefix wins.
     allow_missing, allow_mismatched: keep the template's value where none is saved, or none fits.
     allow_unexpected: pass over what the template has no place for.
     cast: convert numbers to the template's dtype. One out of range is still an error.
@@ -326,8 +346,7 @@ def restore(
         reader = source
     else:
         raise UsageError("a reader has limits of its own: pass them to nestbuf.open")
-    _check(0, None, progress)
-    part = reader._part.at(subtree)
+    part = reader._part.at(subtree, by_prefix=True)
     own_framework, own_device, own_types = reader._options
     framework = own_framework if framework is None else framework
     device = own_device if device is None else device
@@ -343,5 +362,5 @@ def restore(
         cast=cast,
         dry_run=dry_run,
         verify_first=verify_first,
-        progress=progress,
+        progress=listener_for(progress, "restoring"),
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import importlib.util
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from .._errors import UnsupportedError, UsageError
@@ -276,6 +276,19 @@ class Framework(abc.ABC):
     def ambient_modes(self) -> Hashable:
         """The calling thread's settings that change results, as a tuple of built-in scalars."""
         return ()
+
+    # Its own registry of containers.
+
+    def pytree_classes(self) -> Collection[type]:
+        """The classes that are registered so far. It imports nothing."""
+        return ()
+
+    def pytree_split(self, node: Any) -> tuple[Iterable[tuple[Any, Any]], Any]:
+        """The `(key, child)` pairs and the static data. A key is the framework's own, or None."""
+        raise NotImplementedError
+
+    def pytree_join(self, cls: type, static: Any, children: list[Any]) -> Any:
+        raise NotImplementedError
 
     # Classes that stand for a dtype, such as `numpy.float32`.
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Hashable
+import sys
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any
 
 from .. import _core
@@ -237,6 +238,17 @@ class Jax(Framework):
 
     def is_traced(self, value: object) -> bool:
         return isinstance(value, locate("jax.core:Tracer", False) or ())
+
+    def pytree_classes(self) -> Collection[type]:
+        return getattr(sys.modules.get("jax._src.tree_util"), "_registry", ())
+
+    def pytree_split(self, node: Any) -> tuple[Iterable[tuple[Any, Any]], Any]:
+        registry = sys.modules["jax"].tree_util.default_registry
+        pairs, static = registry.flatten_one_level_with_keys(node)
+        return pairs, static
+
+    def pytree_join(self, cls: type, static: Any, children: list[Any]) -> Any:
+        return sys.modules["jax._src.tree_util"]._registry[cls].from_iter(static, tuple(children))
 
     def ambient_modes(self) -> Hashable:
         config = locate("jax:config", True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Hashable, Iterator
+import sys
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Any
 
 from .. import _core
@@ -231,6 +232,7 @@ class PyTorch(Framework):
                 "torch.dtype", "torch:dtype", lambda d: str(d).removeprefix("torch."), _decode_dtype
             ),
             Leaf("torch.device", "torch:device", str, construct),
+            Leaf("torch.TorchVersion", "torch.torch_version:TorchVersion", str, construct),
         )
 
     def describe(self, array: Any) -> ArrayInfo:
@@ -383,6 +385,20 @@ class PyTorch(Framework):
         tensor.grad = extras.pop("grad", None)
         vars(tensor).update(extras)
         return tensor
+
+    def pytree_classes(self) -> Collection[type]:
+        return getattr(sys.modules.get("torch.utils._pytree"), "SUPPORTED_NODES", ())
+
+    def pytree_split(self, node: Any) -> tuple[Iterable[tuple[Any, Any]], Any]:
+        entry = sys.modules["torch.utils._pytree"].SUPPORTED_NODES[type(node)]
+        children, static = entry.flatten_fn(node)
+        if entry.flatten_with_keys_fn is None:
+            return [(None, child) for child in children], static
+        return entry.flatten_with_keys_fn(node)[0], static
+
+    def pytree_join(self, cls: type, static: Any, children: list[Any]) -> Any:
+        entry = sys.modules["torch.utils._pytree"].SUPPORTED_NODES[cls]
+        return entry.unflatten_fn(children, static)
 
     def ambient_modes(self) -> Hashable:
         torch = _torch()

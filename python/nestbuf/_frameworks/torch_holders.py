@@ -15,6 +15,13 @@ class _Optimizer(Holder):
 
     stage = Stage.OPTIMIZERS
 
+    def __init__(self, live: Any) -> None:
+        super().__init__(live)
+        cls = type(live)
+        self._is_stock = cls.__module__.startswith("torch.optim.") and cls.__name__ != "LBFGS"
+        self._blanks: set[int] = set()
+        """The ids of the template's tensors that have no values."""
+
     def _parameters(self, state: Any) -> dict[Any, Any]:
         pairs = zip(state["param_groups"], self.live.param_groups, strict=True)
         return {
@@ -31,8 +38,6 @@ class _Optimizer(Holder):
         self.may_refuse = not isinstance(own, dict) or own.keys() != {"state", "param_groups"}
         if self.may_refuse:
             return saved.anything(own)
-        cls = type(self.live)
-        self._is_stock = cls.__module__.startswith("torch.optim.") and cls.__name__ != "LBFGS"
         parameters, found = self._parameters(own), saved["state"]
         state = {}
         for key in found.names():
@@ -66,11 +71,16 @@ class _Optimizer(Holder):
         dtype = parameter.dtype if self._is_stock else torch_dtype(saved.dtype)
         if isinstance(held, torch.Tensor) and (held.dtype, held.shape) == (dtype, shape):
             return held
-        return saved.anew(torch.empty((), dtype=dtype, device=parameter.device).expand(shape))
+        blank = torch.empty((), dtype=dtype, device=parameter.device).expand(shape)
+        self._blanks.add(id(blank))
+        return saved.anew(blank)
+
+    def _has_blank(self, slots: Any) -> bool:
+        return isinstance(slots, dict) and not self._blanks.isdisjoint(map(id, slots.values()))
 
     def _group(self, saved: Saved, group: dict[str, Any]) -> dict[str, Any]:
         """Only a flag may be missing, since PyTorch supplies those that its older versions lack."""
-        template = dict.fromkeys(saved.names())
+        template = dict.fromkeys(saved.names()) or dict(group)
         for name, value in group.items():
             is_setting = name in self.live.defaults and not isinstance(value, bool | None)
             if name == "params" or (is_setting and name not in template):
@@ -80,9 +90,12 @@ class _Optimizer(Holder):
     def load(self, state: Any) -> None:
         import torch
 
-        self.live.load_state_dict(state)
         if self.may_refuse:
+            self.live.load_state_dict(state)
             return
+        # A parameter whose saved state was allowed not to fit starts afresh.
+        fitting = {key: each for key, each in state["state"].items() if not self._has_blank(each)}
+        self.live.load_state_dict(state | {"state": fitting})
         # It has cast every tensor to its parameter's dtype, even one that is to be more precise.
         for number, parameter in self._parameters(state).items():
             given, held = state["state"].get(number), self.live.state.get(parameter)

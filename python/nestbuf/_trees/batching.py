@@ -63,13 +63,18 @@ def stack(
     is_leaf: IsLeaf = None,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> Any:
     """One tree whose arrays join those of `trees` along a new axis."""
     trees = tuple(trees)
     if not trees:
         raise UsageError("cannot stack: there are no trees")
     _, descriptor = tree_flatten(
-        trees[0], is_leaf, none_is_leaf=none_is_leaf, dataclass_is_leaf=dataclass_is_leaf
+        trees[0],
+        is_leaf,
+        none_is_leaf=none_is_leaf,
+        dataclass_is_leaf=dataclass_is_leaf,
+        registry=registry,
     )
 
     def join(column: Any) -> Any:
@@ -106,10 +111,15 @@ def unstack(
     is_leaf: IsLeaf = None,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> list[Any]:
     """One tree of views for each index along `axis`, where all arrays must have one size."""
     leaves, descriptor = tree_flatten(
-        tree, is_leaf, none_is_leaf=none_is_leaf, dataclass_is_leaf=dataclass_is_leaf
+        tree,
+        is_leaf,
+        none_is_leaf=none_is_leaf,
+        dataclass_is_leaf=dataclass_is_leaf,
+        registry=registry,
     )
     size: int | None = None
 
@@ -147,6 +157,7 @@ def ravel(
     is_leaf: IsLeaf = None,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> tuple[Any, Callable[[Any], Any]]:
     """A new vector of all the elements, and a function that makes such a tree of any such vector.
 
@@ -156,7 +167,11 @@ def ravel(
     import numpy
 
     leaves, descriptor = tree_flatten(
-        tree, is_leaf, none_is_leaf=none_is_leaf, dataclass_is_leaf=dataclass_is_leaf
+        tree,
+        is_leaf,
+        none_is_leaf=none_is_leaf,
+        dataclass_is_leaf=dataclass_is_leaf,
+        registry=registry,
     )
     module = None
     parts: list[Any] = []

@@ -23,10 +23,15 @@ def tree_flatten_with_path(
     *,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> tuple[list[tuple[Path, Any]], Descriptor]:
     """The `(path, leaf)` pairs and the descriptor. A path is a tuple of keys or indices."""
     leaves, descriptor = tree_flatten(
-        tree, is_leaf, none_is_leaf=none_is_leaf, dataclass_is_leaf=dataclass_is_leaf
+        tree,
+        is_leaf,
+        none_is_leaf=none_is_leaf,
+        dataclass_is_leaf=dataclass_is_leaf,
+        registry=registry,
     )
     return list(zip(descriptor.paths(), leaves, strict=True)), descriptor
 
@@ -38,10 +43,15 @@ def tree_leaves_with_path(
     *,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> list[tuple[Path, Any]]:
     """The `(path, leaf)` pairs."""
     return tree_flatten_with_path(
-        tree, is_leaf, none_is_leaf=none_is_leaf, dataclass_is_leaf=dataclass_is_leaf
+        tree,
+        is_leaf,
+        none_is_leaf=none_is_leaf,
+        dataclass_is_leaf=dataclass_is_leaf,
+        registry=registry,
     )[0]
 
 
@@ -53,10 +63,15 @@ def tree_map_with_path(
     is_leaf: IsLeaf = None,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> Any:
     """As `tree_map`, with the leaf's path as the first argument of `f`."""
     leaves, descriptor = tree_flatten(
-        tree, is_leaf, none_is_leaf=none_is_leaf, dataclass_is_leaf=dataclass_is_leaf
+        tree,
+        is_leaf,
+        none_is_leaf=none_is_leaf,
+        dataclass_is_leaf=dataclass_is_leaf,
+        registry=registry,
     )
     rows = zip(descriptor.paths(), leaves, *map(descriptor.flatten_up_to, rest), strict=True)
     return descriptor.unflatten([f(*row) for row in rows])
@@ -71,10 +86,15 @@ def tree_reduce(
     is_leaf: IsLeaf = None,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> Any:
     """`functools.reduce` over the leaves, in flatten order."""
     leaves = tree_leaves(
-        tree, is_leaf, none_is_leaf=none_is_leaf, dataclass_is_leaf=dataclass_is_leaf
+        tree,
+        is_leaf,
+        none_is_leaf=none_is_leaf,
+        dataclass_is_leaf=dataclass_is_leaf,
+        registry=registry,
     )
     if initial is not _MISSING:
         return functools.reduce(f, leaves, initial)
@@ -105,6 +125,7 @@ def tree_transpose(
     *,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> Any:
     """Turns an `outer` of `inner`s into an `inner` of `outer`s: `[{"a": 1}]` into `{"a": [1]}`.
 
@@ -115,7 +136,11 @@ def tree_transpose(
         if not subtrees:
             raise UsageError("cannot transpose: the outer structure has no leaves, so give `inner`")
         inner = tree_structure(
-            subtrees[0], is_leaf, none_is_leaf=none_is_leaf, dataclass_is_leaf=dataclass_is_leaf
+            subtrees[0],
+            is_leaf,
+            none_is_leaf=none_is_leaf,
+            dataclass_is_leaf=dataclass_is_leaf,
+            registry=registry,
         )
     rows = split_each(inner, subtrees, lambda index: outer.paths()[index])
     columns = zip(*rows, strict=True) if rows else repeat((), inner.num_leaves)
@@ -130,9 +155,14 @@ def tree_broadcast(
     *,
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
+    registry: str | None = None,
 ) -> Any:
     """A tree like `full`, with each leaf of `prefix` repeated over the subtree it stands for."""
-    options = {"none_is_leaf": none_is_leaf, "dataclass_is_leaf": dataclass_is_leaf}
+    options: dict[str, Any] = {
+        "none_is_leaf": none_is_leaf,
+        "dataclass_is_leaf": dataclass_is_leaf,
+        "registry": registry,
+    }
     values, shallow = tree_flatten(prefix, is_leaf, **options)
     leaves: list[Any] = []
     for value, subtree in zip(values, shallow.flatten_up_to(full), strict=True):

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 from .. import _core
 from .._core import Descriptor, Policy, Rule
 from .._errors import UnsupportedError, UsageError
-from . import records, rules
+from .._frameworks import FRAMEWORKS
+from . import pytrees, records, rules
 from .static_data import own_static
 
 T = TypeVar("T")
@@ -175,21 +176,33 @@ def sort_keys(keys: tuple[Hashable, ...]) -> list[int]:
     raise UnsupportedError("a dict's keys have no order: of two, neither is less than the other")
 
 
-def _make_policy(name: str, none_is_leaf: bool, dataclass_is_leaf: bool) -> Policy:
-    policy = _core.make_policy(
-        name, lambda cls: classify(cls, none_is_leaf, dataclass_is_leaf), sort_keys
-    )
-    _core.set_tree_policy(none_is_leaf, dataclass_is_leaf, policy)
+def _make_policy(name: str, options: tuple[bool, bool], framework: str | None) -> Policy:
+    def rule_of(cls: type) -> Rule | None:
+        rule = classify(cls, *options)
+        if framework is None or cls in registry:
+            return rule
+        return pytrees.following(FRAMEWORKS[framework], cls, rule)
+
+    policy = _core.make_policy(name, rule_of, sort_keys)
+    _core.set_tree_policy(*options, framework, policy)
     return policy
 
 
 # Pickled descriptors refer to these names.
-PLAIN = _make_policy("PLAIN", True, True)
-WITH_NONE = _make_policy("WITH_NONE", False, True)
-WITH_DATACLASSES = _make_policy("WITH_DATACLASSES", True, False)
-WITH_BOTH = _make_policy("WITH_BOTH", False, False)
+_OPTIONS = {
+    "PLAIN": (True, True),
+    "WITH_NONE": (False, True),
+    "WITH_DATACLASSES": (True, False),
+    "WITH_BOTH": (False, False),
+}
+_POLICIES = {
+    name + suffix: _make_policy(name + suffix, options, framework)
+    for name, options in _OPTIONS.items()
+    for suffix, framework in (("", None), (" jax", "jax"), (" torch", "torch"))
+}
+PLAIN = _POLICIES["PLAIN"]
 
 
 def restore_descriptor(policy: str, items: list[Any]) -> Descriptor:
     """Unpickles a descriptor. Pickles of release 0.1 have a module before the policy's name."""
-    return _core.restore_descriptor(globals()[policy.rpartition(":")[2]], tuple(items))
+    return _core.restore_descriptor(_POLICIES[policy.rpartition(":")[2]], tuple(items))

@@ -13,13 +13,13 @@ from .._core import Rule
 from .._errors import UnsupportedError, UsageError
 from .._frameworks import FRAMEWORKS, framework_of
 from .._frameworks.holders import Holder
-from .._frameworks.interface import Deferred
+from .._frameworks.interface import Deferred, Framework
 from .._frameworks.type_rows import Leaf, Node, Stored, locate
 from .._specs import UNKNOWN, TensorSpec
-from .._trees import registry
+from .._trees import pytrees, registry
 from .._trees.dict_subclasses import dict_subclass_rule, is_constructed
 from .._trees.records import record_of
-from . import known_types, libraries, live, numpy_types, records, stand_ins, static_code
+from . import functions, known_types, libraries, live, numpy_types, records, stand_ins, static_code
 from .guards import checked_rule
 from .substitute_keys import StandIns
 
@@ -88,7 +88,7 @@ def node_named(type_name: str) -> Node | None:
     for framework in FRAMEWORKS.values():
         if (row := framework.composite) is not None and row.rule.name == type_name:
             return Node(row.place, _or_stand_in(row.rule))
-    rows = (*_nodes(), *libraries.nodes(name), *libraries.values(name))
+    rows = (*_nodes(), *known_types.FILE_NODES, *libraries.nodes(name), *libraries.values(name))
     return next((row for row in rows if row.rule.name == type_name), None)
 
 
@@ -345,9 +345,44 @@ def _classify_container(cls: type) -> Rule | None:
     return Rule("dict", choose=functools.partial(_by_keys, rule, keyed_rule(rule)))
 
 
+def _file_rule(cls: type) -> Rule | None:
+    return next((row.rule for row in known_types.FILE_NODES if _takes(row.place, cls)), None)
+
+
+def pytree_owner(cls: type) -> Framework | None:
+    """The framework whose registry decides how a class is saved, where nothing else does."""
+    is_free = is_opaque(cls) and not holder_of(cls) and not _file_rule(cls)
+    return pytrees.owner_of(cls) if is_free else None
+
+
+def rule_in_files(node: Any) -> Rule | None:
+    """As `classify`, but also for what only files and digests take apart."""
+    cls = type(node)
+    if (rule := classify(cls)) is not None or not is_opaque(cls):
+        return rule
+    owner = pytree_owner(cls)
+    return _file_rule(cls) if owner is None else pytrees.rule_of(owner, node)
+
+
+def _is_function(leaf: Any) -> bool:
+    if isinstance(leaf, type):
+        return not known_types.is_value_class(leaf)
+    is_code = is_opaque(type(leaf)) and static_code.is_code(leaf)
+    return is_code and not pytrees.owner_of(type(leaf))
+
+
+def _classify_for_files(cls: type, otherwise: Callable[[type], Rule | None]) -> Rule | None:
+    if is_opaque(cls):  # It is asked for each object, as its class may be registered late.
+        return Rule("record", choose=rule_in_files)
+    record = record_of(classify(cls))
+    if record is not None and not record.is_tuple and pytrees.owner_of(cls):
+        return records.whole_rule(record, lambda values: functions.marked(values, _is_function))
+    return otherwise(cls)
+
+
 def _classify_template(cls: type) -> Rule | None:
     if holder_of(cls) is None:
-        return _classify_container(cls)
+        return _classify_for_files(cls, _classify_container)
     return Rule("composite", choose=lambda node: live.rule_in_template.get()(node))
 
 
@@ -373,7 +408,7 @@ def _rule_of_state(holder: type[Holder], node: Any) -> Rule:
 
 def _classify_live(cls: type) -> Rule | None:
     if (holder := holder_of(cls)) is None:
-        return _classify_expanding(cls)
+        return _classify_for_files(cls, _classify_expanding)
     return Rule("dict", choose=functools.partial(_rule_of_state, holder))
 
 
@@ -384,10 +419,10 @@ POLICY = _core.make_policy(
 )
 EXPANDING = _core.make_policy(f"{__name__}:EXPANDING", _classify_expanding, registry.sort_keys)
 TEMPLATE = _core.make_policy(f"{__name__}:TEMPLATE", _classify_template, registry.sort_keys)
-"""As `EXPANDING`, but the values of data libraries stay whole: see `encode_for_template`."""
+"""As `LIVE`, but the values of data libraries stay whole: see `encode_for_template`."""
 LIVE = _core.make_policy(f"{__name__}:LIVE", _classify_live, registry.sort_keys)
-"""As `EXPANDING`, and live objects stand for their states. A cache's keys must not use it, since
-a result can depend on more of an object than its state."""
+"""As `EXPANDING`, and live objects stand for their states and frameworks' containers for their
+parts. A cache's keys must not use it, since a result can depend on more of an object than that."""
 
 _STAND_INS = StandIns(POLICY, encode, _is_set)
 stand_in_for = _STAND_INS.key_for

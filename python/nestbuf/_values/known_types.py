@@ -14,7 +14,7 @@ from .._errors import StructureError, UnsupportedError
 from .._frameworks import FRAMEWORKS
 from .._frameworks.type_rows import Leaf, Node, Stored, construct, locate, rebuild
 from .._specs import UNKNOWN, TensorSpec
-from . import enums, numpy_types, stand_ins
+from . import enums, functions, numpy_types, stand_ins
 
 
 def _encode_clock(value: Any) -> str:
@@ -57,6 +57,12 @@ def _encode_class(cls: Any) -> str:
         if (full_name := framework.name_of_class(cls)) is not None:
             return full_name
     raise UnsupportedError(f"the class {cls.__qualname__} is not a value: pass its name instead")
+
+
+def is_value_class(cls: type) -> bool:
+    return _CLASSES.get(cls.__name__) is cls or any(
+        framework.name_of_class(cls) for framework in FRAMEWORKS.values()
+    )
 
 
 def _decode_class(cls: type, text: str, parameter: str) -> Any:
@@ -168,6 +174,20 @@ def variable_rule(subclass: str) -> Rule:
         join=lambda cls, metadata, value: cls.from_metadata(value, dict(metadata)),
     )
 
+
+def _batch(name: str) -> Rule:
+    """The alignments of a fast tokenizer are not saved. Without them, `word_ids` says so."""
+    return Rule("dict", name, split=lambda batch: (batch.data, None), join=rebuild)
+
+
+FILE_NODES = (
+    Node(functions.Function, functions.RULE),
+    Node(
+        "transformers.tokenization_utils_base:BatchEncoding", _batch("transformers.BatchEncoding")
+    ),
+    Node("transformers.feature_extraction_utils:BatchFeature", _batch("transformers.BatchFeature")),
+)
+"""Containers in files and digests. To a cache they are objects, all of whose attributes count."""
 
 NODES = (
     Node(set, _set("set")),

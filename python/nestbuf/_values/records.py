@@ -18,13 +18,16 @@ from .._trees import attributes
 from .._trees.records import Record
 
 
-def _with_attributes(record: Record, names: tuple[str, ...]) -> Rule:
+def _with_attributes(
+    record: Record, prepare: Callable[[Any], Any] | None, names: tuple[str, ...]
+) -> Rule:
     fields = (*record.children, *names)
 
     def split(node: Any) -> tuple[Any, Any]:
         values = node if record.is_tuple else [getattr(node, field) for field in record.children]
         undeclared = record.undeclared(node) if names else {}
-        return (*values, *(undeclared[name] for name in names)), record.static_data(node)
+        children = (*values, *(undeclared[name] for name in names))
+        return children if prepare is None else prepare(children), record.static_data(node)
 
     def join(cls: type, static: Any, children: tuple[Any, ...]) -> Any:
         values = dict(zip(fields, children, strict=True))
@@ -41,9 +44,12 @@ def _with_attributes(record: Record, names: tuple[str, ...]) -> Rule:
     )
 
 
-def whole_rule(record: Record) -> Rule:
-    """Chooses each object's fields: the declared ones, then its other attributes by name."""
-    extended = functools.lru_cache(16)(functools.partial(_with_attributes, record))
+def whole_rule(record: Record, prepare: Callable[[Any], Any] | None = None) -> Rule:
+    """Chooses each object's fields: the declared ones, then its other attributes by name.
+
+    `prepare` maps the tuple of their values to the children.
+    """
+    extended = functools.lru_cache(16)(functools.partial(_with_attributes, record, prepare))
     return Rule("record", choose=lambda node: extended(tuple(sorted(record.undeclared(node)))))
 
 

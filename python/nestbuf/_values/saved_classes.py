@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 import operator
@@ -12,9 +13,10 @@ from typing import Any
 from .. import _core
 from .._core import Rule
 from .._errors import StructureError, UsageError
+from .._frameworks import FRAMEWORKS
 from .._frameworks.host import host_dtype
 from .._specs import UNKNOWN
-from .._trees import registry, rules
+from .._trees import pytrees, registry, rules
 from .._trees.records import record_of
 from . import encoding, enums, records, stand_ins
 from .guards import checked, fitted
@@ -26,6 +28,8 @@ _OTHER_NUMPY_SCALARS = ("str", "bytes", "datetime64", "timedelta64")
 def _name_of(cls: type) -> str | None:
     if issubclass(cls, enum.Enum):
         return f"enum[{cls.__name__}]"
+    if encoding.pytree_owner(cls) is not None:
+        return pytrees.name_of(cls)
     rule = encoding.classify(cls) or encoding.library_rule(cls)
     return None if rule is None else rule.name
 
@@ -61,6 +65,10 @@ def objects_in(tree: Any) -> Iterator[Any]:
             pending += reversed(
                 encoding.POLICY.leaves(node, functools.partial(operator.is_not, node))
             )
+        elif id(node) not in entered and (owner := pytrees.owner_of(type(node))) is not None:
+            entered[id(node)] = node
+            pairs, static = owner.pytree_split(node)
+            pending += static, *(child for _, child in pairs)
 
 
 def _find(row: Any) -> Any:
@@ -205,11 +213,34 @@ class Classes:
         side = "its class" if field in rule.fields else "the file"
         raise StructureError(f"only {side} has the field {field!r:.100} of {name}")
 
+    def _pytree_joiner(self, name: str, stand_in: Any) -> Callable[[Any, Any], Any]:
+        """A registered class that the caller has not named is used only if it can be built."""
+        given = self._given(name, lambda cls: encoding.pytree_owner(cls) is not None)
+        registered = {cls for each in FRAMEWORKS.values() for cls in each.pytree_classes()}
+        found = [given] if given else [cls for cls in registered if pytrees.name_of(cls) == name]
+        found = [cls for cls in found if encoding.pytree_owner(cls) is not None]
+        if len(found) != 1:
+            return stand_in  # type: ignore[no-any-return]
+        owner: Any = encoding.pytree_owner(found[0])
+        build = fitted(name, functools.partial(pytrees.join, owner, found[0]))
+
+        def make(static: Any, children: Any) -> Any:
+            if given is None:
+                with contextlib.suppress(StructureError):
+                    if not lacks_functions(static):
+                        return build(static, children)
+                return stand_in(static, children)
+            return build(static, children)
+
+        return make
+
     def joiner(
         self, kind: str, name: str, ordered: bool, fields: tuple[str, ...] | None, plain: bool
     ) -> Callable[[Any, Any], Any]:
         """`(static data, children) -> container`, where a record's children are a dict."""
         base, inner = encoding.split_name(name)
+        if base == "pytree" and not plain:
+            return self._pytree_joiner(name, self.joiner(kind, name, ordered, fields, True))
         is_keyed = kind == "dict" and base == "keyed"
         name = inner if is_keyed else name
         cls: Any = None

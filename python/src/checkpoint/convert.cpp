@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "key_convert.hpp"
 #include "package.hpp"
+#include "restore/prefixes.hpp"
 
 namespace nestbuf::python::checkpoint {
 namespace {
@@ -86,11 +87,12 @@ void translate_errors(Nest<Value>& state, const std::string& file, Arena& arena)
 }
 
 nb::list convert_file(const nb::bytes& source, const nb::bytes& target, nb::handle subtree,
-                      bool lossy, bool replace, bool compress, nb::handle base) {
+                      bool lossy, bool replace, bool compress, nb::handle base,
+                      nb::handle progress) {
   const std::filesystem::path in = to_file_name(source);
   const std::filesystem::path out = to_file_name(target);
   const ExportOptions options = {.lossy = lossy,
-                                 .progress = interruptible(nb::none()),
+                                 .progress = interruptible(progress),
                                  .replace = replace,
                                  .compress = compress};
   const Path path = to_path(subtree);
@@ -99,7 +101,8 @@ nb::list convert_file(const nb::bytes& source, const nb::bytes& target, nb::hand
   const std::vector<std::string> losses = unlocked([&] {
     std::optional<Document> document = foreign.read(in, path);
     if (!document) document = import_file(in, reading);
-    document->state = detail::with_file(in.native(), [&] { return document->state.subtree(path); });
+    document->state = detail::with_file(
+        in.native(), [&] { return detail::select_by_prefix(document->state, path); });
     std::vector<std::string> lines = export_file(out, *document, options);
     if (reading.base && !detail::is_delta(document->state.leaves())) {
       lines.emplace_back("the source is no delta, so the base was not used; `save` makes one");
@@ -140,7 +143,7 @@ std::optional<Document> ForeignFiles::read(const std::filesystem::path& file, co
 
 void bind_convert(nb::module_& module) {
   module.def("convert", convert_file, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg().none());
+             nb::arg(), nb::arg().none(), nb::arg().none());
 }
 
 }  // namespace nestbuf::python::checkpoint

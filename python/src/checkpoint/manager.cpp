@@ -84,6 +84,19 @@ nb::object best_step(const CheckpointManager& manager) {
   return nb::int_(*step);
 }
 
+nb::list history_of(const CheckpointManager& manager) {
+  nb::list rows;
+  for (const StepInfo& each : unlocked([&] { return manager.history(); })) {
+    const std::chrono::duration<double> seconds =
+        each.time.value_or(std::chrono::system_clock::time_point()).time_since_epoch();
+    rows.append(nb::make_tuple(each.step, each.metric ? nb::cast(*each.metric) : nb::none(),
+                               each.time ? nb::cast(seconds.count()) : nb::none(), each.size,
+                               from_metadata(each.metadata), each.is_best,
+                               from_warnings({each.damage})[0]));
+  }
+  return rows;
+}
+
 nb::bytes step_folder(const CheckpointManager& manager, std::uint64_t step) {
   return nb::bytes(unlocked([&] { return manager.step_folder(step); }).c_str());
 }
@@ -129,6 +142,7 @@ void bind_manager(nb::module_& module) {
       .def("close", &CheckpointManager::close, Unlocked())
       .def("steps", steps_of)
       .def("best_step", best_step)
+      .def("history", history_of)
       .def("rewind", &CheckpointManager::rewind, Unlocked())
       .def("delete", &CheckpointManager::delete_step, Unlocked())
       .def("read", read_step, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg())

@@ -9,6 +9,7 @@
 #include "interop/open.hpp"
 #include "key_convert.hpp"
 #include "leaves.hpp"
+#include "restore/derived_reader.hpp"
 #include "state.hpp"
 #include "storage/python_storage.hpp"
 
@@ -121,11 +122,23 @@ nb::object keys_of(const Part& part) {
   return keys.take_list(keys.size());
 }
 
-Part part_at(const Part& part, nb::handle path) {
+Part part_at(const Part& part, nb::handle path, bool by_prefix) {
   const Path keys = to_path(path);
-  Part inner = {part.reader.at(keys), part.file, part.options, part.path};
+  Part inner = {by_prefix ? detail::reader_by_prefix(part.reader, keys, part.file, part.options)
+                          : part.reader.at(keys),
+                part.file, part.options, part.path};
   inner.path.insert(inner.path.end(), keys.begin(), keys.end());
   return inner;
+}
+
+Part part_as(const Part& part, nb::handle name, const nb::set& type_names) {
+  const std::optional<DType> dtype = parse_dtype(to_utf8(name));
+  if (!dtype) throw UsageError("the format has no dtype " + show(name));
+  const auto is_array = [&](const LeafType& type) {
+    return type_names.contains(from_utf8(type.name));
+  };
+  return {detail::reader_as(part.reader, *dtype, is_array, part.file, part.options), part.file,
+          part.options, part.path};
 }
 
 }  // namespace
@@ -178,7 +191,8 @@ void bind_part(nb::module_& module) {
       .def("metadata", [](const Part& part) { return from_metadata(part.reader.metadata()); })
       .def_prop_ro("has_checksums", [](const Part& part) { return part.reader.has_checksums(); })
       .def("verify", [](const Part& part) { unlocked([&] { part.reader.verify(); }); })
-      .def("at", part_at)
+      .def("at", part_at, nb::arg(), nb::arg("by_prefix") = false)
+      .def("cast", part_as)
       .def("keys", keys_of)
       .def("spec", spec_of)
       .def("load", load_part)

@@ -19,6 +19,7 @@ struct Part {
 [[nodiscard]] ManagerOptions to_manager_options(const nb::dict& options, const SaveOptions& saving);
 [[nodiscard]] nb::list from_warnings(const std::vector<std::string>& warnings);
 
+void bind_diff(nb::module_& module);
 void bind_folders(nb::module_& module);
 void bind_manager(nb::module_& module);
 void bind_part(nb::module_& module);

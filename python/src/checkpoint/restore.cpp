@@ -84,7 +84,7 @@ class Restoration {
     static constexpr LeafType kNoType;
     const View<const Value> typed = like_.view();
     for (const Value& leaf : typed.leaves()) untyped_.push_back(leaf.with_type(kNoType));
-    const Nest<Value> saved = detail::select_saved(part.reader, options_);
+    const Nest<Value> saved = detail::select_saved(part.reader, options_, &typed);
     plan_ = detail::plan_restore(saved, view(), options_, abilities());
     if (!in_place_ && !plan_.report.missing.empty() && tie_views()) {
       plan_ = detail::plan_restore(saved, view(), options_, abilities());
@@ -385,9 +385,12 @@ nb::object restore_part(const Part& part, nb::handle like, nb::handle hooks, nb:
 }
 
 // By path: a container's keys in a list, a tensor's dtype and dims, or None for another leaf.
-nb::dict outline_of(const Part& part, nb::handle renames) {
+// `sketch` has the template's keys.
+nb::dict outline_of(const Part& part, nb::handle renames, nb::handle sketch) {
+  const values::Converted converted(sketch, {.limits = WalkLimits(part.options.limits)});
+  const View<const Value> like = converted.view();
   const Nest<Value> saved = detail::with_file(part.file, [&] {
-    return detail::select_saved(part.reader, {.renames = to_renames(renames)});
+    return detail::select_saved(part.reader, {.renames = to_renames(renames)}, &like);
   });
   nb::dict outline;
   for (detail::Walker walker(saved); walker.next();) {
@@ -412,7 +415,7 @@ nb::dict outline_of(const Part& part, nb::handle renames) {
 }  // namespace
 
 void bind_restore(nb::module_& module) {
-  module.def("outline", outline_of);
+  module.def("outline", outline_of, nb::arg(), nb::arg(), nb::arg().none());
   module.def("restore", restore_part, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
 }
 

@@ -87,6 +87,7 @@ void bind_checkpoint(nb::module_& module) {
   checkpoint::bind_save(inner);
   checkpoint::bind_source(inner);
   checkpoint::bind_part(inner);
+  checkpoint::bind_diff(inner);
   checkpoint::bind_restore(inner);
   checkpoint::bind_convert(inner);
   checkpoint::bind_folders(inner);

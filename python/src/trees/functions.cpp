@@ -9,8 +9,16 @@
 namespace nestbuf::python {
 namespace {
 
-// The policy for each choice of options, at the index `none_is_leaf + 2 * dataclass_is_leaf`.
-std::array<Policy*, 4> tree_policies{};
+// The policy for each choice of options, at the index `none_is_leaf + 2 * dataclass_is_leaf`,
+// plus what `registry_offset` gives.
+std::array<Policy*, 12> tree_policies{};
+
+std::size_t registry_offset(nb::handle registry) {
+  if (registry.is_none()) return 0;
+  if (registry.equal(nb::str("jax"))) return 4;
+  if (registry.equal(nb::str("torch"))) return 8;
+  throw UsageError("registry is 'jax', 'torch' or None, not " + show(registry));
+}
 
 struct TreeCall {
   Objects positional;
@@ -39,6 +47,8 @@ TreeCall parse_call(const char* function, PyObject* const* args, Py_ssize_t coun
       policy -= check(PyObject_IsTrue(value)) != 0 ? 0U : 1U;
     } else if (is("dataclass_is_leaf")) {
       policy -= check(PyObject_IsTrue(value)) != 0 ? 0U : 2U;
+    } else if (is("registry")) {
+      policy += registry_offset(value);
     } else {
       throw_bad_call(function, "got an unexpected keyword argument " + show(name));
     }
@@ -124,26 +134,34 @@ void bind_trees(nb::module_& module) {
   constexpr int kFlags = METH_FASTCALL | METH_KEYWORDS;
   static std::array<PyMethodDef, 7> functions = {{
       {"tree_flatten", erased<PyCFunction>(tree_flatten), kFlags,
-       "tree_flatten(tree, /, is_leaf=None, *, none_is_leaf=True, dataclass_is_leaf=True)\n--\n\n"
+       "tree_flatten(tree, /, is_leaf=None, *, none_is_leaf=True, dataclass_is_leaf=True, "
+       "registry=None)\n--\n\n"
        "The list of the tree's leaves, and its descriptor. Dicts go in sorted key order."},
       {"tree_leaves", erased<PyCFunction>(tree_leaves), kFlags,
-       "tree_leaves(tree, /, is_leaf=None, *, none_is_leaf=True, dataclass_is_leaf=True)\n--\n\n"
+       "tree_leaves(tree, /, is_leaf=None, *, none_is_leaf=True, dataclass_is_leaf=True, "
+       "registry=None)\n--\n\n"
        "The list of the tree's leaves. Dicts go in sorted key order."},
       {"tree_structure", erased<PyCFunction>(tree_structure), kFlags,
-       "tree_structure(tree, /, is_leaf=None, *, none_is_leaf=True, dataclass_is_leaf=True)\n--\n\n"
+       "tree_structure(tree, /, is_leaf=None, *, none_is_leaf=True, dataclass_is_leaf=True, "
+       "registry=None)\n--\n\n"
        "The tree's descriptor."},
       {"tree_unflatten", erased<PyCFunction>(tree_unflatten), METH_FASTCALL,
        "tree_unflatten(descriptor, leaves, /)\n--\n\nA tree of this structure with these leaves."},
       {"tree_map", erased<PyCFunction>(tree_map), kFlags,
-       "tree_map(f, tree, /, *rest, is_leaf=None, none_is_leaf=True, dataclass_is_leaf=True)\n"
+       "tree_map(f, tree, /, *rest, is_leaf=None, none_is_leaf=True, dataclass_is_leaf=True, "
+       "registry=None)\n"
        "--\n\nA tree like the first, of `f` on each leaf and on what the others have there."},
       {"map_static", erased<PyCFunction>(map_static), METH_FASTCALL, nullptr},
       {},
   }};
   check(PyModule_AddFunctions(module.ptr(), functions.data()));
-  module.def("set_tree_policy", [](bool none_is_leaf, bool dataclass_is_leaf, Policy& policy) {
-    tree_policies.at((none_is_leaf ? 1U : 0U) + (dataclass_is_leaf ? 2U : 0U)) = &policy;
-  });
+  module.def(
+      "set_tree_policy",
+      [](bool none_is_leaf, bool dataclass_is_leaf, nb::handle registry, Policy& policy) {
+        tree_policies.at((none_is_leaf ? 1U : 0U) + (dataclass_is_leaf ? 2U : 0U) +
+                         registry_offset(registry)) = &policy;
+      },
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 
 }  // namespace nestbuf::python

@@ -95,7 +95,7 @@ def read_npz(archive: Archive, subtree: tuple[Hashable, ...], stand_ins: StandIn
         if key in state:
             raise UnsupportedError(f"the members {key!r} and {key + '.npy'!r} have one name")
         state[key] = None
-        if subtree and str(subtree[0]) != key:
+        if subtree and not f"{key}.".startswith(f"{str(subtree[0]).removesuffix('.')}."):
             continue
         member = archive.member(name)
         try:
