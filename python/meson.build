@@ -34,6 +34,7 @@ py.extension_module(
   'src/checkpoint/diff.cpp',
   'src/checkpoint/folders.cpp',
   'src/checkpoint/from_bytes.cpp',
+  'src/checkpoint/joint_save.cpp',
   'src/checkpoint/lay_out.cpp',
   'src/checkpoint/leaves.cpp',
   'src/checkpoint/manager.cpp',

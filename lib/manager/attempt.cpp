@@ -102,6 +102,14 @@ void Attempt::expect_marker() const {
   });
 }
 
+bool Attempt::is_over() const noexcept {
+  try {
+    return !folder_.is_marked(Marker::Kind::saving, token_);
+  } catch (...) {
+    return false;
+  }
+}
+
 void Attempt::abandon() const noexcept {
   try {
     folder_.discard(token_, false);

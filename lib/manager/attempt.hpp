@@ -30,6 +30,8 @@ class Attempt {
   void expect_parts(std::size_t count) const;
   /// Publishes the index, which commits the step. Throws `UsageError` if a rival was first.
   void commit(View<const Value> index, const SaveOptions& options) const;
+  /// Whether its marker is known to be gone, so that it will commit nothing from now on.
+  [[nodiscard]] bool is_over() const noexcept;
   /// Removes what a failed attempt has written, as far as it can.
   void abandon() const noexcept;
 

@@ -9,6 +9,7 @@
 
 #include "checkpoint/writer.hpp"
 #include "core/describe.hpp"
+#include "manager/access.hpp"
 #include "manager/exit_status.hpp"
 #include "manager/run_writer.hpp"
 #include "manager/snapshot.hpp"
@@ -46,7 +47,8 @@ class CheckpointManager::State {
     change(writer_);
   }
 
-  void save(std::uint64_t step, View<const Value> state, const StepOptions& given) {
+  void save(std::uint64_t step, View<const Value> state, const StepOptions& given,
+            std::optional<detail::JointSave> joint) {
     const Turn turn(*this);
     throw_failure();
     const detail::StepFolder folder = run_.step_folder(step);
@@ -58,13 +60,29 @@ class CheckpointManager::State {
     // What cannot be saved is refused now, in the words of `nestbuf::save`.
     detail::with_file(folder.location().label(),
                       [&] { const detail::Writer trial(state, job.options); });
-    writer_.lock();
-    writer_.make_way(step, given.progress);
-    if (options.background && !detail::is_forked()) {
-      start(folder, std::move(job));
-    } else {
-      writer_.commit(detail::Attempt::begin(folder), std::move(job));
+    const auto make_way = [&] {
+      writer_.lock();
+      writer_.make_way(step, given.progress);
+    };
+    if (!joint) make_way();
+    const bool in_background = options.background && !detail::is_forked();
+    Nest<Value> copy;
+    if (in_background) {
+      job.state = copy = buffer_.copy(state, job.options);
+      if (joint) joint->shards = shard_buffer_.copy(joint->shards, job.options);
+      job.options.progress = {};
     }
+    const auto lead = [&] {
+      make_way();
+      return detail::Attempt::begin(folder).token();
+    };
+    const detail::Token token = joint ? joint->begin(job, lead) : 0;
+    const auto write = [this, folder, job, joint, token, copy] {
+      const auto attempt = joint ? detail::Attempt(folder, token) : detail::Attempt::begin(folder);
+      const auto commit = [&](detail::StepJob whole) { writer_.commit(attempt, std::move(whole)); };
+      joint ? joint->finish(attempt, job, commit) : commit(job);
+    };
+    in_background ? start(write) : write();
   }
 
   void close() {
@@ -101,13 +119,10 @@ class CheckpointManager::State {
     std::unique_lock<std::mutex> lock_;
   };
 
-  void start(const detail::StepFolder& folder, detail::StepJob job) {
-    const Nest<Value> snapshot = buffer_.copy(job.state, job.options);
-    job.state = snapshot;
-    job.options.progress = {};
-    const auto work = [this, folder, job, snapshot] {
+  void start(const std::function<void()>& write) {
+    const auto work = [this, write] {
       try {
-        writer_.commit(detail::Attempt::begin(folder), job);
+        write();
       } catch (const std::exception& error) {
         fail(error.what());
       } catch (...) {
@@ -138,6 +153,7 @@ class CheckpointManager::State {
 
   void release() noexcept {
     buffer_ = {};
+    shard_buffer_ = {};
     writer_.unlock();
   }
 
@@ -152,6 +168,7 @@ class CheckpointManager::State {
   std::thread thread_;
   std::exception_ptr failure_;
   detail::SnapshotBuffer buffer_;
+  detail::SnapshotBuffer shard_buffer_;
 };
 
 CheckpointManager::CheckpointManager(const std::filesystem::path& folder,
@@ -193,7 +210,13 @@ void CheckpointManager::lock() {
 
 void CheckpointManager::save(std::uint64_t step, View<const Value> state,
                              const StepOptions& options) {
-  this->state().save(step, state, options);
+  this->state().save(step, state, options, std::nullopt);
+}
+
+void detail::ManagerAccess::save(CheckpointManager& manager, std::uint64_t step,
+                                 View<const Value> state, const StepOptions& options,
+                                 const JointSave& joint) {
+  manager.state().save(step, state, options, joint);
 }
 
 void CheckpointManager::rewind(std::uint64_t step) {

@@ -3,6 +3,7 @@ layers += static_library(
   'attempt.cpp',
   'exit_status.cpp',
   'index.cpp',
+  'joint_save.cpp',
   'manager.cpp',
   'names.cpp',
   'open.cpp',

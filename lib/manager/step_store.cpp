@@ -45,6 +45,7 @@ class StepStore::Source final : public StoredSource {
  public:
   Source(std::shared_ptr<const StepStore> step, std::size_t leaf)
       : step_(std::move(step)),
+        leaf_(leaf),
         slices_(step_->index_.slices_of(leaf)),
         joiner_(step_->index_.spec_of(leaf), slices_,
                 [this](const Slice& slice) { return step_->parts_.stored(slice); }) {}
@@ -83,8 +84,14 @@ class StepStore::Source final : public StoredSource {
            });
   }
 
+  void read_box(Dims offsets, const Tensor& out) const {
+    const BoxRead box = {leaf_, {offsets.begin(), offsets.end()}, out};
+    step_->read_boxes({&box, 1});
+  }
+
  private:
   std::shared_ptr<const StepStore> step_;
+  std::size_t leaf_;
   std::span<const Slice> slices_;
   SliceJoiner joiner_;
 };
@@ -139,6 +146,17 @@ void StepStore::read_boxes(std::span<const BoxRead> boxes) const {
   fill_boxes(
       checked, [this](const Slice& slice) { return parts_.stored(slice); },
       folder_.storage->is_local() ? kChunkSize : kRemotePieceSize, options_);
+}
+
+void StepStore::read_box(const Tensor& whole, Dims offsets, const Tensor& out, unsigned threads) {
+  if (const auto* const source = dynamic_cast<const Source*>(whole.source())) {
+    source->read_box(offsets, out);
+    return;
+  }
+  const std::vector<std::int64_t> origin(offsets.size());
+  const Slice all = {0, 0, 0, origin, whole.dims()};
+  const Box box = {{&all, 1}, offsets, &out};
+  fill_boxes({&box, 1}, [&](const Slice&) { return whole; }, kChunkSize, {.threads = threads});
 }
 
 std::vector<std::size_t> StepStore::tensor_leaves(const Place& subtree) const {

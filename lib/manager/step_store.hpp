@@ -50,6 +50,10 @@ class StepStore final : public Store, public std::enable_shared_from_this<StepSt
     return parts_.get(number);
   }
 
+  /// Fills `out`, which is contiguous, with a box of any tensor that lies within it and splits no
+  /// byte. Of a step's deferred tensor it reads only the chunks of the slices that the box meets.
+  static void read_box(const Tensor& whole, Dims offsets, const Tensor& out, unsigned threads);
+
  private:
   class Source;
   using SlicesByPart = std::map<std::size_t, std::vector<const Slice*>>;

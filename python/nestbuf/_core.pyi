@@ -298,6 +298,7 @@ class checkpoint:
         dims: tuple[int, ...]
         nbytes: int
         def read(self, offset: int, out: Any, /) -> None: ...
+        def read_box(self, offsets: list[int], dims: list[int], dtype: Any, /) -> Any: ...
 
     class Part:
         """An open file, or a subtree of one."""
@@ -395,7 +396,14 @@ class checkpoint:
             /,
         ) -> None: ...
         def save(
-            self, step: int, state: Any, metric: float | None, saving: checkpoint.SaveOptions, /
+            self,
+            step: int,
+            state: Any,
+            metric: float | None,
+            saving: checkpoint.SaveOptions,
+            call: Any,
+            division: Any,
+            /,
         ) -> None: ...
         def lock(self) -> None: ...
         def is_saving(self) -> bool: ...

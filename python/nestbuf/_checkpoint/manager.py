@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import dataclasses
 import datetime
+import functools
 import operator
 import os
 import sys
@@ -17,14 +19,18 @@ from typing import TYPE_CHECKING, Any, SupportsFloat, SupportsIndex, TypeVar
 
 from .. import _core
 from .._errors import CorruptError, UsageError
+from .._frameworks import current_processes
+from .._frameworks.processes import Processes
 from .._limits import Limits
 from .._storage import files, urls
 from .._storage.files import FilePath
 from .._storage.urls import StorageOptions
+from . import joint
 from .loader import Loader
 from .progress import Progress
 from .reader import KeyPath, Reader
 from .restoring import restore_part
+from .rounds import Call
 from .save_load import load_options, load_part, save_options
 from .signals import handlers_postponed
 
@@ -121,6 +127,8 @@ class CheckpointManager:
     incremental: share unchanged tensors with the step before, and with them any damage.
     compress: compress the tensors, as `nestbuf.save` does. Any manager reads such steps.
     storage_options: for the URL's file system.
+    distributed: under `jax.distributed`, act together with the other processes. See docs/jax.md.
+    timeout: the seconds for which one of them waits for another.
 
     With none of the three `keep` options, no step is deleted. Any number of managers may read a
     folder while one writes to it. Thread-safe, and a signal handler may call it. It is closed when
@@ -142,6 +150,8 @@ class CheckpointManager:
         threads: int = 0,
         limits: Limits | None = None,
         storage_options: StorageOptions = None,
+        distributed: bool = True,
+        timeout: float = 600,
     ) -> None:
         location = files.location(folder, storage_options)
         self._is_local = isinstance(location, bytes)
@@ -155,12 +165,29 @@ class CheckpointManager:
         self._label = name if self._is_local else urls.label(name)
         self._saving = threading.local()  # Its `call` is set while the thread is in `save`.
         self._threads, self._limits = threads, limits
-        weakref.finalize(self, _settle, self._native)
+        self._storage_options = storage_options
+        self._distributed, self._timeout = distributed, float(timeout)
+        self._finalizer: Callable[[], None] | None = weakref.finalize(self, _settle, self._native)
+
+    def _processes(self) -> Processes | None:
+        return current_processes() if self._distributed else None
+
+    def _call(self, verb: str) -> contextlib.AbstractContextManager[Call | None]:
+        """With None if this process acts alone."""
+        if (processes := self._processes()) is None:
+            return contextlib.nullcontext()
+        if self._finalizer is not None:  # At exit it must run before the framework's own.
+            atexit.register(self._finalizer)
+            self._finalizer = None
+        return Call(processes, self._label, verb, self._timeout)
+
+    def _change(self, verb: str, change: Callable[[], None]) -> None:
+        with self._call(verb) as call, handlers_postponed(), _turn(self._native, stacklevel=5):
+            call.agree(self._native.wait, lambda _: change()) if call else change()
 
     def lock(self) -> None:
         """Becomes the folder's one writer, or raises `OSError`. The first `save` does this too."""
-        with handlers_postponed(), _turn(self._native):
-            self._native.lock()
+        self._change("lock()", self._native.lock)
 
     def save(
         self,
@@ -185,19 +212,19 @@ class CheckpointManager:
         call = {"step": number, "metric": score, "metadata": dict(metadata or {}) or None}
         interrupted = getattr(self._saving, "call", {})
         is_repeat = all(value in (None, interrupted.get(name)) for name, value in call.items())
-        if is_repeat and self._holds(number, state):
+        if is_repeat and not self._processes() and self._holds(number, state):
             return
         self._saving.call = call
         try:
-            with handlers_postponed(), _turn(self._native):
-                self._native.save(number, state, score, options)
+            with self._call(f"save({number})") as joined, handlers_postponed(), _turn(self._native):
+                self._native.save(number, state, score, options, joined, joint.Division())
         finally:
             self._saving.call = interrupted
 
     def _holds(self, step: int, state: Any) -> bool:
         self.wait()
         with contextlib.suppress(FileNotFoundError):
-            found = self._read(step, None, lambda part: _core.checkpoint.holds_state(part, state))
+            found = self._offer(step, None, lambda _, at: _core.checkpoint.holds_state(at, state))
             return found is not None and found[1]
         return False
 
@@ -206,13 +233,13 @@ class CheckpointManager:
 
         Raises `UsageError` if that would leave no step. `rewind(0)` starts the run over.
         """
-        with handlers_postponed(), _turn(self._native):
-            self._native.rewind(_count("step", step, 0))
+        number = _count("step", step, 0)
+        self._change(f"rewind({number})", lambda: self._native.rewind(number))
 
     def delete(self, step: SupportsIndex) -> None:
         """Deletes one step, damaged or not. Raises `FileNotFoundError` if there is no such step."""
-        with handlers_postponed(), _turn(self._native):
-            self._native.delete(_count("step", step, 0))
+        number = _count("step", step, 0)
+        self._change(f"delete({number})", lambda: self._native.delete(number))
 
     def is_saving(self) -> bool:
         """Whether a background save is in flight."""
@@ -284,13 +311,14 @@ class CheckpointManager:
             raise UsageError("in_place needs a template: pass the state as like")
         types = tuple(types)
 
-        def use(part: _core.checkpoint.Part) -> Any:
+        def use(part: _core.checkpoint.Part, ready: Callable[[], None] | None) -> Any:
             if subtree not in ((), ""):
                 part.verify()  # So that every part of a state comes from the same step.
             if not in_place:
                 return load_part(part, like, subtree, framework, device, types)
             loader = Loader(framework, device, types, part.file, like)
-            return restore_part(part.at(subtree, by_prefix=True), like, loader, in_place=True).state
+            part = part.at(subtree, by_prefix=True)
+            return restore_part(part, like, loader, in_place=True, ready=ready).state
 
         number = None if step is None else _count("step", step, 0)
         return self._read(number, progress, use) or (None, like)
@@ -305,22 +333,37 @@ class CheckpointManager:
     ) -> tuple[int, Reader] | None:
         """Finds the step as `restore` does, but leaves the reading to you or `nestbuf.restore`."""
 
-        def use(part: _core.checkpoint.Part) -> Reader:
+        def use(part: _core.checkpoint.Part, ready: object) -> Reader:
             part.verify()
             return Reader(part, framework, device, types)
 
         return self._read(None, progress, use)
 
     def _read(
-        self, step: int | None, progress: Progress, use: Callable[[_core.checkpoint.Part], T]
+        self, step: int | None, progress: Progress, use: joint.Use[T]
+    ) -> tuple[int, T] | None:
+        def open_step(number: int) -> _core.checkpoint.Part:
+            folder = files.location(self.step_folder(number), self._storage_options)
+            options = load_options(True, self._threads, self._limits, progress)
+            return _core.checkpoint.Shards(folder, options).root()
+
+        with self._call("restore()" if step is None else f"restore(step={step})") as call:
+            if call is None:
+                return self._offer(step, progress, lambda _, part: use(part, None))
+            self.wait()
+            offer = functools.partial(self._offer, step, progress)
+            return joint.read(call, step is None, use, offer, open_step)
+
+    def _offer(
+        self, step: int | None, progress: Progress, use: Callable[[int, _core.checkpoint.Part], T]
     ) -> tuple[int, T] | None:
         found: list[tuple[int, T]] = []
         options = load_options(True, self._threads, self._limits, progress)
-        with _turn(self._native, stacklevel=5):
+        with _turn(self._native, stacklevel=6):
             self._native.read(
                 os.fsencode(self._label),
                 step,
-                lambda number, part: found.append((number, use(part))),
+                lambda number, part: found.append((number, use(number, part))),
                 CorruptError,
                 options,
             )

@@ -73,7 +73,9 @@ class _Hooks:
         in_place: bool,
         dry_run: bool,
         renamed: bool,
+        ready: Callable[[], None] | None,
     ) -> None:
+        self._ready = ready
         self._objects = objects
         self.loader = loader
         self.adopt = functools.partial(containers.adopt, renamed=renamed)
@@ -114,6 +116,8 @@ class _Hooks:
         refusal = self._write_back.check(self._new) or self._objects.check()
         if refusal is not None or self._dry_run:
             return refusal or False
+        if self._ready is not None:
+            self._ready()
         self.writing.enter_context(handlers_postponed(ctrl_c=True))
         return self._objects.try_out(self.writing) or True
 
@@ -140,7 +144,9 @@ def restore_part(
     dry_run: bool = False,
     verify_first: bool = True,
     progress: Callable[[int, int], object] | None = None,
+    ready: Callable[[], None] | None = None,
 ) -> Restored:
+    """In place, `ready` is called once all is read and checked. It may raise to change nothing."""
     moves = [(a, b) for a, b in (renames.items() if isinstance(renames, Mapping) else renames)]
     options = {
         "in_place": bool(in_place),
@@ -159,7 +165,7 @@ def restore_part(
     context = contextvars.copy_context()
 
     def attempt() -> tuple[Any, RestoreReport, str | None]:
-        hooks = _Hooks(like, loader, objects, in_place, dry_run, bool(moves))
+        hooks = _Hooks(like, loader, objects, in_place, dry_run, bool(moves), ready)
         with hooks.writing:
             fields, fault = _core.checkpoint.restore(part, like, hooks, options)
         return hooks.state, RestoreReport(*fields), fault

@@ -12,6 +12,7 @@ from collections.abc import Hashable
 from .interface import Framework
 from .jax_adapter import JAX
 from .numpy_adapter import NUMPY
+from .processes import Processes
 from .torch_adapter import TORCH
 
 FRAMEWORKS: dict[str, Framework] = {each.name: each for each in (NUMPY, TORCH, JAX)}
@@ -39,6 +40,11 @@ def framework_that_saves(name: str) -> Framework | None:
         if name in framework.type_names:
             return framework
     return None
+
+
+def current_processes() -> Processes | None:
+    """Those of the job that this process is a part of, if there are several."""
+    return next(filter(None, (each.processes() for each in FRAMEWORKS.values())), None)
 
 
 def is_traced(value: object) -> bool:

@@ -12,6 +12,7 @@ from .._errors import UnsupportedError, UsageError
 from .._specs import TensorSpec
 from .holders import Generator, Live
 from .memory import Memory
+from .processes import Processes
 from .type_rows import Leaf, Node, Stored
 
 T = TypeVar("T")
@@ -54,6 +55,9 @@ class Deferred(NamedTuple):
     address: tuple[int, int] | None = None
     """A number for its device, 0 for the host, and where it starts there. With this and `strides`,
     the memory that it shares with other arrays is saved."""
+    shards: Callable[[int], list[tuple[tuple[int, ...], Any]]] | None = None
+    """If it is spread over several processes: the offsets and the arrays of the shards that this
+    one is to write. The number that it is given decides which holder of a replica writes that."""
 
 
 class SavedArray(NamedTuple):
@@ -103,6 +107,7 @@ class Framework(abc.ABC):
 
     Only the abstract methods are needed to save, load and hash. A `Source` is a saved tensor that
     has `dims`, `nbytes` and `read(offset, out)`, which fills a buffer with its row-major bytes.
+    Its `read_box(offsets, dims, dtype)` gives a part of it as a new ndarray.
     """
 
     name: str
@@ -234,6 +239,10 @@ class Framework(abc.ABC):
     def copy(self, array: Any) -> Any:
         """An array with the same values, which a write to `array` does not change."""
         return array.copy() if self.is_mutable else array
+
+    def processes(self) -> Processes | None:
+        """Those that the framework has joined into one job, if there are several."""
+        return None
 
     # Computing with one.
 

@@ -11,9 +11,10 @@ from typing import Any
 from .. import _core
 from .._errors import UnsupportedError, UsageError
 from .._specs import TensorSpec
-from . import host
+from . import host, jax_processes
 from .interface import ArrayInfo, Deferred, Framework, Memo, Recipe, SavedArray
-from .jax_shards import Shards, host_view
+from .jax_shards import Shards, host_view, shard_reader
+from .processes import Processes
 from .type_rows import Leaf, Stored, locate
 
 _KEY = "jax.random.key"
@@ -138,14 +139,23 @@ def _recipe(dtype: str, device: Any, parameter: str, is_key: bool, weak: bool) -
             except (TypeError, ValueError) as error:
                 raise UnsupportedError(f"JAX cannot make this PRNG key: {error}") from error
             return _put(data, device)
+        return finish(lambda: _put(host.reinterpret(data, parameter), device))
+
+    def make_from_shards(source: Any) -> Any:
+        read = shard_reader(source, dtype, parameter)
+        return finish(lambda: jax.make_array_from_callback(source.dims, device, read))
+
+    def finish(put: Callable[[], Any]) -> Any:
         with widened():
-            array = _put(host.reinterpret(data, parameter), device).block_until_ready()
+            array = put().block_until_ready()
             if weak:
                 convert = jax.lax.convert_element_type_p.bind
                 array = convert(array, new_dtype=array.dtype, weak_type=True, sharding=None)
         return array
 
-    return host.via_host(dtype, make, streams=not JAX.is_host(device))
+    if getattr(device, "is_fully_addressable", True) or is_key or host.is_packed(dtype):
+        return host.via_host(dtype, make, streams=not JAX.is_host(device))
+    return Recipe(None, make_from_shards)
 
 
 class Jax(Framework):
@@ -201,6 +211,8 @@ class Jax(Framework):
             (lambda: host_view(array), None) if is_plain else (shards.whole, shards.check)
         )
         elements = Deferred(info.dtype, info.dims, shards.read, info.identity, whole, check)
+        if not array.is_fully_addressable and array.size > 0:
+            elements = elements._replace(shards=shards.to_write)
         attributes = f"{info.device} weak_type" if array.weak_type else info.device
         return Stored(elements, "" if is_native else array.dtype.name, attributes)
 
@@ -232,6 +244,9 @@ class Jax(Framework):
     def recipe(self, saved: SavedArray, device: Any, like: Any, memo: Memo) -> Recipe:
         weak = saved.has_flag("weak_type") or bool(getattr(like, "weak_type", False))
         return memo.once(_recipe, saved.dtype, device, saved.parameter, saved.name == _KEY, weak)
+
+    def processes(self) -> Processes | None:
+        return jax_processes.current()
 
     def namespace(self, array: Any) -> Any:
         return locate("jax:numpy", True)

@@ -1,4 +1,4 @@
-"""Reads a JAX array from the shards that this process holds.
+"""Reads a JAX array from the shards that this process holds, and makes one of such shards.
 
 Indexing the array itself would run a program on all of its devices for each piece, which is slow,
 is refused for explicit axes, and gives wrong values if other processes have some of the devices.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from .._errors import UnsupportedError
@@ -19,6 +20,30 @@ Bounds: TypeAlias = tuple[tuple[int, int], ...]
 
 def _size(bounds: Bounds) -> int:
     return math.prod(stop - start for start, stop in bounds)
+
+
+def _bounds(index: tuple[slice, ...], dims: tuple[int, ...]) -> Bounds:
+    return tuple(axis.indices(dim)[:2] for axis, dim in zip(index, dims, strict=True))
+
+
+@functools.lru_cache(maxsize=256)
+def _holders(sharding: Any, dims: tuple[int, ...]) -> dict[Bounds, list[int]]:
+    """For each distinct shard, the processes that have a replica of it."""
+    holders: dict[Bounds, set[int]] = {}
+    for device, index in sharding.devices_indices_map(dims).items():
+        holders.setdefault(_bounds(index, dims), set()).add(device.process_index)
+    return {bounds: sorted(processes) for bounds, processes in holders.items()}
+
+
+def shard_reader(source: Any, dtype: str, parameter: str) -> Callable[[Any], Any]:
+    """From a shard's index to its saved elements. Replicas are read once."""
+
+    @functools.cache
+    def read(bounds: Bounds) -> Any:
+        offsets, dims = [start for start, _ in bounds], [stop - start for start, stop in bounds]
+        return host.reinterpret(source.read_box(offsets, dims, host.host_dtype(dtype)), parameter)
+
+    return lambda index: read(_bounds(index, source.dims))
 
 
 class _Box:
@@ -53,8 +78,7 @@ class Shards:
         """One replica of each shard: an ndarray if it is on the host, or else a JAX array."""
         array, held = self._array, {}
         for shard in array.addressable_shards:
-            axes = zip(shard.index, array.shape, strict=True)
-            bounds = tuple(index.indices(dim)[:2] for index, dim in axes)
+            bounds = _bounds(shard.index, array.shape)
             if bounds not in held:
                 held[bounds] = (
                     host.import_numpy().asarray(shard.data) if is_on_host(shard) else shard.data
@@ -65,9 +89,23 @@ class Shards:
         """A `Deferred.check`. A template's array is replaced, and so need not be readable."""
         if is_read and sum(map(_size, self._held)) != self._array.size:
             raise UnsupportedError(
-                "other processes hold parts of this JAX array: gather it first, as with "
-                "jax.experimental.multihost_utils.process_allgather"
+                "other processes hold parts of this JAX array: have all of them save it with a "
+                "CheckpointManager, or gather it first"
             )
+
+    def to_write(self, turn: int) -> list[tuple[tuple[int, ...], Any]]:
+        """A `Deferred.shards`."""
+        import jax
+
+        holders, shards = _holders(self._array.sharding, self._array.shape), []
+        for bounds, data in self._held.items():
+            if (
+                _size(bounds)
+                and holders[bounds][turn % len(holders[bounds])] == jax.process_index()
+            ):
+                offsets = tuple(start for start, _ in bounds)
+                shards.append((offsets, data if isinstance(data, jax.Array) else host_view(data)))
+        return shards
 
     def whole(self) -> Any:
         """The elements as an ndarray, if one shard on the host has them all. Otherwise None."""

@@ -7,6 +7,9 @@
 #include "core/parallel.hpp"
 #include "frameworks/arrays.hpp"
 #include "hash/chunks.hpp"
+#include "manager/step_store.hpp"
+#include "restore/executor.hpp"
+#include "shards.hpp"
 
 namespace nestbuf::python::checkpoint {
 namespace {
@@ -45,6 +48,29 @@ nb::object from_scalar(const Value& value, nb::handle loader) {
 nb::object finish(const Recipe& recipe, const nb::object& stored) {
   if (!recipe.make.is_valid()) return stored;
   return own(PyObject_CallOneArg(recipe.make.ptr(), stored.ptr()));
+}
+
+// An object that keeps the tensor's memory alive.
+nb::object keeper_of(const Tensor& tensor) {
+  auto owner = std::make_unique<std::shared_ptr<const void>>(tensor.owner());
+  const nb::capsule keeper(owner.get(), [](void* held) noexcept {
+    delete static_cast<std::shared_ptr<const void>*>(held);
+  });
+  std::ignore = owner.release();
+  return keeper;
+}
+
+nb::object read_box(const Source& source, nb::handle start, nb::handle size, nb::handle dtype) {
+  const std::vector<std::int64_t> offsets = to_numbers(start);
+  const std::vector<std::int64_t> dims = to_numbers(size);
+  const Tensor& whole = source.tensor;
+  if (!detail::lies_within(offsets, dims, whole.dims())) {
+    throw UsageError("a box lies outside the tensor");
+  }
+  Arena arena;
+  const Tensor& out = detail::allocate_like({&source, whole.dtype(), dims}, arena);
+  unlocked([&] { detail::StepStore::read_box(whole, offsets, out, source.threads); });
+  return values::make_ndarray(out, dtype, keeper_of(out));
 }
 
 }  // namespace
@@ -145,13 +171,7 @@ nb::object LeafMaker::to_stored(const Value& value, const Recipe& recipe) {
 
 nb::object LeafMaker::to_array(const Tensor& tensor, nb::handle dtype) {
   nb::object& base = bases_[tensor.owner().get()];
-  if (!base.is_valid()) {
-    auto owner = std::make_unique<std::shared_ptr<const void>>(tensor.owner());
-    base = nb::capsule(owner.get(), [](void* held) noexcept {
-      delete static_cast<std::shared_ptr<const void>*>(held);
-    });
-    std::ignore = owner.release();
-  }
+  if (!base.is_valid()) base = keeper_of(tensor);
   return values::make_ndarray(tensor, dtype, base);
 }
 
@@ -159,6 +179,7 @@ void bind_source(nb::module_& module) {
   nb::class_<Source>(module, "Source")
       .def_prop_ro("dims", [](const Source& source) { return from_dims(source.tensor.dims()); })
       .def_prop_ro("nbytes", [](const Source& source) { return source.tensor.byte_size(); })
+      .def("read_box", read_box)
       .def("read", [](const Source& source, std::uint64_t offset, nb::handle out) {
         const Buffer buffer(out, true);
         unlocked([&] { source.read(offset, buffer.bytes()); });

@@ -5,14 +5,12 @@
 
 #include "calls.hpp"
 #include "hash/structural.hpp"
+#include "joint_save.hpp"
+#include "manager/access.hpp"
 #include "manager/names.hpp"
 #include "part.hpp"
 #include "storage/python_storage.hpp"
 #include "values/converted.hpp"
-
-struct nestbuf::detail::ManagerAccess {
-  static constexpr auto kRead = &CheckpointManager::read;
-};
 
 namespace nestbuf::python::checkpoint {
 namespace {
@@ -32,9 +30,16 @@ void make_manager(CheckpointManager* self, nb::handle folder, const nb::dict& op
 }
 
 void save_step(CheckpointManager& manager, std::uint64_t step, nb::handle state, nb::handle metric,
-               const SaveOptions& saving) {
+               const SaveOptions& saving, nb::handle call, nb::handle division) {
   StepOptions options = {.metadata = saving.metadata, .progress = saving.progress};
   if (!metric.is_none()) options.metric = nb::cast<double>(metric);
+  if (!call.is_none()) {
+    const Divided divided(state, call, division, saving.limits);
+    unlocked([&] {
+      detail::ManagerAccess::save(manager, step, divided.state.view(), options, divided.joint);
+    });
+    return;
+  }
   const values::Converted converted(state, {.limits = WalkLimits(saving.limits)});
   unlocked([&] { manager.save(step, converted.view(), options); });
 }
@@ -135,7 +140,8 @@ void bind_manager(nb::module_& module) {
   module.def("keeping_signal_action", keeping_signal_action);
   nb::class_<CheckpointManager>(module, "Manager")
       .def("__init__", make_manager)
-      .def("save", save_step, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
+      .def("save", save_step, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
+           nb::arg().none(), nb::arg())
       .def("lock", &CheckpointManager::lock, Unlocked())
       .def("is_saving", &CheckpointManager::is_saving, Unlocked())
       .def("wait", &CheckpointManager::wait, Unlocked())

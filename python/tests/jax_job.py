@@ -1,0 +1,152 @@
+"""What each process of a `jax.distributed` job checks. test_jax_processes.py starts them."""
+
+import os
+import signal
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import jax
+import ml_dtypes
+import numpy as np
+import pytest
+from jax.sharding import NamedSharding
+
+import nestbuf
+
+MIB = 1 << 20
+ARRAYS = {
+    "rows": np.arange(12 * 100_000, dtype=np.float32).reshape(12, -1),
+    "grid": np.arange(12 * 24, dtype=np.int32).reshape(12, 24),
+    "half": np.arange(24).astype(ml_dtypes.bfloat16).reshape(12, 2),
+    "narrow": (np.arange(24) % 7).astype(ml_dtypes.int4).reshape(12, 2),
+    "copy 1": np.full(MIB // 4, 1, np.float32),
+    "copy 2": np.full(MIB // 4, 2, np.float32),
+    "scalar": np.array(3, np.int32),
+    "empty": np.zeros((12, 0), np.float32),
+}
+
+
+def spread(values, *spec):
+    mesh = jax.make_mesh((jax.process_count(), jax.local_device_count()), ("x", "y"))
+    sharding = NamedSharding(mesh, jax.P(*spec))
+    return jax.make_array_from_callback(values.shape, sharding, lambda index: values[index])
+
+
+def state_of(step, specs):
+    state = {
+        name: spread(x + x.dtype.type(step), *specs.get(name, ())) for name, x in ARRAYS.items()
+    }
+    zeros = np.zeros(64, np.float32)  # JAX may give both arrays and all shards this one memory.
+    sharding = spread(np.zeros(64 * jax.device_count()), ("x", "y")).sharding
+    shape = (64 * jax.device_count(),)
+    state["zeros"] = [jax.make_array_from_callback(shape, sharding, lambda _: zeros) for _ in "ab"]
+    keys = jax.random.wrap_key_data(spread(np.full((12, 2), step, np.uint32), "x"))
+    return state | {"tied": state["rows"], "keys": keys, "host": np.full(3, step), "step": step}
+
+
+def check(state, step):
+    for name, values in ARRAYS.items():
+        for shard in state[name].addressable_shards:
+            assert np.array_equal(shard.data, (values + values.dtype.type(step))[shard.index]), name
+    assert state["step"] == step and (state["host"] == step).all()
+    assert (jax.random.key_data(state["keys"]).addressable_data(0) == step).all()
+
+
+def bytes_read():
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
+def in_step(manager, work=lambda: None):
+    """Has process 0 alone do some work, while the others wait."""
+    manager.lock()
+    if jax.process_index() == 0:
+        work()
+    manager.lock()
+
+
+def save_a_run(folder):
+    rank, specs = jax.process_index(), {"rows": ["x"], "grid": ["y", "x"], "narrow": ["x"]}
+    manager = nestbuf.CheckpointManager(folder / "run", keep=3)
+    assert manager.restore() == (None, None)
+    for step in (1, 2, 3, 4):
+        manager.save(step, state_of(step, specs), metric=step)
+    assert manager.steps() == [2, 3, 4] and manager.best_step() == 2
+    sizes = [part.stat().st_size for part in sorted(manager.step_folder(4).glob("part-*"))]
+    assert all(abs(size - ARRAYS["rows"].nbytes / 2 - MIB) < 10_000 for size in sizes[:2]), sizes
+
+    like = state_of(0, specs)
+    manager.restore(like)  # The first reads modules too.
+    before = bytes_read()
+    step, state = manager.restore(like)
+    read = bytes_read() - before
+    assert read < ARRAYS["rows"].nbytes / 2 + 2.2 * MIB, read
+    check(state, 4)
+    assert step == 4 and state["tied"] is state["rows"]
+    assert all(state[name].sharding == like[name].sharding for name in ARRAYS)
+
+    for odd, error, words in (
+        ({"at": rank}, nestbuf.UnsupportedError, "at at: processes 0 and 1 have different values"),
+        ({str(rank): 0}, nestbuf.UsageError, "different structures"),
+        ({"at": object() if rank else 0}, nestbuf.UnsupportedError, "at at: no rule"),
+    ):
+        with pytest.raises(error, match=words):
+            manager.save(5, like | odd)
+    with pytest.raises(nestbuf.UsageError, match=r"calls save\(5\), but process 1 save\(6\)"):
+        manager.save(5 + rank, like)
+    with pytest.raises(nestbuf.UsageError, match="already saved"):
+        manager.save(4, like)
+
+    def damage_what_only_process_1_reads():
+        (part,) = manager.step_folder(4).glob("part-00001-*")
+        data = bytearray(part.read_bytes())
+        data[data.index((ARRAYS["rows"][-1] + 4).tobytes())] ^= 1
+        part.write_bytes(data)
+
+    in_step(manager, damage_what_only_process_1_reads)
+    with pytest.raises(nestbuf.CorruptError):
+        manager.restore(like, in_place=True, step=4)
+    check(like, 0)
+    with warnings.catch_warnings(record=True) as told:
+        assert manager.restore(like, in_place=True)[0] == 3
+    check(like, 3)
+    assert rank > 0 or "step 4" in str(told[0].message)
+    manager.rewind(3)
+    manager.delete(2)
+    manager.save(4, state_of(4, specs))  # Python ends while this is under way.
+
+
+def resume(folder):
+    specs = {"rows": [None, "y"], "grid": [("x", "y")], "half": ["x", "y"], "narrow": ["x"]}
+    manager = nestbuf.CheckpointManager(folder / "run", background=False, timeout=2)
+    patient = nestbuf.CheckpointManager(folder / "run")
+    wanted = {name: x for name, x in state_of(0, specs).items() if name != "zeros"}
+    wanted["zeros"] = [np.ones(256, np.float32) for _ in "ab"]
+    step, state = patient.restore(wanted)
+    check(state, 4)
+    assert step == 4 and not np.any(state["zeros"])
+
+    def die(done, total):
+        if jax.process_index() == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with pytest.raises(TimeoutError, match=r"process 2 has not come to save\(5\) within 2 s"):
+        manager.save(5, state, progress=die)
+    assert manager.steps() == [3, 4]
+    if jax.process_index() == 0:
+        assert [each.name for each in (folder / "run").glob("*5*")] == []
+        while not (folder / "told").exists():  # The service ends with this process.
+            time.sleep(0.01)
+    (folder / "told").touch()
+    os._exit(0)  # JAX would wait for the dead process.
+
+
+if __name__ == "__main__":
+    job, folder, port, count, rank = sys.argv[1:]
+    jax.config.update("jax_num_cpu_devices", 2)
+    jax.config.update("jax_cpu_collectives_implementation", None)  # Nothing here may need any.
+    address = f"127.0.0.1:{port}"
+    jax.distributed.initialize(address, int(count), int(rank), coordinator_bind_address=address)
+    sys.excepthook = lambda *error: (sys.__excepthook__(*error), os._exit(1))
+    globals()[job](Path(folder))
