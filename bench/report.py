@@ -20,6 +20,7 @@ SECTIONS = {
     "checkpoints": "Checkpoints",
     "compression": "Compression and deltas",
     "distributed": "Sharded checkpoints",
+    "jax_processes": "JAX on two processes",
     "trainers": "Trainers",
     "convert": "Converting",
     "messages": "Messages in Python",

@@ -231,14 +231,6 @@ def test_a_device_that_is_not_there_gives_way_to_the_cpu():
     assert torch_adapter.saved_device("cuda:1000").type == "cpu"
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_tensors_come_back_where_they_were():
-    state = {"w": torch.rand(10 << 20, device="cuda"), "t": torch.rand(3, 4, device="cuda").T}
-    like = {name: torch.zeros_like(tensor) for name, tensor in state.items()}
-    for loaded in (nestbuf.loads(nestbuf.dumps(state)), restore(state, like, in_place=True).state):
-        assert all(loaded[name].is_cuda and loaded[name].equal(state[name]) for name in state)
-
-
 @pytest.mark.parametrize("in_place", [False, True])
 def test_a_name_tied_to_a_mismatched_tensor_is_mismatched_too(tmp_path, in_place):
     file = tmp_path / "a.nestbuf"

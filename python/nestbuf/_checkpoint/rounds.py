@@ -99,7 +99,8 @@ class Call:
         failures = [message for message in messages if "error" in message]
         if failures:
             return min(
-                failures, key=lambda failure: issubclass(_CLASSES[failure["error"]], _errors.CorruptError)
+                failures,
+                key=lambda failure: issubclass(_CLASSES[failure["error"]], _errors.CorruptError),
             )
         for rank, message in enumerate(messages):
             if message["verb"] != self._verb:
