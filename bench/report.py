@@ -22,6 +22,7 @@ SECTIONS = {
     "distributed": "Sharded checkpoints",
     "jax_processes": "JAX on two processes",
     "trainers": "Trainers",
+    "buckets": "Buckets",
     "convert": "Converting",
     "messages": "Messages in Python",
     "structs": "Messages in C++",

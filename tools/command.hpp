@@ -6,13 +6,22 @@
 #include <string>
 
 #include "nestbuf/interop.hpp"
+#include "storage/storage.hpp"
 
 namespace nestbuf::command {
 
-/// Gives `convert` the files that only its host can read, as Python does `.npz`. None for others.
-/// The document may lack the values outside `subtree`.
-using ForeignReader =
-    std::function<std::optional<Document>(const std::string& file, const Path& subtree)>;
+/// Throws `UsageError` for a URL.
+[[nodiscard]] detail::Location locate_locally(const std::string& name);
+
+/// What the program that runs the command adds to it, as the Python package does.
+struct Host {
+  /// Reads the files that only the host can, such as `.npz`, and gives none for others. The
+  /// document may lack the values outside `subtree`.
+  std::function<std::optional<Document>(const detail::Location& file, const Path& subtree)>
+      read_foreign = {};
+  /// Finds what an argument names.
+  std::function<detail::Location(const std::string& name)> locate = locate_locally;
+};
 
 /// Where results and messages go. Borrows the streams.
 struct Console {
@@ -20,7 +29,7 @@ struct Console {
   std::ostream& err;
   bool out_is_terminal = false;
   bool err_is_terminal = false;
-  ForeignReader read_foreign = {};
+  Host host = {};
 };
 
 /// Runs the `nestbuf` command and returns its exit status. `argv[0]` is ignored. It reports all
@@ -28,6 +37,6 @@ struct Console {
 int run(int argc, const char* const* argv, const Console& console);
 
 /// The same, on the process's standard output and error. The process ignores SIGXFSZ from then on.
-int run(int argc, const char* const* argv, const ForeignReader& read_foreign = {});
+int run(int argc, const char* const* argv, const Host& host = {});
 
 }  // namespace nestbuf::command

@@ -15,12 +15,22 @@
 
 namespace nestbuf::command {
 
-int run(int argc, const char* const* argv, const ForeignReader& read_foreign) {
+detail::Location locate_locally(const std::string& name) {
+  const std::size_t scheme = name.find("://");
+  if (scheme != std::string::npos && scheme > 1 && name.find('/') > scheme) {
+    // The rest of a URL may hold a secret.
+    throw UsageError("this build of the command takes no URLs, such as " + name.substr(0, scheme) +
+                     "://...; the one that comes with the Python package does: python -m nestbuf");
+  }
+  return detail::Location::local(name);
+}
+
+int run(int argc, const char* const* argv, const Host& host) {
   // A write past `ulimit -f` then fails as on a full disk, and does not end the process.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
-  return run(argc, argv,
-             {std::cout, std::cerr, ::isatty(STDOUT_FILENO) == 1, ::isatty(STDERR_FILENO) == 1,
-              read_foreign});
+  return run(
+      argc, argv,
+      {std::cout, std::cerr, ::isatty(STDOUT_FILENO) == 1, ::isatty(STDERR_FILENO) == 1, host});
 }
 
 void complain(const Console& console, std::string_view message) {

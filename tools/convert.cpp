@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "checkpoint/stored_source.hpp"
+#include "interop/open.hpp"
 #include "nestbuf/error.hpp"
 #include "progress_bar.hpp"
 #include "subcommands.hpp"
@@ -47,7 +48,7 @@ std::vector<std::string> write_document(const ConvertArguments& arguments, const
                                         const Console& console) {
   ExportOptions options = arguments.options;
   if (arguments.against) {
-    options.base = arguments.source.open(*arguments.against, console.read_foreign).state;
+    options.base = arguments.source.open(*arguments.against, console.host).state;
     options.format = FileFormat::nestbuf;
   }
   const DeferredSignals signals;
@@ -58,13 +59,14 @@ std::vector<std::string> write_document(const ConvertArguments& arguments, const
     DeferredSignals::throw_if_pending();
     bar.update(done, total);
   };
-  return export_file(arguments.out, document, options);
+  return detail::export_any(console.host.locate(arguments.out), document, options);
 }
 
 void warn_of_unused_base(const ConvertArguments& arguments, const Document& in,
                          const Console& console) {
   if (arguments.against) {
-    const Document out = import_file(arguments.out, arguments.source.options, FileFormat::nestbuf);
+    const Document out = detail::import_any(console.host.locate(arguments.out),
+                                            arguments.source.options, FileFormat::nestbuf);
     if (detail::is_delta(out.state.leaves())) return;
     complain(console,
              "warning: BASE has no tensor with the path, dtype and dims of one in NEW, so all are "
@@ -78,7 +80,7 @@ void warn_of_unused_base(const ConvertArguments& arguments, const Document& in,
 
 Status execute(const ConvertArguments& arguments, const Console& console) {
   if (arguments.out == "-") throw UsageError("OUT must be a file; `nestbuf get` prints");
-  const Document document = arguments.source.open(arguments.in, console.read_foreign);
+  const Document document = arguments.source.open(arguments.in, console.host);
   for (const std::string& loss : write_document(arguments, document, console)) {
     complain(console, "warning: " + loss);
   }

@@ -5,6 +5,7 @@
 #include "interop/json.hpp"
 #include "logs.hpp"
 #include "progress_bar.hpp"
+#include "storage/prefetch.hpp"
 #include "subcommands.hpp"
 
 namespace nestbuf::command {
@@ -56,7 +57,7 @@ Status execute(const GetArguments& arguments, const Console& console) {
   if (arguments.source.path.empty() && !arguments.raw && is_log(arguments.file, arguments.source)) {
     return write_all_records(arguments, console);
   }
-  const Document document = arguments.source.open(arguments.file, console.read_foreign);
+  const Opened document = arguments.source.open(arguments.file, console.host);
   const Path path = parse_path(arguments.source.path);
   const detail::OutputBudget budget = arguments.source.budget(document);
   StandardOutput sink(console);
@@ -65,7 +66,8 @@ Status execute(const GetArguments& arguments, const Console& console) {
   const Progress progress = [&](std::uint64_t done, std::uint64_t total) {
     if (!console.out_is_terminal) bar.update(done, total);
   };
-  detail::with_file(arguments.file, [&] {
+  const detail::Prefetch prefetch(document.state.leaves());
+  detail::with_file(document.name, [&] {
     if (arguments.raw) {
       detail::with_path(
           [&] { write_raw(document.state.value(), console.out_is_terminal, out, progress); },

@@ -9,6 +9,7 @@
 #include "interop/ties.hpp"
 #include "nestbuf/flatten.hpp"
 #include "progress_bar.hpp"
+#include "storage/prefetch.hpp"
 
 namespace nestbuf::command {
 namespace {
@@ -62,6 +63,8 @@ Digest hash_through(const Nest<Value>& state, const HashOptions& options, Wrap w
 
 Digest hash_by_reading(const Nest<Value>& state, const HashOptions& options,
                        const Console& console) {
+  const detail::Prefetch prefetch(options.leaves == LeafMode::content ? state.leaves()
+                                                                      : std::span<const Value>());
   if (!console.err_is_terminal) return structural_hash(state, options);
   Meter meter{{console, "reading"}};
   return hash_through(state, options, [&](const Tensor& tensor) {

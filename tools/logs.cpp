@@ -12,8 +12,9 @@
 namespace nestbuf::command {
 namespace {
 
-Opened log_document(const Nest<Value>& state, std::uint64_t file_size) {
+Opened log_document(const OpenLog& log, const Nest<Value>& state, std::uint64_t file_size) {
   Opened document{{.state = state, .file_size = file_size}};
+  document.name = log.name();
   document.is_log = true;
   return document;
 }
@@ -47,7 +48,7 @@ Opened read_record(OpenLog& log, const Path& path) {
     }
     const auto record = log.read(static_cast<std::uint64_t>(path.front().view().as_int()));
     const Nest<Value> state = record.nest();
-    return log_document(state.subtree({path.begin() + 1, path.end()}),
+    return log_document(log, state.subtree({path.begin() + 1, path.end()}),
                         std::filesystem::file_size(log.name()));
   });
 }
@@ -60,7 +61,8 @@ Opened describe_log(OpenLog& log, const Console& console, Status& status) {
     schemas.add(dict({{"records", records}, {"signature", layout->specs()}}));
   }
   status = complain_of(summary.damage, console);
-  return log_document(dict({{"records", summary.records}, {"schemas", schemas.end().finish()}}),
+  return log_document(log,
+                      dict({{"records", summary.records}, {"schemas", schemas.end().finish()}}),
                       summary.bytes);
 }
 

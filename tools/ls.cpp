@@ -8,6 +8,7 @@
 #include "manager/run.hpp"
 #include "nestbuf/flatten.hpp"
 #include "progress_bar.hpp"
+#include "storage/prefetch.hpp"
 
 namespace nestbuf::command {
 namespace {
@@ -23,14 +24,12 @@ bool is_long_list_of_scalars(View<const Value> node) {
 }
 
 // None unless the whole of a run is asked for.
-std::vector<StepInfo> steps_to_list(const LsArguments& arguments) {
+std::vector<StepInfo> steps_to_list(const LsArguments& arguments, const detail::Location& folder) {
   const Source& source = arguments.source;
-  std::error_code ignored;
   if (arguments.has_path || source.format.value_or(FileFormat::nestbuf) != FileFormat::nestbuf ||
-      !std::filesystem::is_directory(arguments.file, ignored)) {
+      names_in(folder).empty()) {
     return {};
   }
-  const detail::Location folder = detail::Location::local(arguments.file);
   if (detail::committed_steps(folder).empty()) return {};
   return detail::Run(folder, {.limits = source.options.limits}).history();
 }
@@ -92,6 +91,7 @@ void Listing::read_tensors(const Console& console) {
     distinct.push_back(i);
     total += leaves[i].as_tensor().byte_size();
   }
+  const detail::Prefetch prefetch(leaves);
   ProgressBar bar(console, "reading");
   std::uint64_t done = 0;
   const detail::Advance advance = [&](std::uint64_t size) { bar.update(done += size, total); };
@@ -126,9 +126,10 @@ std::array<std::pair<std::string_view, Value>, 5> figures_of(const detail::Stati
 Status execute(const LsArguments& arguments, const Console& console) {
   Status status = Status::fine;
   StandardOutput sink(console);
+  const detail::Location place = console.host.locate(arguments.file);
   const bool asks_for_tree = arguments.stats || arguments.all || arguments.depth != SIZE_MAX;
   const std::vector<StepInfo> steps =
-      asks_for_tree && !arguments.json ? std::vector<StepInfo>() : steps_to_list(arguments);
+      asks_for_tree && !arguments.json ? std::vector<StepInfo>() : steps_to_list(arguments, place);
   if (!steps.empty() && !(arguments.json && steps.back().damage.empty())) {
     detail::Output out(sink);
     if (arguments.json) {
@@ -136,7 +137,7 @@ Status execute(const LsArguments& arguments, const Console& console) {
       write_steps(steps, json.begin_object());
       json.end().finish();
     } else {
-      print_steps(arguments.file, steps, out);
+      print_steps(place.label(), steps, out);
     }
     out.flush();
     return steps.back().damage.empty() ? status : Status::differs_or_damaged;
@@ -144,14 +145,14 @@ Status execute(const LsArguments& arguments, const Console& console) {
   const Opened document = [&] {
     const Source& source = arguments.source;
     if (!source.path.empty() || !is_log(arguments.file, source)) {
-      return source.open(arguments.file, console.read_foreign);
+      return source.open(arguments.file, console.host);
     }
     OpenLog log(arguments.file, LogMode::read, source.options.limits);
     return describe_log(log, console, status);
   }();
   const detail::OutputBudget budget = arguments.source.budget(document);
   detail::Output out(sink, budget);
-  detail::with_file(arguments.file, [&] {
+  detail::with_file(document.name, [&] {
     Listing listing(document, arguments);
     if (arguments.stats) listing.read_tensors(console);
     arguments.json ? print_json(listing, steps, budget, out) : print_tree(listing, budget, out);

@@ -2,6 +2,7 @@
 
 #include "core/describe.hpp"
 #include "interop/formats.hpp"
+#include "interop/open.hpp"
 #include "logs.hpp"
 #include "restore/prefixes.hpp"
 
@@ -12,24 +13,33 @@ std::string_view Opened::format_name() const noexcept {
   return is_foreign ? "NumPy or PyTorch" : detail::format_name(format);
 }
 
-LoadOptions Source::with_base(const ForeignReader& read_foreign) const {
+std::vector<std::string> names_in(const detail::Location& place) {
+  std::error_code ignored;
+  const bool is_folder = place.storage->is_local()
+                             ? std::filesystem::is_directory(place.path, ignored)
+                             : place.open() == nullptr;
+  return is_folder ? place.list() : std::vector<std::string>();
+}
+
+LoadOptions Source::with_base(const Host& host) const {
   Source whole;
   whole.options = options;
-  for (const std::string& base : bases) whole.options.base = whole.open(base, read_foreign).state;
+  for (const std::string& base : bases) whole.options.base = whole.open(base, host).state;
   return whole.options;
 }
 
-Opened Source::open(const std::string& file, const ForeignReader& read_foreign) const {
+Opened Source::open(const std::string& file, const Host& host) const {
   const Path keys = parse_path(path);
   if (is_log(file, *this)) {
     OpenLog log(file, LogMode::read, options.limits);
     return read_record(log, keys);
   }
-  const auto foreign = read_foreign && !format ? read_foreign(file, keys) : std::nullopt;
-  Document document = foreign ? *foreign : import_file(file, with_base(read_foreign), format);
-  document.state =
-      detail::with_file(file, [&] { return detail::select_by_prefix(document.state, keys); });
-  return {document, foreign.has_value()};
+  const detail::Location place = host.locate(file);
+  const auto foreign = host.read_foreign && !format ? host.read_foreign(place, keys) : std::nullopt;
+  Document document = foreign ? *foreign : detail::import_any(place, with_base(host), format);
+  document.state = detail::with_file(
+      place.label(), [&] { return detail::select_by_prefix(document.state, keys); });
+  return {document, place.label(), foreign.has_value()};
 }
 
 }  // namespace nestbuf::command

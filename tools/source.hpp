@@ -13,6 +13,7 @@ namespace nestbuf::command {
 
 /// A file that only the Python package reads counts as in no format of ours.
 struct Opened : Document {
+  std::string name = {};  ///< For messages.
   bool is_foreign = false;
   bool is_log = false;  ///< Then the state is from one record, or describes the log.
 
@@ -21,6 +22,9 @@ struct Opened : Document {
   }
   [[nodiscard]] std::string_view format_name() const noexcept;
 };
+
+/// The names in a folder. None for anything else.
+[[nodiscard]] std::vector<std::string> names_in(const detail::Location& place);
 
 /// How to read files: what all subcommands share.
 struct Source {
@@ -31,9 +35,9 @@ struct Source {
   std::vector<std::string> bases;  ///< For deltas. Each is the base of the next.
 
   /// `options`, with the last of the bases open.
-  [[nodiscard]] LoadOptions with_base(const ForeignReader& read_foreign) const;
+  [[nodiscard]] LoadOptions with_base(const Host& host) const;
   /// The part of `file` at `path`, with deferred tensors.
-  [[nodiscard]] Opened open(const std::string& file, const ForeignReader& read_foreign) const;
+  [[nodiscard]] Opened open(const std::string& file, const Host& host) const;
   [[nodiscard]] detail::OutputBudget budget(const Document& document) const {
     return {max_output, detail::plain_size(document)};
   }

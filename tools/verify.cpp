@@ -2,12 +2,14 @@
 #include "hashing.hpp"
 #include "interop/checked_files.hpp"
 #include "interop/elements.hpp"
+#include "interop/open.hpp"
 #include "interop/ties.hpp"
 #include "logs.hpp"
 #include "manager/open.hpp"
 #include "nestbuf/error.hpp"
 #include "nestbuf/reader.hpp"
 #include "progress_bar.hpp"
+#include "storage/prefetch.hpp"
 #include "subcommands.hpp"
 
 namespace nestbuf::command {
@@ -18,6 +20,7 @@ namespace {
 bool name_damaged_tensors(const std::string& file, const Nest<Value>& state,
                           const Console& console) {
   constexpr std::size_t kMaxNamed = 20;
+  const detail::Prefetch prefetch(state.leaves());
   const auto ties = detail::find_ties(state.leaves());
   std::size_t tensors = 0;
   std::size_t damaged = 0;
@@ -39,15 +42,15 @@ bool name_damaged_tensors(const std::string& file, const Nest<Value>& state,
   return damaged > 0;
 }
 
-void verify_checksums(const std::string& file, LoadOptions options, const Console& console) {
+void verify_checksums(const detail::Location& file, LoadOptions options, const Console& console) {
   ProgressBar bar(console, "verifying");
   options.progress = [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); };
-  open(file, options).verify();
+  detail::open_any(file, options).verify();
 }
 
 // Names every file that is damaged or missing.
-Status verify_folder(const std::string& folder, const Source& source, const Console& console) {
-  const detail::CheckedFiles files(detail::Location::local(folder), source.options);
+Status verify_folder(const detail::Location& folder, const Source& source, const Console& console) {
+  const detail::CheckedFiles files(folder, source.options);
   const std::vector<std::string> names = files.names();
   const Status status = for_each_file(console, names, [&](const std::string& name) {
     ProgressBar bar(console, "verifying");
@@ -55,35 +58,35 @@ Status verify_folder(const std::string& folder, const Source& source, const Cons
     return Status::fine;
   });
   if (status != Status::fine) return status;
-  StandardOutput(console).print(detail::printable(folder) + ": OK, " +
+  StandardOutput(console).print(detail::printable(folder.label()) + ": OK, " +
                                 detail::count_of(names.size(), "file", "files") + ", " +
                                 format_size(files.total_size()) + "\n");
   return status;
 }
 
 Status verify_file(const std::string& file, const Source& source, const Console& console) {
-  const std::filesystem::path checksums = std::filesystem::path(file) / detail::kChecksumsName;
-  if (std::error_code ignored; std::filesystem::exists(checksums, ignored)) {
-    return verify_folder(file, source, console);
+  const detail::Location place = console.host.locate(file);
+  if (std::ranges::count(names_in(place), detail::kChecksumsName) != 0) {
+    return verify_folder(place, source, console);
   }
   if (is_log(file, source)) {
     OpenLog log(file, LogMode::read, source.options.limits);
     return verify_log(log, console);
   }
-  const Opened document = source.open(file, console.read_foreign);
+  const Opened document = source.open(file, console.host);
   const bool has_checksums = document.has_checksums();
   try {
     if (has_checksums) {
-      verify_checksums(file, source.with_base(console.read_foreign), console);
+      verify_checksums(place, source.with_base(console.host), console);
     } else {
       static_cast<void>(hash_by_reading(document.state, {}, console));  // Can it all be read?
     }
   } catch (const CorruptError&) {
-    if (!name_damaged_tensors(file, document.state, console)) throw;
+    if (!name_damaged_tensors(document.name, document.state, console)) throw;
     return Status::differs_or_damaged;
   }
   StandardOutput(console).print(
-      detail::printable(file) + ": OK, " +
+      detail::printable(document.name) + ": OK, " +
       detail::count_of(document.state.leaf_count(), "leaf", "leaves") + ", " +
       format_size(document.file_size) +
       (has_checksums ? "\n"
@@ -93,16 +96,14 @@ Status verify_file(const std::string& file, const Source& source, const Console&
 }
 
 // The folder of each step, if this is a run's.
-std::vector<std::string> steps_or_self(const std::string& file) {
+std::vector<std::string> steps_or_self(const std::string& file, const Host& host) {
   std::vector<std::string> files;
-  if (std::error_code ignored; std::filesystem::is_directory(file, ignored)) {
-    const detail::Location run = detail::Location::local(file);
-    for (const std::uint64_t step : detail::steps_among(run.list())) {
-      const detail::StepFolder folder(run / detail::step_name(step));
-      const detail::StepState state = folder.state();
-      if (state != detail::StepState::absent && state != detail::StepState::saving) {
-        files.push_back(folder.location().path);
-      }
+  const detail::Location run = host.locate(file);
+  for (const std::uint64_t step : detail::steps_among(names_in(run))) {
+    const detail::StepFolder folder(run / detail::step_name(step));
+    const detail::StepState state = folder.state();
+    if (state != detail::StepState::absent && state != detail::StepState::saving) {
+      files.push_back(folder.location().path);
     }
   }
   return files.empty() ? std::vector{file} : files;
@@ -112,12 +113,12 @@ std::vector<std::string> steps_or_self(const std::string& file) {
 
 Status execute(const VerifyArguments& arguments, const Console& console) {
   return for_each_file(console, arguments.files, [&](const std::string& file) {
-    return for_each_file(console, steps_or_self(file), [&](const std::string& each) {
+    return for_each_file(console, steps_or_self(file, console.host), [&](const std::string& each) {
       try {
         return verify_file(each, arguments.source, console);
       } catch (const Error&) {
         if (each == file ||
-            detail::StepFolder(detail::Location::local(each)).state() != detail::StepState::absent)
+            detail::StepFolder(console.host.locate(each)).state() != detail::StepState::absent)
           throw;
         return Status::fine;  // The run's writer has deleted the step.
       }

@@ -41,6 +41,8 @@ class NESTBUF_API Input {
 
   /// How many bytes a load should ask for in one call. Override it if each request is costly.
   [[nodiscard]] virtual std::size_t batch_size() const noexcept { return 0; }
+  /// With a `batch_size`: how many calls to have in flight, each on a thread of its own.
+  [[nodiscard]] virtual unsigned concurrency() const noexcept { return 1; }
 
  protected:
   Input(std::string name, std::uint64_t size) : name_(std::move(name)), size_(size) {}
@@ -68,6 +70,8 @@ class NESTBUF_API Sink {
 
   /// Takes all of `bytes`, which are valid only during the call, or throws.
   virtual void write(std::span<const std::byte> bytes) = 0;
+  /// May be called before the first `write`, with an estimate of how many bytes will come at most.
+  virtual void expect(std::uint64_t /*size*/) {}
 };
 
 /// Named objects, such as the files of a disk or the objects of a bucket. A path is names joined
@@ -107,6 +111,10 @@ class NESTBUF_API Storage {
   /// Gives an object a second, unique name without moving its bytes. By default it throws, and an
   /// incremental save then writes all of its tensors.
   virtual void share(const std::string& from, const std::string& to, bool durable);
+  /// Aborts the unfinished uploads, which `list` does not show, to those names in a folder for
+  /// which `is_dead` is true.
+  virtual void abort_uploads(const std::string& /*folder*/,
+                             const std::function<bool(const std::string&)>& /*is_dead*/) {}
   /// Makes the removals from a folder survive a power cut.
   virtual void sync(const std::string& /*folder*/) {}
   /// Keeps other lockers out of a folder for as long as the result lives, and throws if one is in.

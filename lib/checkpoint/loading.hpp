@@ -38,8 +38,10 @@ inline constexpr std::array<SizeClass, 4> kSizeClasses = {
 }
 
 /// Calls `job` with the chunks of each batch, on several threads, and reports the progress.
+/// The threads that wait for `input` need no cores, and what one checks overlaps the others' waits.
 template <class Job>
-void for_each_batch(const ChunkList& chunks, const LoadOptions& options, Job job) {
+void for_each_batch(const Input& input, const ChunkList& chunks, const LoadOptions& options,
+                    Job job) {
   if (chunks.size() == 0) return;
   const auto work = [&](std::size_t batch, unsigned worker) {
     job(chunks.chunks(batch));
@@ -47,7 +49,9 @@ void for_each_batch(const ChunkList& chunks, const LoadOptions& options, Job job
       options.progress(chunks.batches()[batch].bytes_done, chunks.bytes());
     }
   };
-  parallel_for(chunks.batches().size(), worker_count(options.threads, chunks.bytes()), work);
+  const unsigned workers =
+      input.concurrency() > 1 ? input.concurrency() : worker_count(options.threads, chunks.bytes());
+  parallel_for(chunks.batches().size(), workers, work);
   if (options.progress) options.progress(chunks.bytes(), chunks.bytes());
 }
 

@@ -49,11 +49,12 @@ std::size_t staged_read_size(const Archive& archive) noexcept {
 
 class PayloadSource final : public StoredSource {
  public:
-  PayloadSource(std::shared_ptr<const Archive> archive, std::uint32_t payload, bool in_runs)
-      : archive_(std::move(archive)), payload_(payload), in_runs_(in_runs) {}
+  PayloadSource(std::shared_ptr<const Archive> archive, std::uint32_t payload)
+      : archive_(std::move(archive)), payload_(payload) {}
 
   void read(std::uint64_t offset, std::span<std::byte> out) const override {
-    if (in_runs_ && offset % kChunkSize == 0 && out.size() >= kChunkSize) {
+    if (detail::is_remote(archive_->input()) && offset % kChunkSize == 0 &&
+        out.size() >= kChunkSize) {
       std::vector<Chunk> run;
       for (; out.size() >= (run.size() + 1) * kChunkSize; offset += kChunkSize) {
         run.push_back({payload_, kChunkSize, offset});
@@ -77,6 +78,27 @@ class PayloadSource final : public StoredSource {
 
   [[nodiscard]] std::optional<Digest> digest() const override {
     return join_digests(archive_->digests_of(payload_));
+  }
+
+  [[nodiscard]] bool is_remote() const override {
+    return detail::is_remote(archive_->input()) ||
+           (base() != nullptr && remote_source(*base()) != nullptr);
+  }
+
+  void locate(std::uint64_t offset, std::uint64_t size,
+              std::vector<InputRange>& out) const override {
+    const LocatedSource* const in_base = base() != nullptr ? remote_source(*base()) : nullptr;
+    for (std::uint64_t at = offset - (offset % kChunkSize); at < offset + size; at += kChunkSize) {
+      const std::size_t length = std::min(kChunkSize, archive_->size_of(payload_) - at);
+      const Chunk chunk = {payload_, static_cast<std::uint32_t>(length), at};
+      if (archive_->manifest().has_codecs) {
+        const StoredChunk& stored = archive_->manifest().stored_chunks[archive_->index_of(chunk)];
+        out.push_back({&archive_->input(), stored.offset, stored.size});
+      } else {
+        out.push_back({&archive_->input(), archive_->offset_of(chunk), padded(length)});
+      }
+      if (in_base != nullptr) in_base->locate(at, length, out);
+    }
   }
 
   [[nodiscard]] StoredForm form() const override {
@@ -105,7 +127,6 @@ class PayloadSource final : public StoredSource {
 
   std::shared_ptr<const Archive> archive_;
   std::uint32_t payload_;
-  bool in_runs_;
 };
 
 }  // namespace
@@ -125,7 +146,7 @@ void verify_payloads(const Archive& archive, PayloadIds payloads) {
     return archive.offset_of(a) + padded(a.size) != archive.offset_of(b);
   };
   const ChunkList chunks = chunks_of(archive, payloads, batch_size);
-  for_each_batch(chunks, archive.options(), [&](std::span<const Chunk> rest) {
+  for_each_batch(archive.input(), chunks, archive.options(), [&](std::span<const Chunk> rest) {
     if (archive.manifest().has_codecs) {
       unpack_chunks(archive, rest, batch_size);
       return;
@@ -154,7 +175,7 @@ std::span<const Tensor> load_payloads(const Archive& archive, PayloadIds payload
     return tensors[position_of(payloads, chunk.tensor)].values<std::byte>().data() + chunk.offset;
   };
   const ChunkList chunks = chunks_of(archive, payloads, load_batch_size(archive.input()));
-  for_each_batch(chunks, archive.options(), [&](std::span<const Chunk> batch) {
+  for_each_batch(archive.input(), chunks, archive.options(), [&](std::span<const Chunk> batch) {
     if (archive.manifest().has_codecs) {
       unpack_chunks(archive, batch, staged_read_size(archive), place_of);
       return;
@@ -189,19 +210,18 @@ std::span<const Tensor> map_payloads(const Archive& archive, PayloadIds payloads
   });
 }
 
-Tensor defer_payload(const std::shared_ptr<const Archive>& archive, std::uint32_t payload,
-                     bool in_runs) {
+Tensor defer_payload(const std::shared_ptr<const Archive>& archive, std::uint32_t payload) {
   const Manifest& manifest = archive->manifest();
   const Shape& shape = manifest.shapes[manifest.payloads[payload].shape];
   const std::shared_ptr<const TensorSource> source =
-      std::make_shared<PayloadSource>(archive, payload, in_runs);
+      std::make_shared<PayloadSource>(archive, payload);
   return {source, shape.dtype, manifest.dims_of(shape)};
 }
 
 std::span<const Tensor> defer_payloads(const std::shared_ptr<const Archive>& archive,
                                        PayloadIds payloads, Arena& arena) {
-  return arena.generate<Tensor>(
-      payloads.size(), [&](std::size_t i) { return defer_payload(archive, payloads[i], false); });
+  return arena.generate<Tensor>(payloads.size(),
+                                [&](std::size_t i) { return defer_payload(archive, payloads[i]); });
 }
 
 }  // namespace nestbuf::detail

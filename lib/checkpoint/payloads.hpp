@@ -30,9 +30,8 @@ void verify_payloads(const Archive& archive, PayloadIds payloads);
 [[nodiscard]] std::span<const Tensor> defer_payloads(const std::shared_ptr<const Archive>& archive,
                                                      PayloadIds payloads, Arena& arena);
 
-/// One deferred tensor. With `in_runs`, for an input whose reads are dear, the whole chunks that
-/// one call asks for are fetched together.
+/// One deferred tensor.
 [[nodiscard]] Tensor defer_payload(const std::shared_ptr<const Archive>& archive,
-                                   std::uint32_t payload, bool in_runs);
+                                   std::uint32_t payload);
 
 }  // namespace nestbuf::detail

@@ -7,6 +7,7 @@
 
 #include "nestbuf/tensor.hpp"
 #include "nestbuf/value.hpp"
+#include "storage/prefetch.hpp"
 
 namespace nestbuf::detail {
 
@@ -15,7 +16,7 @@ struct StoredForm {
   bool is_compressed = false;  // Its file is. The tensor itself may not have shrunk.
 };
 
-class StoredSource : public TensorSource {
+class StoredSource : public LocatedSource {
  public:
   [[nodiscard]] virtual StoredForm form() const = 0;
   [[nodiscard]] virtual bool needs_base() const noexcept { return false; }

@@ -17,6 +17,7 @@
 #include "checkpoint/streams.hpp"
 #include "core/describe.hpp"
 #include "core/parallel.hpp"
+#include "storage/prefetch.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -92,6 +93,8 @@ void Writer::encode_compressed(Manifest manifest) {
 }
 
 void Writer::write(Sink& sink) {
+  sink.expect(size());
+  const Prefetch prefetch(state_.leaves());
   write_header(sink, kCheckpointMagic);
   const std::uint64_t end = layout_.chunks().size() > 0 ? write_payloads(sink) : sizeof(Header);
   write_manifest(sink, kCheckpointMagic, manifest_.bytes, end);

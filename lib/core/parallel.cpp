@@ -40,6 +40,7 @@ unsigned usable_cores() noexcept { return std::min(cores_in_affinity(), cores_in
 }  // namespace
 
 void stop_starting_workers() noexcept { may_start_workers = false; }
+bool starts_workers() noexcept { return may_start_workers; }
 
 unsigned worker_count(unsigned threads, std::uint64_t bytes) noexcept {
   // Starting a thread costs about as much as hashing a megabyte.

@@ -12,6 +12,7 @@ namespace nestbuf::detail {
 
 /// From here on, every `parallel_for` of this process runs on its calling thread alone.
 void stop_starting_workers() noexcept;
+[[nodiscard]] bool starts_workers() noexcept;
 
 /// Calls `job(index, worker)` for each index below `count`, starting them in rising order.
 ///

@@ -29,6 +29,7 @@ class CheckedInput final : public Input {
       : Input(plain->name(), plain->size()), plain_(std::move(plain)), chunks_(std::move(chunks)) {}
 
   [[nodiscard]] std::size_t batch_size() const noexcept override { return plain_->batch_size(); }
+  [[nodiscard]] unsigned concurrency() const noexcept override { return plain_->concurrency(); }
 
  private:
   struct Kept {
@@ -134,7 +135,7 @@ template <class Job>
 void read_file_chunks(const Input& input, const LoadOptions& options, Job job) {
   ChunkList chunks(std::pmr::new_delete_resource(), 16 * kChunkSize);
   chunks.add(0, input.size());
-  for_each_batch(chunks, options, [&](std::span<const Chunk> batch) {
+  for_each_batch(input, chunks, options, [&](std::span<const Chunk> batch) {
     const auto buffer = allocate_buffer(kChunkSize);
     for (const Chunk& chunk : batch) {
       const std::span bytes(buffer.get(), chunk.size);

@@ -6,8 +6,10 @@
 
 #include "core/describe.hpp"
 #include "core/pair_walk.hpp"
+#include "hash/chunks.hpp"
 #include "hash/meaning.hpp"
 #include "restore/static_rule.hpp"
+#include "storage/prefetch.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -186,8 +188,22 @@ Comparison::Verdict Comparison::judge(const Value& a, const Value& b) {
   };
   const std::optional<bool> by_digest = equal_by_digest(a, b);
   if (by_digest != true) budget_.spend(std::min(bytes_in(a), bytes_in(b)));
+  Prefetch prefetch;
+  const auto will_read_both = [&] {
+    if (!a.is_tensor() || !b.is_tensor() || bytes_in(a) != bytes_in(b)) return;
+    for (std::uint64_t at = 0; at < bytes_in(a); at += kChunkSize) {
+      const std::uint64_t size = std::min<std::uint64_t>(kChunkSize, bytes_in(a) - at);
+      prefetch.add(a.as_tensor(), at, size);
+      prefetch.add(b.as_tensor(), at, size);
+    }
+    prefetch.start(true);
+  };
+  if (!by_digest) will_read_both();
   Verdict verdict = {by_digest ? *by_digest : a == b, std::nullopt};
-  if (!verdict.equal) verdict.change = change_between(a, b, advance);
+  if (!verdict.equal) {
+    will_read_both();
+    verdict.change = change_between(a, b, advance);
+  }
   advance(end - done_);
   return verdict;
 }

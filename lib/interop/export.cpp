@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <optional>
 
+#include "checkpoint/writer.hpp"
 #include "core/describe.hpp"
 #include "interop/formats.hpp"
 #include "interop/json.hpp"
+#include "interop/open.hpp"
 #include "interop/safetensors.hpp"
 #include "nestbuf/interop.hpp"
 #include "storage/storage.hpp"
@@ -19,16 +21,17 @@ FileFormat format_to_write(const std::filesystem::path& file) {
       ".safetensors.index.json or .json, or give the command --to");
 }
 
-void export_json(const std::filesystem::path& file, const Document& document, Losses& losses,
+void export_json(const Location& file, const Document& document, Losses& losses,
                  OutputBudget budget, const ExportOptions& options) {
   check_json(document.state, {}, losses, budget);
   if (!document.metadata.empty()) losses.incur({"JSON has no place for metadata", "left out"}, {});
   const auto fill = [&](Sink& sink) {
+    const Prefetch prefetch(document.state.leaves());
     Output out(sink, budget);
     write_json(document.state, out, options.progress);
     out.flush();
   };
-  Location::local(file).replace(fill, options.durable);
+  file.replace(fill, options.durable);
 }
 
 // Loaders such as `from_pretrained` tell whose tensors a file holds by its `format`.
@@ -42,9 +45,10 @@ Metadata with_framework(const Document& document) {
   return metadata;
 }
 
-bool holds_just(const std::filesystem::path& file, std::span<const NamedTensor> tensors) {
+bool holds_just(const Location& file, std::span<const NamedTensor> tensors) {
   try {
-    const Nest<Value> state = import_file(file).state;
+    const Nest<Value> state = import_any(file).state;
+    const Prefetch prefetch(state.leaves());
     return state.size() == tensors.size() &&
            std::ranges::all_of(tensors, [&](const NamedTensor& each) {
              return state.find(each.name) && state[each.name].value() == Value(*each.tensor);
@@ -58,14 +62,14 @@ void check_no_rival(const ModelFiles& model, bool sharded, std::span<const Named
   ModelFiles::Names rivals = model.rivals();
   if (sharded) rivals.merge(model.shards_without_index());
   for (const std::string& rival : rivals) {
-    if (holds_just(model.folder() / rival, tensors)) continue;
+    if (holds_just(model.place() / rival, tensors)) continue;
     throw UsageError("the folder holds " + describe(KeyView(rival)) +
                      " with other weights, which loaders could take in place of these; remove it, "
                      "or give the replace option (--replace)");
   }
 }
 
-void export_safetensors(const std::filesystem::path& file, bool sharded, const Document& document,
+void export_safetensors(const Location& file, bool sharded, const Document& document,
                         Losses& losses, OutputBudget budget, const ExportOptions& options) {
   const std::vector<NamedTensor> tensors = dotted_names(document.state, losses);
   const Metadata metadata = with_framework(document);
@@ -86,23 +90,23 @@ void export_safetensors(const std::filesystem::path& file, bool sharded, const D
     layout.write(sink, options.progress);
     if (options.replace) turn.emplace(model, options.progress, layout.payload_size());
   };
-  Location::local(file).replace(fill, options.durable);
+  file.replace(fill, options.durable);
   if (options.replace) model.remove_rivals(options.durable);
 }
 
-std::vector<std::string> export_any(const std::filesystem::path& file, const Document& document,
-                                    const ExportOptions& options) {
+std::vector<std::string> export_as_named(const Location& file, const Document& document,
+                                         const ExportOptions& options) {
   const OutputBudget budget(options.max_output, plain_size(document));
   Losses losses(options.lossy);
-  const FileFormat format = options.format ? *options.format : format_to_write(file);
+  const FileFormat format = options.format ? *options.format : format_to_write(file.label());
   if (format != FileFormat::nestbuf && (options.compress || options.base)) {
     throw UsageError("only a .nestbuf file can be compressed, or be a delta");
   }
   switch (format) {
     case FileFormat::nestbuf:
-      nestbuf::save(file, document.state,
-                    {document.metadata, options.durable, options.threads, options.limits,
-                     options.progress, options.compress, options.base});
+      save(file, document.state,
+           {document.metadata, options.durable, options.threads, options.limits, options.progress,
+            options.compress, options.base});
       break;
     case FileFormat::json: export_json(file, document, losses, budget, options); break;
     case FileFormat::safetensors:
@@ -116,11 +120,17 @@ std::vector<std::string> export_any(const std::filesystem::path& file, const Doc
 }
 
 }  // namespace
+
+std::vector<std::string> export_any(const Location& file, const Document& document,
+                                    const ExportOptions& options) {
+  return with_file(file.label(), [&] { return export_as_named(file, document, options); });
+}
+
 }  // namespace detail
 
 std::vector<std::string> export_file(const std::filesystem::path& file, const Document& document,
                                      const ExportOptions& options) {
-  return detail::with_file(file, [&] { return detail::export_any(file, document, options); });
+  return detail::export_any(detail::Location::local(file), document, options);
 }
 
 }  // namespace nestbuf

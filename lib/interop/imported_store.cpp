@@ -55,6 +55,9 @@ class ImportedStore final : public Store {
   // With no checksums, all that is left to find out is whether the bytes can be read.
   void verify(const Place& subtree) const override {
     const std::vector<Wanted> wanted = tensors_in(subtree);
+    Prefetch prefetch;
+    for (const Wanted& each : wanted) prefetch.add(*each.tensor);
+    prefetch.start();
     for_each_batch(wanted, kChunkSize, [&](std::span<const Chunk> batch) {
       const auto buffer = allocate_buffer(kChunkSize);
       for (const Chunk& chunk : batch) {
@@ -80,9 +83,10 @@ class ImportedStore final : public Store {
 
   template <class Job>
   void for_each_batch(std::span<const Wanted> wanted, std::size_t batch_size, Job job) const {
+    if (wanted.empty()) return;
     ChunkList chunks(std::pmr::new_delete_resource(), batch_size);
     for (std::uint32_t i = 0; i < wanted.size(); ++i) chunks.add(i, wanted[i].tensor->byte_size());
-    detail::for_each_batch(chunks, options_, job);
+    detail::for_each_batch(range_of(*wanted.front().tensor).input(), chunks, options_, job);
   }
 
   [[nodiscard]] std::span<const Tensor> load(std::span<const Wanted> wanted, Arena& arena) const {

@@ -25,10 +25,11 @@ std::string zero_padded(std::size_t number, std::size_t width) {
 
 }  // namespace
 
-ModelFiles::ModelFiles(const std::filesystem::path& target)
-    : folder_(absolute_name(target).parent_path()),
-      target_(target.filename()),
-      stem_(model_stem(target)) {}
+ModelFiles::ModelFiles(const Location& target)
+    : folder_(target.storage->is_local() ? Location::local(absolute_name(target.path).parent_path())
+                                         : target.parent()),
+      target_(std::filesystem::path(target.path).filename()),
+      stem_(model_stem(target.path)) {}
 
 std::string ModelFiles::shard_name(std::size_t nth, std::size_t count, std::string_view tag) const {
   return stem_ + '-' + zero_padded(nth + 1, 5) + "-of-" + zero_padded(count, 5) +
@@ -45,11 +46,12 @@ bool ModelFiles::is_shard_name(std::string_view name) const {
 }
 
 std::vector<std::string> ModelFiles::list() const {
+  if (!is_local()) return folder_.list();
   std::vector<std::string> names;
   // Writing says better what is wrong with a missing folder, and may work in an unreadable one.
-  if (retry([&] { return file_system().list(folder_.c_str(), names); }) != 0 && errno != ENOENT &&
-      errno != ENOTDIR && errno != EACCES) {
-    throw_errno(folder_, "list");
+  if (retry([&] { return file_system().list(folder_.path.c_str(), names); }) != 0 &&
+      errno != ENOENT && errno != ENOTDIR && errno != EACCES) {
+    throw_errno(folder_.path, "list");
   }
   return names;
 }
@@ -68,7 +70,7 @@ ModelFiles::Names ModelFiles::rivals() const {
 
 ModelFiles::Names ModelFiles::listed_by(const std::string& index) const {
   try {
-    return shard_names(import_json(*open_input(folder_ / index), {}));
+    return shard_names(import_json(*(folder_ / index).open_existing(), {}));
   } catch (const IoError& error) {
     if (error.cause() != std::errc::no_such_file_or_directory) throw;
     return {};
@@ -100,7 +102,8 @@ ModelFiles::Names ModelFiles::shards_without_index() const {
 }
 
 bool ModelFiles::has(const std::string& name) const {
-  const std::filesystem::path file = folder_ / name;
+  if (!is_local()) return std::ranges::count(list(), name) != 0;
+  const std::filesystem::path file = folder() / name;
   struct stat status{};
   if (retry([&] { return file_system().lstat(file.c_str(), &status); }) == 0) return true;
   if (errno != ENOENT) throw_errno(file, "write");
@@ -108,7 +111,11 @@ bool ModelFiles::has(const std::string& name) const {
 }
 
 void ModelFiles::remove(const std::string& name) const {
-  const std::filesystem::path file = folder_ / name;
+  if (!is_local()) {
+    (folder_ / name).remove();
+    return;
+  }
+  const std::filesystem::path file = folder() / name;
   if (retry([&] { return file_system().unlink(file.c_str()); }) != 0 && errno != ENOENT) {
     throw_errno(file, "remove this file, which the new export supersedes");
   }
@@ -121,6 +128,8 @@ void ModelFiles::sweep(const Names& superseded) const {
         superseded.contains(name) && format_of_name(name) == FileFormat::safetensors;
     if ((was_shard || is_shard_name(name)) && name != target_ && !kept.contains(name)) remove(name);
   }
+  folder_.storage->abort_uploads(folder_.path,
+                                 [&](const std::string& name) { return is_shard_name(name); });
 }
 
 // An index goes before its shards, so that it never lists one that is missing.
@@ -135,7 +144,7 @@ void ModelFiles::remove_rivals(bool durable) const {
 }
 
 ModelFiles::Turn::Turn(const ModelFiles& model, const Progress& progress, std::uint64_t done) {
-  if (!folder_.open(model.folder(), O_RDONLY | O_DIRECTORY)) return;
+  if (!model.is_local() || !folder_.open(model.folder(), O_RDONLY | O_DIRECTORY)) return;
   while (retry([&] { return file_system().flock(folder_.fd(), LOCK_EX | LOCK_NB); }) != 0 &&
          errno == EWOULDBLOCK) {
     if (progress) progress(done, done);
@@ -148,6 +157,6 @@ ModelFiles::Turn::~Turn() {
   if (folder_.fd() >= 0) file_system().flock(folder_.fd(), LOCK_UN);
 }
 
-void ModelFiles::sync() const { local_storage()->sync(folder_); }
+void ModelFiles::sync() const { folder_.storage->sync(folder_.path); }
 
 }  // namespace nestbuf::detail

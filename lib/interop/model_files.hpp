@@ -13,6 +13,7 @@
 
 #include "nestbuf/checkpoint.hpp"
 #include "storage/file_system.hpp"
+#include "storage/storage.hpp"
 
 namespace nestbuf::detail {
 
@@ -37,9 +38,12 @@ class ModelFiles {
   };
 
   /// `target` is the model's index or single file, which need not exist.
-  explicit ModelFiles(const std::filesystem::path& target);
+  explicit ModelFiles(const Location& target);
 
-  [[nodiscard]] const std::filesystem::path& folder() const noexcept { return folder_; }
+  [[nodiscard]] const Location& place() const noexcept { return folder_; }
+  [[nodiscard]] bool is_local() const noexcept { return folder_.storage->is_local(); }
+  /// Of a local folder.
+  [[nodiscard]] std::filesystem::path folder() const { return folder_.path; }
   [[nodiscard]] const std::string& target() const noexcept { return target_; }
   /// `model-00001-of-00003.safetensors`, with `.TAG` before the ending if there is a tag.
   [[nodiscard]] std::string shard_name(std::size_t nth, std::size_t count,
@@ -70,7 +74,7 @@ class ModelFiles {
   [[nodiscard]] bool is_shard_name(std::string_view name) const;
   void remove(const std::string& name) const;
 
-  std::filesystem::path folder_;
+  Location folder_;
   std::string target_;
   std::string stem_;
 };

@@ -226,6 +226,13 @@ Reader open_any(const std::shared_ptr<const Input>& input, const LoadOptions& op
   return reader_for(std::move(*contents), input->name(), options);
 }
 
+Document import_any(const Location& place, const LoadOptions& options,
+                    std::optional<FileFormat> format) {
+  auto [document, reader, warning, checked] = read_any(place, {format, false}, options);
+  if (!reader) return document;
+  return {reader->deferred(), reader->metadata(), document.format, document.file_size};
+}
+
 }  // namespace detail
 
 Reader open(const std::filesystem::path& file, const LoadOptions& options) {
@@ -250,10 +257,7 @@ Nest<Value> load(std::istream& in, const LoadOptions& options) {
 
 Document import_file(const std::filesystem::path& file, const LoadOptions& options,
                      std::optional<FileFormat> format) {
-  auto [document, reader, warning, checked] =
-      detail::read_any(detail::Location::local(file), {format, false}, options);
-  if (!reader) return document;
-  return {reader->deferred(), reader->metadata(), document.format, document.file_size};
+  return detail::import_any(detail::Location::local(file), options, format);
 }
 
 }  // namespace nestbuf

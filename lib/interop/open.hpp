@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "nestbuf/interop.hpp"
 #include "nestbuf/reader.hpp"
 #include "storage/storage.hpp"
 
@@ -19,5 +20,11 @@ namespace nestbuf::detail {
 /// `open`, for bytes that lie in no folder, and so cannot be an index of shards.
 [[nodiscard]] Reader open_any(const std::shared_ptr<const Input>& input,
                               const LoadOptions& options);
+
+/// `import_file` and `export_file`, for any storage.
+[[nodiscard]] Document import_any(const Location& place, const LoadOptions& options = {},
+                                  std::optional<FileFormat> format = {});
+std::vector<std::string> export_any(const Location& file, const Document& document,
+                                    const ExportOptions& options);
 
 }  // namespace nestbuf::detail

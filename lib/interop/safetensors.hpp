@@ -18,6 +18,7 @@
 #include "interop/output.hpp"
 #include "nestbuf/interop.hpp"
 #include "storage/input.hpp"
+#include "storage/prefetch.hpp"
 
 namespace nestbuf::detail {
 
@@ -31,13 +32,18 @@ void check_safetensors_header_size(std::uint64_t size);
 [[nodiscard]] std::optional<DType> parse_safetensors_dtype(std::string_view name) noexcept;
 
 /// A tensor's bytes in a file.
-class FileRange final : public TensorSource {
+class FileRange final : public LocatedSource {
  public:
   FileRange(std::shared_ptr<const Input> input, std::uint64_t start)
       : input_(std::move(input)), start_(start) {}
 
   void read(std::uint64_t offset, std::span<std::byte> out) const override {
     input_->read(start_ + offset, out);
+  }
+  [[nodiscard]] bool is_remote() const override { return detail::is_remote(*input_); }
+  void locate(std::uint64_t offset, std::uint64_t size,
+              std::vector<InputRange>& out) const override {
+    out.push_back({input_.get(), start_ + offset, size});
   }
   [[nodiscard]] const Input& input() const noexcept { return *input_; }
   [[nodiscard]] std::uint64_t start() const noexcept { return start_; }

@@ -61,6 +61,10 @@ SafetensorsLayout::SafetensorsLayout(std::span<const NamedTensor> tensors, const
 }
 
 void SafetensorsLayout::write(Sink& sink, const Progress& progress) const {
+  sink.expect(header_.size() + payload_size_);
+  Prefetch prefetch;
+  for (const Tensor* const tensor : payloads_) prefetch.add(*tensor);
+  prefetch.start();
   Output out(sink);
   out << bytes_of(std::uint64_t{header_.size()}) << as_text(std::span(header_));
   std::uint64_t done = 0;

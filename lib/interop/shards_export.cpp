@@ -52,6 +52,40 @@ class ShardedExport {
     budget.spend(index_text(usual_).size());
   }
 
+  // A store has no renames, links or locks, so the shards are written under their final names.
+  void upload() {
+    const ModelFiles::Names superseded = model_->listed_by(model_->target());
+    const Location& folder = model_->place();
+    // Of two rivals, only one can make an empty first shard, and so have the usual names.
+    const bool is_first =
+        usual_names_are_free() && folder.storage->write((folder / usual_[0]).path, [](Sink&) {},
+                                                        Storage::Put::exclusive, false);
+    const NameList& names = is_first ? usual_ : tagged_;
+    try {
+      for (std::size_t nth = 0; nth < shards_.size(); ++nth) {
+        (folder / names[nth])
+            .replace([&](Sink& sink) { write_shard(nth, sink); }, options_->durable);
+      }
+      const NameList found = folder.list();
+      if (!std::ranges::all_of(names, [&](const std::string& name) {
+            return std::ranges::count(found, name) != 0;
+          })) {
+        throw UsageError("another export has replaced the model meanwhile");
+      }
+    } catch (...) {
+      try {
+        for (const std::string& name : names) (folder / name).remove();
+      } catch (const IoError&) {
+        // The first error says more, and a later export sweeps the shards away.
+      }
+      throw;
+    }
+    (folder / model_->target())
+        .replace([&](Sink& sink) { sink.write(as_bytes(index_text(names))); }, options_->durable);
+    model_->sweep(superseded);
+    if (options_->replace) model_->remove_rivals(options_->durable);
+  }
+
   void run() {
     AtomicFile index(path(model_->target()), options_->durable);
     write_shards();
@@ -107,7 +141,6 @@ class ShardedExport {
   // more people can read the new weights than could read the old.
   void write_shards() {
     const std::optional<std::string> old = predecessor();
-    std::uint64_t before = 0;
     for (std::size_t nth = 0; nth < shards_.size(); ++nth) {
       const bool linked = old && link(*old, tagged_[nth]);
       try {
@@ -117,11 +150,15 @@ class ShardedExport {
         throw;
       }
       if (linked) discard({tagged_[nth]});
-      layouts_[nth].write(files_.back(), [&](std::uint64_t done, std::uint64_t /*of_shard*/) {
-        if (options_->progress) options_->progress(before + done, total_);
-      });
-      before += layouts_[nth].payload_size();
+      write_shard(nth, files_.back());
     }
+  }
+
+  void write_shard(std::size_t nth, Sink& sink) {
+    layouts_[nth].write(sink, [&](std::uint64_t done, std::uint64_t /*of_shard*/) {
+      if (options_->progress) options_->progress(written_ + done, total_);
+    });
+    written_ += layouts_[nth].payload_size();
   }
 
   [[nodiscard]] bool usual_names_are_free() const {
@@ -188,6 +225,7 @@ class ShardedExport {
   std::vector<std::span<const NamedTensor>> shards_;
   std::vector<SafetensorsLayout> layouts_;
   std::uint64_t total_ = 0;
+  std::uint64_t written_ = 0;
   NameList usual_;
   NameList tagged_;
   std::deque<AtomicFile> files_;
@@ -199,7 +237,8 @@ void export_shards(const ModelFiles& model, std::span<const NamedTensor> tensors
                    const Metadata& metadata, OutputBudget budget, const ExportOptions& options) {
   if (tensors.empty())
     throw UsageError(ErrorCode::unsupported, "there is no tensor to put in a shard");
-  ShardedExport(model, tensors, metadata, budget, options).run();
+  ShardedExport shards(model, tensors, metadata, budget, options);
+  model.is_local() ? shards.run() : shards.upload();
 }
 
 }  // namespace nestbuf::detail

@@ -22,6 +22,7 @@ class FooterSink final : public Sink {
     std::memmove(kept.data(), kept.data() + count, kept.size() - count);
     std::ranges::copy(bytes.last(count), kept.last(count).begin());
   }
+  void expect(std::uint64_t size) override { next_->expect(size); }
 
   [[nodiscard]] const Footer& footer() const noexcept { return footer_; }
 
@@ -62,7 +63,15 @@ Digest Attempt::write_part(std::size_t number, View<const Value> tensors,
                            SaveOptions options) const {
   options.metadata.clear();
   const Location file = part(number);
-  if (const auto digest = put_file(file, tensors, options, Storage::Put::unique)) return *digest;
+  try {
+    if (const auto digest = put_file(file, tensors, options, Storage::Put::unique)) return *digest;
+  } catch (const IoError& error) {
+    // A rival that has won aborts this upload.
+    if (error.cause() == std::errc::no_such_file_or_directory && !file.storage->is_local()) {
+      expect_marker();
+    }
+    throw;
+  }
   throw IoError(file.label(), "create", std::make_error_code(std::errc::file_exists));
 }
 

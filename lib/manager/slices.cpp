@@ -216,6 +216,14 @@ void fill_boxes(std::span<const Box> boxes, const StoredSlice& stored, std::size
   const std::uint64_t total = pieces.back().bytes_done;
   const unsigned workers = worker_count(options.threads, total);
   std::vector<std::vector<std::byte>> staging(workers);
+  Prefetch prefetch;
+  if (remote_source(stored(*pieces.front().slice)) != nullptr) {
+    for (const Piece& piece : pieces) {
+      const Tensor slice = stored(*piece.slice);
+      prefetch.add(slice, piece.start, std::min(piece.end, slice.byte_size()) - piece.start);
+    }
+    prefetch.start();
+  }
   parallel_for(pieces.size(), workers, [&](std::size_t index, unsigned worker) {
     const Piece& piece = pieces[index];
     fill_piece(piece, stored(*piece.slice), staging[worker]);
@@ -240,6 +248,23 @@ void SliceJoiner::read(std::uint64_t offset, std::span<std::byte> out) const {
         next += run;
       }
     }
+  }
+}
+
+void SliceJoiner::locate(std::uint64_t offset, std::uint64_t size,
+                         std::vector<InputRange>& out) const {
+  for (const Slice& slice : slices_) {
+    std::uint64_t start = offset;
+    std::uint64_t end = offset + size;
+    if (slices_.size() > 1) {
+      const ByteBox box(whole_->dtype, slice.offsets, slice.dims, *whole_->dims);
+      start = box.count_before(start);
+      end = box.count_before(end);
+      // Of slices that lie side by side, many ranges in a row meet the same chunks.
+      if (chunk_count(start) == chunk_count(end)) continue;
+    }
+    const Tensor stored = stored_(slice);
+    if (const auto* const source = remote_source(stored)) source->locate(start, end - start, out);
   }
 }
 

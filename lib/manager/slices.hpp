@@ -13,6 +13,7 @@
 
 #include "nestbuf/checkpoint.hpp"
 #include "nestbuf/tensor.hpp"
+#include "storage/prefetch.hpp"
 
 namespace nestbuf::detail {
 
@@ -59,6 +60,8 @@ class SliceJoiner {
 
   /// Fills `out` with the row-major bytes from `offset` on.
   void read(std::uint64_t offset, std::span<std::byte> out) const;
+  /// As `LocatedSource::locate`.
+  void locate(std::uint64_t offset, std::uint64_t size, std::vector<InputRange>& out) const;
 
  private:
   struct Kept {

@@ -25,6 +25,7 @@ std::set<Token> tokens_among(const std::vector<std::string>& names) {
 }
 
 void copy_bytes(const Input& input, Sink& sink) {
+  sink.expect(input.size());
   std::vector<std::byte> buffer;
   for (std::uint64_t done = 0; done < input.size(); done += buffer.size()) {
     buffer.resize(std::min<std::uint64_t>(8 * kChunkSize, input.size() - done));
@@ -100,6 +101,8 @@ std::vector<Marker> StepFolder::markers() const {
 
 void StepFolder::discard(Token token, bool drafts) const {
   mark(Marker::Kind::deleting, token);
+  folder_.storage->abort_uploads(
+      folder_.path, [&](const std::string& name) { return token_of_part(name) == token; });
   clear(token, drafts);
 }
 

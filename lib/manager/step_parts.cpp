@@ -89,7 +89,7 @@ std::shared_ptr<const Archive> StepParts::get(std::size_t number) const {
 
 Tensor StepParts::stored(const Slice& slice) const {
   const auto part = get(slice.part);
-  return defer_payload(part, payload_of(*part, slice), !folder_->storage->is_local());
+  return defer_payload(part, payload_of(*part, slice));
 }
 
 std::shared_ptr<const Archive> StepParts::open(std::size_t number, bool stays_open) const {

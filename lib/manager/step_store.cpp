@@ -5,14 +5,12 @@
 
 #include "checkpoint/payloads.hpp"
 #include "checkpoint/stored_source.hpp"
+#include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "nestbuf/error.hpp"
 
 namespace nestbuf::detail {
 namespace {
-
-// Each read of an object store is a request.
-constexpr std::size_t kRemotePieceSize = std::size_t{16} << 20;
 
 std::vector<std::uint32_t> payloads_of(const Archive& part, std::span<const Slice* const> slices) {
   std::vector<std::uint32_t> payloads;
@@ -69,6 +67,13 @@ class StepStore::Source final : public StoredSource {
     return step_->parts_.stored(slices_.front()).source()->digest();
   }
 
+  [[nodiscard]] bool is_remote() const override { return !step_->folder_.storage->is_local(); }
+
+  void locate(std::uint64_t offset, std::uint64_t size,
+              std::vector<InputRange>& out) const override {
+    joiner_.locate(offset, size, out);
+  }
+
   [[nodiscard]] StoredForm form() const override {
     StoredForm total;
     for (const Slice& slice : slices_) {
@@ -103,13 +108,15 @@ StepStore::StepStore(Location folder, LoadOptions options, OpenParts when)
       index_(load_index()),
       parts_(folder_, index_, options_) {
   if (when == OpenParts::when_needed) return;
-  for (std::size_t number = 0; number < index_.parts.size(); ++number) std::ignore = part(number);
+  parallel_for(index_.parts.size(), concurrency_,
+               [&](std::size_t number, unsigned /*worker*/) { std::ignore = part(number); });
 }
 
 StepIndex StepStore::load_index() {
   const auto input = open_index(folder_);
   StepIndex index = read_index(input, options_.limits);
   index_size_ = input->size();
+  concurrency_ = input->concurrency();
   digest_ = manifest_digest(*input);
   return index;
 }
@@ -144,8 +151,7 @@ void StepStore::read_boxes(std::span<const BoxRead> boxes) const {
     checked.push_back({index_.slices_of(index_.untied(box.leaf)), box.offsets, &box.out});
   }
   fill_boxes(
-      checked, [this](const Slice& slice) { return parts_.stored(slice); },
-      folder_.storage->is_local() ? kChunkSize : kRemotePieceSize, options_);
+      checked, [this](const Slice& slice) { return parts_.stored(slice); }, kChunkSize, options_);
 }
 
 void StepStore::read_box(const Tensor& whole, Dims offsets, const Tensor& out, unsigned threads) {

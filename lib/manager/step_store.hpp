@@ -66,6 +66,7 @@ class StepStore final : public Store, public std::enable_shared_from_this<StepSt
   std::string name_;
   LoadOptions options_;
   std::uint64_t index_size_ = 0;
+  unsigned concurrency_ = 1;
   Digest digest_ = {};
   StepIndex index_;
   StepParts parts_;

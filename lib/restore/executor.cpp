@@ -218,9 +218,11 @@ Faults Executor::run(std::span<const Transfer> transfers, unsigned threads,
     if (!is_chunked(transfers[i])) continue;
     const std::uint64_t size = transfers[i].source->byte_size();
     chunks.add(i, size);
+    prefetch_.add(*transfers[i].origin);
     if (transfers[i].sink != nullptr && transfers[i].sink->memory()->is_contiguous()) continue;
     staging_size = std::max(staging_size, std::min<std::size_t>(size, kChunkSize));
   }
+  prefetch_.start(!overwrites_.empty() && transfers.data() == before_.data());
   const unsigned workers =
       worker_count(has_delta_ ? patch_threads(threads) : threads, chunks.bytes());
   const std::shared_ptr<std::byte> staging = allocate_buffer(workers * staging_size);

@@ -20,6 +20,7 @@
 #include "nestbuf/tensor.hpp"
 #include "restore/patching.hpp"
 #include "restore/sink.hpp"
+#include "storage/prefetch.hpp"
 
 namespace nestbuf::detail {
 
@@ -73,6 +74,7 @@ class Executor {
   std::vector<std::vector<Transfer>> groups_;  // Overwrites that may share elements.
   std::vector<Footprint> written_;             // Of host memory; disjoint and ascending.
   bool has_delta_ = false;
+  Prefetch prefetch_;  // Outlives a pass, so that what it holds is not fetched again for the next.
   std::uint64_t done_ = 0;
   std::uint64_t total_ = 0;
 };

@@ -8,6 +8,7 @@ layers += static_library(
   'leftovers.cpp',
   'local_storage.cpp',
   'permissions.cpp',
+  'prefetch.cpp',
   'storage.cpp',
   kwargs: layer_defaults,
 )

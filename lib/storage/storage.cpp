@@ -4,6 +4,7 @@
 
 #include "nestbuf/error.hpp"
 #include "storage/file_system.hpp"
+#include "storage/prefetch.hpp"
 
 void nestbuf::Storage::share(const std::string& from, const std::string& /*to*/, bool /*durable*/) {
   throw IoError(label(from), "link", std::make_error_code(std::errc::not_supported));
@@ -36,6 +37,8 @@ Location Location::parent() const {
   const std::string_view whole = without_last_slashes(path);
   return {storage, std::string(whole.substr(0, whole.rfind('/') + 1))};
 }
+
+std::shared_ptr<const Input> Location::open() const { return prefetchable(storage->open(path)); }
 
 std::shared_ptr<const Input> Location::open_existing() const {
   if (auto input = open()) return input;

@@ -32,7 +32,7 @@ struct Location {
   [[nodiscard]] std::string label() const { return storage->label(path); }
 
   [[nodiscard]] std::vector<std::string> list() const { return storage->list(path); }
-  [[nodiscard]] std::shared_ptr<const Input> open() const { return storage->open(path); }
+  [[nodiscard]] std::shared_ptr<const Input> open() const;
   /// Throws `IoError` where `open` gives null.
   [[nodiscard]] std::shared_ptr<const Input> open_existing() const;
   [[noreturn]] void throw_missing() const;

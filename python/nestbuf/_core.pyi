@@ -328,11 +328,13 @@ class checkpoint:
         """The C++ library's `Storage`, in Python. Each method may raise `OSError`."""
 
         def list(self, folder: str, /) -> Iterable[str]: ...
-        def open(self, path: str, /) -> tuple[Callable[[int, int], Any], int] | None:
-            """A `read` as `open_ranges` takes it, and the size."""
-        def write(
-            self, path: str, fill: Callable[[Callable[[bytes], Any]], None], exclusive: bool, /
-        ) -> bool: ...
+        def open(self, path: str, /) -> Any:
+            """None, or an object with `size`, `batch_size`, `concurrency` and `pieces(offset,
+            count)`, which gives those bytes as any number of buffers."""
+        def write(self, path: str, fill: Callable[[Any], None], put: str, /) -> bool:
+            """`fill` takes an object with `expect` and `write`. `put` names a `Storage::Put`."""
+        def share(self, source: str, path: str, /) -> None: ...
+        def abort_uploads(self, folder: str, is_dead: Callable[[str], bool], /) -> None: ...
         def remove(self, path: str, /) -> None: ...
         def label(self, path: str, /) -> str: ...
 
@@ -486,8 +488,8 @@ class checkpoint:
         """The fields of the report, and why the restore failed if it did."""
     @staticmethod
     def convert(
-        source: bytes,
-        target: bytes,
+        source: checkpoint.Location,
+        target: checkpoint.Location,
         subtree: object,
         lossy: bool,
         replace: bool,

@@ -10,6 +10,7 @@ from ._dropins import errors as dropin_errors
 from ._dropins import policies
 from ._frameworks import host, interface, jax_adapter
 from ._specs import UNKNOWN, TensorSpec
+from ._storage import files
 from ._trees import registry
 from ._values import encoding
 
@@ -47,4 +48,5 @@ def connect() -> None:
         native_dtype=host.native_dtype,
         jax_place=jax_adapter.place_of,
         read_foreign_file=_read_foreign_file,
+        locate_argument=files.locate_argument,
     )

@@ -17,11 +17,7 @@ constexpr auto kReportInterval = std::chrono::milliseconds(50);
 class CallbackInput final : public detail::Input {
  public:
   CallbackInput(nb::handle read, std::string name, std::uint64_t size)
-      : Input(std::move(name), size),
-        read_(share(read)),
-        batch_size_(nb::cast<std::size_t>(nb::getattr(read, "batch_size", nb::int_(0)))) {}
-
-  [[nodiscard]] std::size_t batch_size() const noexcept override { return batch_size_; }
+      : Input(std::move(name), size), read_(share(read)) {}
 
  protected:
   // A copy, since Python code could keep a view of `out` for longer than `out` lives.
@@ -38,7 +34,6 @@ class CallbackInput final : public detail::Input {
 
  private:
   SharedObject read_;
-  std::size_t batch_size_;
 };
 
 }  // namespace

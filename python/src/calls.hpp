@@ -43,7 +43,6 @@ using SharedObject = std::shared_ptr<PyObject>;
 [[nodiscard]] Path to_path(nb::handle path);
 
 /// Over `read(offset, size)`, which returns bytes: fewer than asked for, or none at the end.
-/// Its attribute `batch_size`, if it has one, is the input's.
 [[nodiscard]] std::shared_ptr<const detail::Input> callback_input(nb::handle read, std::string name,
                                                                   std::uint64_t size);
 

@@ -36,6 +36,7 @@ void bind_package(nb::module_& module) {
         .native_dtype = take("native_dtype"),
         .jax_place = take("jax_place"),
         .read_foreign_file = take("read_foreign_file"),
+        .locate_argument = take("locate_argument"),
     };
   });
 }

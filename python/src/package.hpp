@@ -41,6 +41,7 @@ struct Package {
   nb::handle native_dtype;
   nb::handle jax_place;
   nb::handle read_foreign_file;
+  nb::handle locate_argument;
 
   [[nodiscard]] static const Package& get() noexcept { return instance; }
 

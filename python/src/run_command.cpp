@@ -15,9 +15,12 @@ void bind_command(nb::module_& module) {
     argv.push_back(nullptr);
     checkpoint::ForeignFiles foreign;
     const nb::gil_scoped_release released;
-    return command::run(
-        static_cast<int>(argv.size() - 1), argv.data(),
-        [&](const std::string& file, const Path& subtree) { return foreign.read(file, subtree); });
+    command::Host host;
+    host.read_foreign = [&](const detail::Location& file, const Path& subtree) {
+      return foreign.read(file, subtree);
+    };
+    host.locate = checkpoint::locate_argument;
+    return command::run(static_cast<int>(argv.size() - 1), argv.data(), host);
   });
 }
 

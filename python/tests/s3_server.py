@@ -1,89 +1,135 @@
-"""moto's S3 server on 127.0.0.1, with a log of its requests and a way to make them fail."""
+"""An S3 server on 127.0.0.1, behind a proxy: MinIO if NESTBUF_MINIO names it, or else moto."""
 
+import contextlib
+import http.client
 import logging
 import os
+import socket
+import subprocess
+import tempfile
 import threading
-from typing import NamedTuple
+import time
 
-DENIED = b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
+from s3_proxy import Fault, Proxy
 
-
-class Request(NamedTuple):
-    method: str
-    path: str
-    query: str
-    received: int
-    sent: int
+KEY, SECRET = "dummy", "dummy-secret"
 
 
-class S3Server:
-    def __init__(self):
-        from moto.moto_server.werkzeug_app import create_backend_app
-        from werkzeug.serving import make_server
+@contextlib.contextmanager
+def moto():
+    """Gives the server's port."""
+    from moto.moto_server.werkzeug_app import create_backend_app
+    from werkzeug.serving import make_server
 
-        logging.getLogger("werkzeug").setLevel(logging.ERROR)
-        self.requests = []
-        self.denies = lambda request: False
-        self._moto = create_backend_app("s3")
-        self._server = make_server("127.0.0.1", 0, self._serve, threaded=True)
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
-        self.options = {
-            "endpoint_url": f"http://127.0.0.1:{self._server.server_port}",
-            "key": "dummy",
-            "secret": "dummy",
-            "client_kwargs": {"region_name": "us-east-1"},
+    logging.getLogger("werkzeug").setLevel(logging.CRITICAL)
+    server = make_server("127.0.0.1", 0, create_backend_app("s3"), threaded=True)
+    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+    try:
+        yield server.server_port
+    finally:
+        server.shutdown()
+
+
+def is_ready(port):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        try:
+            connection.request("GET", "/minio/health/cluster")
+            return connection.getresponse().status == 200
+        except ConnectionError:
+            return False
+
+
+@contextlib.contextmanager
+def minio(parent=None):
+    """Gives the server's port. Its data is in a temporary folder in `parent`."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory(dir=parent) as home:
+        settings = {
+            "HOME": home,
+            "MINIO_ROOT_USER": KEY,
+            "MINIO_ROOT_PASSWORD": SECRET,
+            "MINIO_BROWSER": "off",
+            "MINIO_UPDATE": "off",
+            "MINIO_CALLHOME_ENABLE": "off",
         }
+        arguments = ["server", "--quiet", "--address", f"127.0.0.1:{port}", f"{home}/data"]
+        with subprocess.Popen([os.environ["NESTBUF_MINIO"], *arguments], env=settings) as server:
+            try:
+                while not is_ready(port):
+                    assert server.poll() is None, "MinIO did not start"
+                    time.sleep(0.05)
+                yield port
+            finally:
+                server.kill()
 
-    def _serve(self, environ, start_response):
-        from werkzeug.wrappers import Response
 
-        received = int(environ.get("CONTENT_LENGTH") or 0)
-        method, path, query = (environ[k] for k in ("REQUEST_METHOD", "PATH_INFO", "QUERY_STRING"))
-        request = Request(method, path, query, received, 0)
-        if self.denies(request):
-            environ["wsgi.input"].read(received)
-            response = Response(DENIED, 403)
-        else:
-            response = Response.from_app(self._moto, environ, buffered=True)
-        self.requests.append(request._replace(sent=len(response.data)))
-        return response(environ, start_response)
+def options_for(endpoint):
+    return {
+        "endpoint_url": endpoint,
+        "key": KEY,
+        "secret": SECRET,
+        "client_kwargs": {"region_name": "us-east-1"},
+    }
+
+
+def isolate(monkeypatch, endpoint):
+    """Leaves a client no other endpoint, credentials or proxy, in child processes too."""
+    import fsspec.config
+
+    for name in list(os.environ):
+        if name.upper().startswith(("AWS_", "FSSPEC_")) or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    for name, value in {
+        "AWS_ACCESS_KEY_ID": KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "BOTO_CONFIG": os.devnull,
+        "FSSPEC_CONFIG_DIR": os.devnull,
+    }.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setitem(fsspec.config.conf, "s3", options_for(endpoint))
+    monkeypatch.setitem(fsspec.config.conf, "s3a", options_for(endpoint))
+
+
+class S3Server(Proxy):
+    def __init__(self):
+        self.is_minio = "NESTBUF_MINIO" in os.environ
+        self._stack = contextlib.ExitStack()
+        super().__init__(self._stack.enter_context(minio() if self.is_minio else moto()))
+        self.options = options_for(self.url)
 
     def isolate(self, monkeypatch):
-        """Leaves a client no other endpoint, credentials or proxy, in child processes too."""
-        import fsspec.config
-
-        for name in list(os.environ):
-            if name.upper().startswith(("AWS_", "FSSPEC_")) or name.upper().endswith("_PROXY"):
-                monkeypatch.delenv(name)
-        for name, value in {
-            "AWS_ACCESS_KEY_ID": "dummy",
-            "AWS_SECRET_ACCESS_KEY": "dummy",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_ENDPOINT_URL": self.options["endpoint_url"],
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_CONFIG_FILE": os.devnull,
-            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-            "BOTO_CONFIG": os.devnull,
-            "FSSPEC_CONFIG_DIR": os.devnull,
-        }.items():
-            monkeypatch.setenv(name, value)
-        monkeypatch.setitem(fsspec.config.conf, "s3", self.options)
-        monkeypatch.setitem(fsspec.config.conf, "s3a", self.options)
+        isolate(monkeypatch, self.url)
 
     def reset(self):
         """Leaves one empty bucket, named "bucket"."""
         import s3fs
-        from moto.s3.models import s3_backends
 
         self.denies = lambda request: False
-        s3_backends.reset()
-        # Not the instance that nestbuf gets, so it stands for another machine.
-        self.client = s3fs.S3FileSystem(**self.options, use_listings_cache=False)
-        self.client.call_s3("create_bucket", Bucket="bucket")
+        self.fault = lambda request: Fault.DENY if self.denies(request) else None
+        # It stands for another machine, so it goes past the proxy.
+        direct = options_for(f"http://127.0.0.1:{self.upstream_port}")
+        self.client = s3fs.S3FileSystem(**direct, use_listings_cache=False)
+        if self.is_minio:
+            with contextlib.suppress(FileNotFoundError):
+                self.client.clear_multipart_uploads("bucket")
+                self.client.rm("bucket", recursive=True)
+        else:
+            from moto.s3.models import s3_backends
+
+            s3_backends.reset()
+        with contextlib.suppress(FileExistsError):
+            self.client.call_s3("create_bucket", Bucket="bucket")
         self.requests.clear()
 
     def unfinished_uploads(self):
         return self.client.list_multipart_uploads("bucket")
 
     def stop(self):
-        self._server.shutdown()
+        self.shutdown()
+        self._stack.close()

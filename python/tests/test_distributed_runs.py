@@ -93,12 +93,9 @@ def test_of_two_writers_that_reach_the_index_one_wins(s3):
     def send_rival_first(request):
         if request.method == "PUT" and request.path.endswith("index.nestbuf"):
             s3.denies = lambda request: False
-            bucket.put_object("bucket", "run/step-00000001/index.nestbuf", rival)
+            s3.client.pipe_file("bucket/run/step-00000001/index.nestbuf", rival)
         return False
 
-    from moto.s3.models import s3_backends
-
-    bucket = next(iter(s3_backends.values()))["aws"]
     nestbuf.CheckpointManager("s3://bucket/other").save(1, {"n": 1})
     rival = s3.client.cat_file("bucket/other/step-00000001/index.nestbuf")
     s3.denies = send_rival_first

@@ -4,7 +4,6 @@ import errno
 import gc
 import os
 import pathlib
-import random
 import signal
 import subprocess
 import sys
@@ -19,7 +18,7 @@ from checkpoint_support import assert_identical
 
 import nestbuf
 from nestbuf._storage import urls
-from nestbuf._storage.read_ahead import ReadAhead
+from nestbuf._storage.s3 import part_size
 
 MIB = 1 << 20
 URL = "s3://bucket/models/state.nestbuf"
@@ -68,6 +67,13 @@ def small_parts(s3):
     return {**s3.options, "default_block_size": 5 * MIB}
 
 
+@pytest.fixture(params=["obstore", "s3fs"])
+def client(request, s3):
+    """Options with which that client moves the bytes."""
+    unusual = {"s3_additional_kwargs": {"ContentType": "a/b"}} if request.param == "s3fs" else {}
+    return small_parts(s3) | unusual
+
+
 def cost(s3):
     """The requests since the last call, and the bytes that they fetched."""
     requests = s3.requests[:]
@@ -112,7 +118,9 @@ def test_reads_cost_few_requests_and_few_other_bytes(s3, gpt2):
         cost(s3)
         assert_identical(nestbuf.open(URL)[name], gpt2[name])
         requests, fetched = cost(s3)
-        assert requests <= 4 and fetched < gpt2[name].nbytes + 40_000
+        assert (
+            requests <= 3 + gpt2[name].nbytes // (4 * MIB) and fetched < gpt2[name].nbytes + 40_000
+        )
 
     assert_identical(nestbuf.open(URL).at("wte.weight")[9000:9002], gpt2["wte.weight"][9000:9002])
     requests, fetched = cost(s3)
@@ -120,11 +128,11 @@ def test_reads_cost_few_requests_and_few_other_bytes(s3, gpt2):
 
     assert_identical(nestbuf.load(URL), gpt2)
     requests, fetched = cost(s3)
-    assert requests <= 4 and fetched < size + 40_000
+    assert requests <= 7 and fetched < size + 40_000
 
     assert_identical(nestbuf.load(URL, like=gpt2, threads=8), gpt2)  # Some 160 pieces.
     requests, fetched = cost(s3)
-    assert requests <= 20 and fetched < size + 40_000
+    assert requests <= 24 and fetched < size + 40_000
 
 
 def test_a_manifest_larger_than_the_first_guess_costs_one_request_more(s3):
@@ -133,31 +141,6 @@ def test_a_manifest_larger_than_the_first_guess_costs_one_request_more(s3):
     cost(s3)
     assert_identical(nestbuf.open(URL)["w"], state["w"])
     assert cost(s3)[0] <= 5
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_read_ahead_returns_the_bytes_asked_for(seed):
-    chance = random.Random(seed)
-    data = chance.randbytes(3 * MIB)
-    read = ReadAhead(lambda offset, count: data[offset : offset + count], len(data))
-    offset = 0
-    for _ in range(200):
-        step = chance.choice([0, 0, 0, 0, 100, -100, chance.randrange(len(data))])
-        offset = (offset + step) % len(data)
-        count = chance.choice([1, 64, 5000, 70_000, MIB, MIB + 1])
-        assert bytes(read(offset, count)) == data[offset : offset + count]
-        offset += count
-
-
-@pytest.mark.parametrize(("window", "stride", "most"), [(1, 1, 20), (16, 1, 60), (1, 5, 160)])
-def test_read_ahead_saves_requests_and_wastes_little(window, stride, most):
-    chance, fetches = random.Random(0), []
-    read = ReadAhead(lambda offset, count: fetches.append(count) or bytes(count), 1 << 40)
-    chunks = sorted(range(160), key=lambda chunk: chunk + window * chance.random())  # As threads.
-    for done, chunk in enumerate(chunks, 1):
-        read(chunk * stride * MIB, MIB)
-        assert sum(fetches) <= 1.5 * done * MIB
-    assert len(fetches) <= most and max(fetches) <= 32 * MIB
 
 
 def test_threads_share_an_object(gpt2):
@@ -171,11 +154,12 @@ def test_threads_share_an_object(gpt2):
     fsspec.filesystem("memory").rm_file(url)
 
 
-def test_a_save_streams_in_parts(s3, gpt2):
-    nestbuf.save(URL, gpt2, storage_options=small_parts(s3))
+def test_a_save_streams_in_parts(s3, gpt2, client):
+    nestbuf.save(URL, gpt2, storage_options=client)
     parts = [request.received for request in s3.requests if "partNumber" in request.query]
     assert len(parts) >= 3 and max(parts) <= 7 * MIB
     assert s3.client.cat_file(URL) == nestbuf.dumps(gpt2)
+    assert_identical(nestbuf.load(URL, storage_options=client), gpt2)
 
 
 def test_a_save_holds_few_bytes_at_a_time(tmp_path, gpt2):
@@ -187,44 +171,39 @@ def test_a_save_holds_few_bytes_at_a_time(tmp_path, gpt2):
         tracemalloc.stop()
 
 
-def test_parts_grow_to_fit_the_largest_object(s3, monkeypatch):
-    written, size, parts = 0, 5 * MIB, 0
-    while written < 5 << 40:
-        size = urls.part_size(size, written)
-        written, parts = written + size, parts + 1
-    assert parts <= 10_000 and size <= 5 << 30
-
-    monkeypatch.setattr(urls, "part_size", lambda least, written: 7 * MIB)
-    with urls.replacing(URL, small_parts(s3)) as write:
-        for _ in range(8):
-            write(bytes(MIB))
-    assert [r.received for r in s3.requests if "partNumber" in r.query] == [7 * MIB, MIB]
+def test_parts_grow_to_fit_the_largest_object(s3, gpt2, monkeypatch):
+    assert (5 << 40) / part_size(5 * MIB, 5 << 40) < 10_000
+    expected = []
+    monkeypatch.setattr(
+        "nestbuf._storage.s3.part_size", lambda _, size: expected.append(size) or 9 * MIB
+    )
+    nestbuf.save(URL, gpt2)
+    assert expected == [s3.client.size(URL)]
+    assert max(request.received for request in s3.requests) == 9 * MIB
 
 
 @pytest.mark.parametrize("refused", ["uploads", "partNumber=2", "partNumber=3", "complete"])
-def test_a_failed_upload_leaves_the_old_object(s3, refused):
+def test_a_failed_upload_leaves_the_old_object(s3, refused, client):
     nestbuf.save(URL, OLD)
     if refused == "complete":
         s3.denies = lambda request: request.method == "POST" and "uploadId" in request.query
     else:
         s3.denies = lambda request: request.method != "GET" and refused in request.query
     with pytest.raises(PermissionError, match=f"Access Denied: '{URL}'"):
-        nestbuf.save(URL, np.zeros(13 * MIB, np.uint8), storage_options=small_parts(s3))
+        nestbuf.save(URL, np.zeros(13 * MIB, np.uint8), storage_options=client)
     s3.denies = lambda request: False
     gc.collect()
     assert nestbuf.load(URL) == OLD
     assert not s3.unfinished_uploads()
 
 
-def test_an_upload_that_cannot_be_aborted_is_still_not_published(s3):
+def test_an_upload_that_cannot_be_aborted_is_still_not_published(s3, gpt2, client):
     nestbuf.save(URL, OLD)
     s3.denies = lambda request: request.method == "DELETE"
-    with pytest.raises(ZeroDivisionError), urls.replacing(URL, small_parts(s3)) as write:
-        write(bytes(5 * MIB))
-        raise ZeroDivisionError
-    del write
+    with pytest.raises(ZeroDivisionError):
+        nestbuf.save(URL, gpt2, storage_options=client, progress=lambda n, all: 1 / (all - n))
     gc.collect()
-    assert nestbuf.load(URL) == OLD
+    assert nestbuf.load(URL) == OLD and s3.unfinished_uploads()
 
 
 def test_ctrl_c_aborts_the_upload(s3, gpt2):
@@ -260,9 +239,9 @@ def test_a_cancelled_or_refused_save_leaves_only_the_old_object(folder):
     assert urls.names(folder) == ["state.nestbuf"]
 
 
-def test_a_replaced_object_is_an_error_on_s3(s3):
+def test_a_replaced_object_is_an_error_on_s3(s3, client):
     nestbuf.save(URL, [floats(0, 50_000), floats(1, 50_000)])
-    reader = nestbuf.open(URL, verify=False)
+    reader = nestbuf.open(URL, verify=False, storage_options=client)
     s3.client.pipe_file(URL, nestbuf.dumps([floats(2, 50_000), floats(3, 50_000)]))
     with pytest.raises(OSError, match="replaced while it was open") as caught:
         reader[0]
@@ -359,8 +338,7 @@ def test_what_takes_no_url_refuses_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for call in [
         lambda url: nestbuf.cached(directory=url)(lambda: 1),
-        lambda url: nestbuf.convert(url, "a.json"),
-        lambda url: nestbuf.convert("a.json", url),
+        lambda url: nestbuf.Log(url),
     ]:
         with pytest.raises(nestbuf.UsageError, match="takes a local path, not the URL memory://a"):
             call("memory://a")
@@ -392,3 +370,11 @@ load()
     lines = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     no_fsspec, no_s3fs = lines.splitlines()
     assert "nestbuf[fsspec]" in no_fsspec and "s3fs" in no_s3fs
+
+
+def test_a_replaced_file_of_any_store_stays_private(tmp_path):
+    file = tmp_path / "state.nestbuf"
+    nestbuf.save(file, OLD)
+    file.chmod(0o600)
+    nestbuf.save(f"disk://{file}", 2)
+    assert (file.stat().st_mode & 0o777, nestbuf.load(file)) == (0o600, 2)

@@ -1,6 +1,7 @@
 // A user's own storage, and the standard library's streams.
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 #include <map>
 #include <mutex>
@@ -44,6 +45,8 @@ class Bucket final : public Storage {
   }
 
   mutable std::vector<std::vector<Input::Range>> batches;  // One for each call of `read_ranges`.
+  mutable std::atomic<int> reads = 0;
+  unsigned connections = 1;
 
  private:
   struct Upload final : Sink {
@@ -56,9 +59,11 @@ class Bucket final : public Storage {
     Object(const std::string& path, std::string bytes, const Bucket& bucket)
         : Input(path, bytes.size()), bytes_(std::move(bytes)), bucket_(&bucket) {}
     [[nodiscard]] std::size_t batch_size() const noexcept override { return 256 << 20; }
+    [[nodiscard]] unsigned concurrency() const noexcept override { return bucket_->connections; }
 
    protected:
     std::size_t read_some(std::uint64_t offset, std::span<std::byte> out) const override {
+      ++bucket_->reads;
       return bytes_.copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
     }
     void read_ranges(std::span<const Range> ranges) const override {
@@ -116,6 +121,21 @@ TEST_F(OwnStorage, ALoadAsksOnceForAllRangesInTheirFinalMemory) {
     for (const Value& leaf : loaded.leaves()) returned.insert(leaf.as_tensor().data());
     EXPECT_EQ(asked, returned);
   }
+}
+
+TEST_F(OwnStorage, DeferredTensorsAreFetchedTogether) {
+  save(bucket, "state", state);
+  for (const auto [connections, reads] : {std::array{1, 1}, std::array{8, 6}}) {
+    bucket->connections = static_cast<unsigned>(connections);
+    const Nest<Value> deferred = open(bucket, "state").deferred();
+    bucket->reads = 0;
+    EXPECT_EQ(dumps(deferred), dumps(state));
+    EXPECT_EQ(bucket->reads, reads);
+  }
+}
+
+TEST_F(OwnStorage, TheCommandTakesNoUrl) {
+  EXPECT_THAT(run({"ls", "s3://bucket/a"}), Fails(2, "takes no URLs, such as s3://...; the one"));
 }
 
 TEST_F(OwnStorage, HoldsARun) {

@@ -119,7 +119,7 @@ TEST_F(ReplacingShards, TheShardsOfAnExportThatIsUnderWayAreNoRival) {
   write(kIndex, weights(1));
   std::filesystem::rename(kIndex, "unfinished");
   std::optional<detail::ModelFiles::Turn> turn;
-  turn.emplace(detail::ModelFiles(kIndex), nullptr, 0);
+  turn.emplace(detail::ModelFiles(detail::Location::local(kIndex)), nullptr, 0);
   const auto finish_other = [&](std::uint64_t, std::uint64_t) {
     if (turn) std::filesystem::rename("unfinished", kIndex);
     turn.reset();

@@ -6,7 +6,9 @@ import warnings
 from typing import Any
 
 from .. import _core
-from .._storage.files import FilePath, local_name
+from .._storage import files
+from .._storage.files import FilePath
+from .._storage.urls import StorageOptions
 from .progress import Progress, listener_for
 from .reader import KeyPath
 from .save_load import open_base
@@ -22,12 +24,13 @@ def convert(
     compress: bool = False,
     base: Any = None,
     progress: Progress = None,
+    storage_options: StorageOptions = None,
 ) -> None:
     """Does what `nestbuf convert` does, with a warning for what the target does not keep.
 
     The source is a `.nestbuf`, safetensors, JSON, `.npz`, `.npy` or PyTorch file, or an index of
     shards. PyTorch's files go through `torch.load(weights_only=True)`. The ending of the target's
-    name picks its format.
+    name picks its format. Either may be a URL, and `storage_options` go to the stores of both.
 
     With `lossy`, what that format cannot hold is approximated or left out, rather than refused.
     With `replace`, a target such as `model.safetensors.index.json` removes the `model.safetensors`
@@ -35,8 +38,8 @@ def convert(
     With `compress`, a `.nestbuf` target is compressed. A source that is a delta is applied to
     `base`, as by `load`.
     """
-    names = local_name(source, "convert"), local_name(target, "convert")
+    names = files.location(source, storage_options), files.target(target, storage_options)
     flags = bool(lossy), bool(replace), bool(compress)
-    rest = open_base(base, None, None), listener_for(progress, "converting")
+    rest = open_base(base, storage_options, None), listener_for(progress, "converting")
     for loss in _core.checkpoint.convert(*names, subtree, *flags, *rest):
         warnings.warn(loss, stacklevel=2)

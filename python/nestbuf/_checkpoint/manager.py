@@ -115,10 +115,22 @@ def _step_info(step: int, metric: float | None, seconds: float | None, *rest: An
     return StepInfo(step, metric, moment, *rest)
 
 
+def _settle_while_clients_work(manager: weakref.ref[CheckpointManager]) -> None:
+    """Python closes all thread pools before it runs `atexit`, and a store's client needs one."""
+    import concurrent.futures.thread  # noqa: F401  (Its hook must come first, so as to run last.)
+
+    def settle() -> None:
+        if alive := manager():
+            _settle(alive._native)
+
+    with contextlib.suppress(RuntimeError):  # Python is exiting already.
+        threading._register_atexit(settle)  # type: ignore[attr-defined]
+
+
 class CheckpointManager:
     """Saves, deletes and restores the steps of a run, in one folder. See docs/folders.md.
 
-    folder: a path, or an fsspec URL, at which `save` does not go on in the background.
+    folder: a path, or an fsspec URL.
     keep: keep the last N steps.
     keep_every: keep the steps whose number is a multiple of this.
     keep_best: keep the N steps with the best `metric`.
@@ -155,7 +167,7 @@ class CheckpointManager:
     ) -> None:
         location = files.location(folder, storage_options)
         self._is_local = isinstance(location, bytes)
-        background = background and self._is_local and not _may_end_abruptly()
+        background = background and not _may_end_abruptly()
         options = run_options(
             keep, keep_every, keep_best, higher_is_better, background, incremental
         )
@@ -168,6 +180,8 @@ class CheckpointManager:
         self._storage_options = storage_options
         self._distributed, self._timeout = distributed, float(timeout)
         self._finalizer: Callable[[], None] | None = weakref.finalize(self, _settle, self._native)
+        if background and not self._is_local:
+            _settle_while_clients_work(weakref.ref(self))
 
     def _processes(self) -> Processes | None:
         return current_processes() if self._distributed else None

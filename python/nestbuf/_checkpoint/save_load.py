@@ -77,9 +77,9 @@ def _is_file_object(base: object) -> bool:
 
 
 def _threads_for(place: object, threads: int, base: object) -> int:
-    """By default a file object or a URL is used on the calling thread alone."""
-    is_local = isinstance(place, bytes) and not _is_file_object(base)
-    return 1 if threads == 0 and not is_local else threads
+    """By default a file object is used on the calling thread alone."""
+    is_named = isinstance(place, bytes | str) and not _is_file_object(base)
+    return 1 if threads == 0 and not is_named else threads
 
 
 def open_base(base: Any, storage_options: StorageOptions, limits: Limits | None) -> _Base:

@@ -14,6 +14,7 @@ from typing import IO, Any, TypeAlias
 from .. import _core
 from .._errors import CorruptError, UsageError
 from . import urls
+from .url_storage import UrlStorage
 from .urls import StorageOptions
 
 FilePath: TypeAlias = "str | os.PathLike[str] | os.PathLike[bytes] | bytes"
@@ -49,13 +50,32 @@ def resolve(file: File, storage_options: StorageOptions) -> bytes | str | IO[byt
 
 def located(place: bytes | str, storage_options: StorageOptions) -> _core.checkpoint.Location:
     """A name that `resolve` gave, with the storage that it lies in."""
-    return place if isinstance(place, bytes) else (urls.UrlStorage(storage_options), place)
+    return place if isinstance(place, bytes) else (UrlStorage(storage_options), place)
 
 
 def location(folder: FilePath, storage_options: StorageOptions) -> _core.checkpoint.Location:
     place = resolve(os.fspath(folder), storage_options)
     assert isinstance(place, bytes | str)
     return located(place, storage_options)
+
+
+def target(file: FilePath, storage_options: StorageOptions) -> _core.checkpoint.Location:
+    """The `location` of a file to write. At any URL, the folders come with the object."""
+    place = location(file, storage_options)
+    if isinstance(place, bytes) and urls.is_url(file):
+        os.makedirs(os.path.dirname(place), exist_ok=True)
+    return place
+
+
+def locate_argument(name: bytes) -> _core.checkpoint.Location:
+    """For the command, which reports only nestbuf's own errors in one line."""
+    if not urls.is_url(name):
+        return name
+    try:
+        urls.locate(os.fsdecode(name), None)
+    except ImportError as error:
+        raise UsageError(str(error)) from None
+    return location(name, None)
 
 
 def _check_binary(file: Any, method: str) -> None:

@@ -8,9 +8,11 @@
 #include "checkpoint/stored_source.hpp"
 #include "core/describe.hpp"
 #include "core/text.hpp"
+#include "interop/open.hpp"
 #include "key_convert.hpp"
 #include "package.hpp"
 #include "restore/prefixes.hpp"
+#include "storage/python_storage.hpp"
 
 namespace nestbuf::python::checkpoint {
 namespace {
@@ -86,11 +88,10 @@ void translate_errors(Nest<Value>& state, const std::string& file, Arena& arena)
   }
 }
 
-nb::list convert_file(const nb::bytes& source, const nb::bytes& target, nb::handle subtree,
-                      bool lossy, bool replace, bool compress, nb::handle base,
-                      nb::handle progress) {
-  const std::filesystem::path in = to_file_name(source);
-  const std::filesystem::path out = to_file_name(target);
+nb::list convert_file(nb::handle source, nb::handle target, nb::handle subtree, bool lossy,
+                      bool replace, bool compress, nb::handle base, nb::handle progress) {
+  const detail::Location in = to_location(source);
+  const detail::Location out = to_location(target);
   const ExportOptions options = {.lossy = lossy,
                                  .progress = interruptible(progress),
                                  .replace = replace,
@@ -100,10 +101,10 @@ nb::list convert_file(const nb::bytes& source, const nb::bytes& target, nb::hand
   ForeignFiles foreign;
   const std::vector<std::string> losses = unlocked([&] {
     std::optional<Document> document = foreign.read(in, path);
-    if (!document) document = import_file(in, reading);
+    if (!document) document = detail::import_any(in, reading);
     document->state = detail::with_file(
-        in.native(), [&] { return detail::select_by_prefix(document->state, path); });
-    std::vector<std::string> lines = export_file(out, *document, options);
+        in.label(), [&] { return detail::select_by_prefix(document->state, path); });
+    std::vector<std::string> lines = detail::export_any(out, *document, options);
     if (reading.base && !detail::is_delta(document->state.leaves())) {
       lines.emplace_back("the source is no delta, so the base was not used; `save` makes one");
     }
@@ -116,16 +117,26 @@ nb::list convert_file(const nb::bytes& source, const nb::bytes& target, nb::hand
 
 }  // namespace
 
-std::optional<Document> ForeignFiles::read(const std::filesystem::path& file, const Path& subtree) {
-  if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored))
+detail::Location locate_argument(const std::string& name) {
+  const nb::gil_scoped_acquire gil;
+  return with_core_errors(
+      "", [&] { return to_location(Package::get().locate_argument(nb::bytes(name.c_str()))); });
+}
+
+std::optional<Document> ForeignFiles::read(const detail::Location& place, const Path& subtree) {
+  if (std::error_code ignored;
+      place.storage->is_local() && !std::filesystem::is_regular_file(place.path, ignored)) {
     return std::nullopt;
-  const auto input = detail::open_input(file);
+  }
+  const auto input = place.open();
+  if (!input) return std::nullopt;
+  const std::string file = place.label();
   const char* const kind = foreign_kind(*input);
   if (kind == nullptr) return std::nullopt;
   const nb::gil_scoped_acquire gil;
-  return with_core_errors(file.native(), [&]() -> std::optional<Document> {
+  return with_core_errors(file, [&]() -> std::optional<Document> {
     const nb::object contents =
-        Package::get().read_foreign_file(nb::bytes(file.c_str()), kind, from_path(subtree));
+        Package::get().read_foreign_file(from_location(place), kind, from_path(subtree));
     if (contents.is_none()) return std::nullopt;
     const nb::object encode = contents.attr("encode");
     values::Converted& converted =
@@ -133,7 +144,7 @@ std::optional<Document> ForeignFiles::read(const std::filesystem::path& file, co
     converted.note_shared_memory();
     Document document = {.state = converted.nest(),
                          .file_size = nb::cast<std::uint64_t>(contents.attr("file_size"))};
-    translate_errors(document.state, file.native(), converted.scratch());
+    translate_errors(document.state, file, converted.scratch());
     for (const auto [key, value] : nb::cast<nb::dict>(contents.attr("metadata"))) {
       document.metadata.emplace(to_utf8(key), to_utf8(value));
     }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <filesystem>
 #include <list>
 #include <optional>
 
 #include "nestbuf/interop.hpp"
+#include "storage/storage.hpp"
 #include "values/converted.hpp"
 
 namespace nestbuf::python::checkpoint {
@@ -15,12 +15,14 @@ class ForeignFiles {
  public:
   /// None for any other file. Only what is under `subtree` is sure to be in the document. Call it
   /// without the GIL.
-  [[nodiscard]] std::optional<Document> read(const std::filesystem::path& file,
-                                             const Path& subtree);
+  [[nodiscard]] std::optional<Document> read(const detail::Location& file, const Path& subtree);
 
  private:
   std::list<values::Converted> states_;
 };
+
+/// What an argument of the command names, with the core's errors. Call it without the GIL.
+[[nodiscard]] detail::Location locate_argument(const std::string& name);
 
 void bind_convert(nb::module_& module);
 

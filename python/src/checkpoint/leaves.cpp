@@ -10,6 +10,7 @@
 #include "manager/step_store.hpp"
 #include "restore/executor.hpp"
 #include "shards.hpp"
+#include "storage/prefetch.hpp"
 
 namespace nestbuf::python::checkpoint {
 namespace {
@@ -82,6 +83,9 @@ void Source::read(std::uint64_t offset, std::span<std::byte> out) const {
     throw UsageError("a read goes past the end of the tensor");
   }
   if (out.empty()) return;
+  detail::Prefetch prefetch;
+  prefetch.add(tensor, offset, out.size());
+  prefetch.start();
   // Pieces end where chunks do, so that no chunk is read twice.
   const std::uint64_t end = offset + out.size();
   const std::uint64_t first = offset - (offset % detail::kChunkSize);

@@ -11,18 +11,24 @@
 #include "leaves.hpp"
 #include "restore/derived_reader.hpp"
 #include "state.hpp"
+#include "storage/prefetch.hpp"
 #include "storage/python_storage.hpp"
 
 namespace nestbuf::python::checkpoint {
 namespace {
 
 // Some of another tensor's rows. Only the chunks that hold them are read.
-class RowSource final : public TensorSource {
+class RowSource final : public detail::LocatedSource {
  public:
   RowSource(Tensor whole, std::uint64_t start) : whole_(std::move(whole)), start_(start) {}
 
   void read(std::uint64_t offset, std::span<std::byte> out) const override {
     whole_.read(start_ + offset, out);
+  }
+  [[nodiscard]] bool is_remote() const override { return detail::remote_source(whole_) != nullptr; }
+  void locate(std::uint64_t offset, std::uint64_t size,
+              std::vector<detail::InputRange>& out) const override {
+    detail::remote_source(whole_)->locate(start_ + offset, size, out);
   }
 
  private:

@@ -60,17 +60,20 @@ def _read_shard(source: Source, stand_ins: StandIns) -> Any:
         return torch_files.read_archive(archive, folder, stand_ins)
 
 
-def read(name: bytes, kind: str, subtree: tuple[Hashable, ...]) -> Contents | None:
-    """Reads a file that starts as a "zip", a "pickle", an "npy" or "json" does.
+def read(place: Any, kind: str, subtree: tuple[Hashable, ...]) -> Contents | None:
+    """Reads the file at a `Location`, which starts as a "zip", a "pickle", an "npy" or "json" does.
 
     Of JSON it reads only an index of PyTorch shards, and gives None for the rest. The state is
     sure to be right only under `subtree`.
     """
-    source, stand_ins = Source(os.fsdecode(name)), StandIns()
+    storage, name = (None, os.fsdecode(place)) if isinstance(place, bytes) else place
+    source, stand_ins = Source(name, storage), StandIns()
     sizes, metadata = [source.size], {}
 
     def read_shard(shard: str) -> Any:
-        file = Source(os.path.join(os.path.dirname(source.name), shard), f"the shard {shard!r}: ")
+        file = Source(
+            os.path.join(os.path.dirname(source.name), shard), storage, f"the shard {shard!r}: "
+        )
         sizes.append(file.size)
         return _read_shard(file, stand_ins)
 

@@ -18,17 +18,21 @@ from typing import Any
 from ..._errors import CorruptError, Error, UnsupportedError
 from ..._frameworks import host
 from ..._frameworks.interface import Deferred
+from ..._storage.url_storage import UrlStorage
 
 
 class Source:
     """An open file. It is closed when the last array that reads from it is dropped."""
 
-    def __init__(self, name: str, label: str = "") -> None:
-        """`label` starts each message, for a file other than the one that the user named."""
+    def __init__(self, name: str, storage: UrlStorage | None, label: str = "") -> None:
+        """With a `storage` the name is a URL, and a temporary copy is read.
+
+        `label` starts each message, for a file other than the one that the user named.
+        """
         self.name, self._label = name, label
-        if not stat.S_ISREG(os.stat(name).st_mode):
+        if storage is None and not stat.S_ISREG(os.stat(name).st_mode):
             raise UnsupportedError(f"{label}it is not a regular file")
-        self.file = open(name, "rb")  # noqa: SIM115
+        self.file = storage.download(name) if storage else open(name, "rb")  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         self._version = self._current_version()
         self.size = self._version[0]

@@ -1,0 +1,244 @@
+"""Reading and writing one name of any fsspec store. Errors are the client's own."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import io
+import os
+import stat
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol, TypeAlias
+
+from .urls import named
+
+Fetch: TypeAlias = Callable[[int, int], Iterable[Any]]
+"""From an offset and a count, the buffers that make up the answer to one request."""
+
+REQUEST_SIZE = 4 << 20
+CONNECTIONS = 64
+HEAD_SIZE = 4 << 10  # Enough to tell the format.
+TAIL_SIZE = 32 << 10  # The footer, and most likely the manifest.
+_COPY_SECONDS = 600
+
+
+_locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
+
+
+def _lock_of(store: Any) -> threading.RLock:
+    """The files of a store such as SFTP share one connection, and the library reads on threads."""
+    return _locks.setdefault(store, threading.RLock())
+
+
+class StoredObject:
+    """An open object, as the extension reads it. Thread-safe. Its two ends are fetched once."""
+
+    def __init__(self, url: str, size: int, fetch: Fetch, concurrency: int) -> None:
+        self.size, self.concurrency = size, concurrency
+        self.batch_size = REQUEST_SIZE if concurrency > 1 else 8 * REQUEST_SIZE
+        self.head: bytes | None = None
+        self.tail: bytes | None = None
+        self._url, self._fetch = url, fetch
+        self._lock = threading.Lock()
+
+    def pieces(self, offset: int, count: int, /) -> Iterator[Any]:
+        with named(self._url):
+            tail_start = max(self.size - TAIL_SIZE, 0)
+            with self._lock:
+                if offset >= tail_start and self.tail is None:
+                    self.tail = b"".join(self._fetch(tail_start, self.size - tail_start))
+                elif offset < tail_start and offset + count <= HEAD_SIZE and self.head is None:
+                    self.head = b"".join(self._fetch(0, HEAD_SIZE))
+            if self.tail is not None and offset >= tail_start:
+                pieces: Iterable[Any] = [memoryview(self.tail)[offset - tail_start :][:count]]
+            elif self.head is not None and offset + count <= HEAD_SIZE:
+                pieces = [memoryview(self.head)[offset:][:count]]
+            else:
+                pieces = self._fetch(offset, count)
+            yield from pieces
+
+
+class Draft(Protocol):
+    """An object that is being written. It appears only when it is committed."""
+
+    def expect(self, size: int) -> None: ...
+    def write(self, data: bytes) -> None: ...
+    def commit(self) -> None: ...
+    def discard(self) -> None: ...
+
+
+class Entry:
+    """A name in a store. A class for one kind of store overrides what that can do better."""
+
+    def __init__(self, url: str, store: Any, path: str) -> None:
+        self.url, self.store, self.path = url, store, path
+
+    def open(self) -> StoredObject:
+        """Raises `FileNotFoundError` or `IsADirectoryError`.
+
+        Once the object is replaced a read may give the new bytes, so checksums must be verified.
+        """
+        from fsspec.asyn import AsyncFileSystem  # type: ignore[import-untyped]
+
+        self.store.invalidate_cache(self.path)  # An old listing would give an old size.
+        # A wrapper, such as that of `dir::`, is asynchronous whatever it wraps.
+        if isinstance(self.store, AsyncFileSystem) and not hasattr(self.store, "fs"):
+            return self._open_for_ranges()
+        file = self.open_file()
+        lock = _lock_of(self.store)
+
+        def fetch(offset: int, count: int) -> list[bytes]:
+            with lock:
+                file.seek(offset)
+                return [file.read(count)]
+
+        return StoredObject(self.url, file.seek(0, os.SEEK_END), fetch, 1)
+
+    def open_file(self) -> Any:
+        try:
+            file = self.store.open(self.path, "rb", cache_type="none")
+        except (FileNotFoundError, ValueError):  # The latter is for a whole bucket.
+            if not self.store.isdir(self.path):
+                raise
+        else:
+            if getattr(file, "details", {}).get("type") != "directory":
+                # memory:// gives all readers the same file object, and so one position.
+                return io.BytesIO(file.getvalue()) if isinstance(file, io.BytesIO) else file
+        raise IsADirectoryError("Is a folder")
+
+    def _open_for_ranges(self) -> StoredObject:
+        details = self.store.info(self.path)
+        if details["type"] == "directory":
+            raise IsADirectoryError("Is a folder")
+        # A web server need not tell the size, and may answer a request for a range with all.
+        whole = self.store.cat_file(self.path) if details["size"] is None else None
+        size = details["size"] if whole is None else len(whole)
+
+        def fetch(offset: int, count: int) -> list[Any]:
+            nonlocal whole
+            if whole is None:
+                data = self.store.cat_file(self.path, start=offset, end=offset + count)
+                if len(data) <= count:
+                    return [data]
+                whole = data
+            return [memoryview(whole)[offset : offset + count]]
+
+        return StoredObject(self.url, size, fetch, CONNECTIONS)
+
+    def draft(self, put: str) -> Draft:
+        """`put` is the name of a `Storage::Put`. A rival makes `commit` raise `FileExistsError`."""
+        if put == "exclusive" and self.store.async_impl:
+            return OneRequest(self, mode="create")
+        return _Move(self, put == "exclusive")
+
+    def copy_from(self, path: str, has_begun: Callable[[], None] = lambda: None) -> None:
+        """Within the store. Azure, for one, answers at once, and copies afterwards."""
+        # Meanwhile the target is missing, empty or old. Anything else is a rival's later save.
+        unfinished = {None, (0, b""), self._ending(self.path)} - {self._ending(path)}
+        self.store.cp_file(path, self.path)
+        has_begun()
+        deadline = time.monotonic() + _COPY_SECONDS
+        while self._ending(self.path) in unfinished:
+            if time.monotonic() > deadline:
+                raise TimeoutError("the store has not finished its copy")
+            time.sleep(0.1)
+
+    def _ending(self, path: str) -> tuple[int, bytes] | None:
+        self.store.invalidate_cache(path)
+        with contextlib.suppress(FileNotFoundError):
+            size = self.store.size(path)
+            span = {"start": max(size - HEAD_SIZE, 0), "end": size}
+            return size, bytes(self.store.cat_file(path, **span)) if size else b""
+        return None
+
+    def abort_uploads(self, is_dead: Callable[[str], bool]) -> None:
+        """Those to names in this folder."""
+
+
+class OneRequest:
+    """A draft in memory. The clients of buckets can put it on the condition that there is none."""
+
+    def __init__(self, entry: Entry, **options: str) -> None:
+        self._entry, self._options = entry, options
+        self.pieces: list[bytes] = []
+
+    def expect(self, size: int) -> None:
+        pass
+
+    def write(self, data: bytes) -> None:
+        self.pieces.append(data)
+
+    def commit(self) -> None:
+        self._entry.store.pipe_file(self._entry.path, b"".join(self.pieces), **self._options)
+
+    def discard(self) -> None:
+        pass
+
+
+def _keep_permissions(store: Any, old: str, new: str) -> None:
+
+    with contextlib.suppress(FileNotFoundError):
+        if "sftp" in store.protocol:  # Its class has no `chmod`, and tells no mode.
+            chmod, modes = store.ftp.chmod, [store.ftp.stat(path).st_mode for path in (old, new)]
+        elif hasattr(store, "chmod"):
+            chmod, modes = store.chmod, [store.info(path).get("mode") for path in (old, new)]
+        else:
+            return
+        if isinstance(modes[0], int) and modes[0] != modes[1]:
+            chmod(new, stat.S_IMODE(modes[0]))
+
+
+class _Move:
+    """A draft beside the target, which then takes its place."""
+
+    def __init__(self, entry: Entry, exclusive: bool) -> None:
+        store = entry.store
+        if store.isdir(entry.path):
+            raise IsADirectoryError("Is a folder")
+        folder, slash, _ = entry.path.rpartition("/")
+        self._entry, self._exclusive, self._is_copying = entry, exclusive, threading.Event()
+        self._temporary = f"{folder}{slash}.nestbuf-{os.urandom(8).hex()}.tmp"
+        try:
+            self._file = store.open(self._temporary, "wb")
+        except FileNotFoundError:  # This store has real folders.
+            store.makedirs(folder, exist_ok=True)
+            self._file = store.open(self._temporary, "wb")
+        self._is_empty, self._lock = True, _lock_of(store)
+
+    def expect(self, size: int) -> None:
+        pass
+
+    def write(self, data: bytes) -> None:
+        with self._lock:
+            if self._is_empty:  # So that no more people can read the new state than the old.
+                _keep_permissions(self._entry.store, self._entry.path, self._temporary)
+                self._is_empty = False
+            self._file.write(data)
+
+    def commit(self) -> None:
+        from fsspec import AbstractFileSystem  # type: ignore[import-untyped]
+
+        store, path = self._entry.store, self._entry.path
+        self._file.close()
+        store.invalidate_cache(path)
+        if self._exclusive and store.exists(path):
+            raise FileExistsError
+        # The default `mv` copies too, but takes a name with brackets for a pattern.
+        if type(store).mv is AbstractFileSystem.mv:
+            self._entry.copy_from(self._temporary, self._is_copying.set)
+            store.rm_file(self._temporary)
+            return
+        store.mv(self._temporary, path)
+        store.invalidate_cache(self._temporary)
+        if store.exists(self._temporary):  # WebHDFS, for one, does not say that it has refused.
+            reason = "the store does not move a file over another: remove the old one first"
+            raise OSError(errno.ENOTSUP, reason)
+
+    def discard(self) -> None:
+        with contextlib.suppress(Exception):
+            self._file.close()
+        if not self._is_copying.is_set():  # The store may still be reading it.
+            self._entry.store.rm_file(self._temporary)
