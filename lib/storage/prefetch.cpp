@@ -35,9 +35,9 @@ class PrefetchableInput final : public Input {
     const std::scoped_lock lock(mutex_);
     windows_.push_back(window);
   }
-  void detach(const std::shared_ptr<Prefetch::Window>& window) const {
+  void detach(const Prefetch::Window* window) const {
     const std::scoped_lock lock(mutex_);
-    std::erase(windows_, window);
+    std::erase_if(windows_, [&](const auto& each) { return each.get() == window; });
   }
 
  private:
@@ -96,7 +96,7 @@ class Prefetch::Window : public std::enable_shared_from_this<Window> {
   }
 
   void close() {
-    for (const Input* input : inputs_) as_prefetchable(input).detach(shared_from_this());
+    for (const Input* input : inputs_) as_prefetchable(input).detach(this);
     stop();
     threads_.clear();
   }
@@ -110,9 +110,10 @@ class Prefetch::Window : public std::enable_shared_from_this<Window> {
   /// Fills the start of `out`, and returns how much of it: nothing, if it is not to be had here.
   std::size_t read(const Input* input, std::uint64_t offset, std::span<std::byte> out) {
     auto place = places_.upper_bound({input, offset});
-    if (place == places_.begin() || (--place)->first.first != input) return 0;
+    if (place == places_.begin()) return 0;
+    --place;
     const auto [end, number] = place->second;
-    if (offset >= end) return 0;
+    if (place->first.first != input || offset >= end) return 0;
     Request& request = requests_[number];
     std::unique_lock lock(mutex_);
     advance(request.position);

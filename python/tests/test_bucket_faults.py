@@ -1,5 +1,6 @@
 """Saves to S3 that fail, die or meet a rival. `./dev buckets` runs these, and more, on MinIO."""
 
+import contextlib
 import itertools
 import os
 import random
@@ -197,17 +198,16 @@ def test_a_kill_at_any_write_leaves_an_old_or_a_new_step(s3, nth):
 
 
 @long
+@pytest.mark.filterwarnings("ignore:.*cannot reach the store")
 @pytest.mark.parametrize("seed", range(3))
 def test_a_run_on_a_bad_link_is_always_whole(s3, seed):
     chance, saved = random.Random(seed), set()
     manager = CheckpointManager(RUN, keep=1, incremental=seed == 0, background=False)
     for step in range(1, 6):
         s3.fault = lambda request: chance.choice([*Fault, *[None] * 60])
-        try:
+        with contextlib.suppress(OSError):
             manager.save(step, state(step))
             saved.add(step)
-        except (OSError, UserWarning):
-            pass
         s3.fault = lambda request: None
         newest, found = manager.restore()
         assert (newest or 0) >= max(saved, default=0)
