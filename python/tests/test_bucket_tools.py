@@ -218,3 +218,16 @@ def test_a_copy_that_ends_later_is_waited_for():
     for value in 1, 2:
         nestbuf.save("late://late/a", value)
         assert nestbuf.load("late://late/a") == value and urls.names("late://late") == ["a"]
+
+
+def test_a_dropped_manager_finishes_its_save_on_any_thread(s3):
+    nestbuf.CheckpointManager(RUN).save(1, 1)
+    assert nestbuf.load(RUN) == 1
+    go, held = threading.Event(), [nestbuf.CheckpointManager(RUN)]
+    s3.fault = lambda request: request.method == "PUT" and not go.wait()
+    held[0].save(2, 2)
+    (thread := threading.Thread(target=held.clear)).start()
+    thread.join()
+    go.set()
+    nestbuf._checkpoint.manager._settle(nestbuf._checkpoint.manager._dropped.pop())
+    assert nestbuf.load(RUN) == 2

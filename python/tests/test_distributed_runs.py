@@ -96,7 +96,7 @@ def test_of_two_writers_that_reach_the_index_one_wins(s3):
             s3.client.pipe_file("bucket/run/step-00000001/index.nestbuf", rival)
         return False
 
-    nestbuf.CheckpointManager("s3://bucket/other").save(1, {"n": 1})
+    nestbuf.CheckpointManager("s3://bucket/other", background=False).save(1, {"n": 1})
     rival = s3.client.cat_file("bucket/other/step-00000001/index.nestbuf")
     s3.denies = send_rival_first
     with pytest.raises(dcp.CheckpointException, match="already saved"):

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_dropped: list[_core.checkpoint.Manager] = []  # Those that could not wait for their last save.
+
 
 def _count(name: str, value: SupportsIndex | None, least: int) -> int:
     if value is None and least > 0:
@@ -115,13 +117,23 @@ def _step_info(step: int, metric: float | None, seconds: float | None, *rest: An
     return StepInfo(step, metric, moment, *rest)
 
 
-def _settle_while_clients_work(manager: weakref.ref[CheckpointManager]) -> None:
+def _settle_at_url(native: _core.checkpoint.Manager) -> None:
+    """The garbage collector may call this on a thread of the store's client, which a save needs."""
+    if threading.current_thread() is threading.main_thread() or not native.is_saving():
+        _settle(native)
+    else:
+        _dropped.append(native)
+
+
+def _settle_while_clients_work(finalizer: weakref.finalize[Any, Any]) -> None:
     """Python closes all thread pools before it runs `atexit`, and a store's client needs one."""
     import concurrent.futures.thread  # noqa: F401  (Its hook must come first, so as to run last.)
 
     def settle() -> None:
-        if alive := manager():
-            _settle(alive._native)
+        if alive := finalizer.peek():
+            _settle(*alive[2])
+        while _dropped:
+            _settle(_dropped.pop())
 
     with contextlib.suppress(RuntimeError):  # Python is exiting already.
         threading._register_atexit(settle)  # type: ignore[attr-defined]
@@ -179,9 +191,12 @@ class CheckpointManager:
         self._threads, self._limits = threads, limits
         self._storage_options = storage_options
         self._distributed, self._timeout = distributed, float(timeout)
-        self._finalizer: Callable[[], None] | None = weakref.finalize(self, _settle, self._native)
+        finalizer = weakref.finalize(
+            self, _settle if self._is_local else _settle_at_url, self._native
+        )
+        self._finalizer: Callable[[], None] | None = finalizer
         if background and not self._is_local:
-            _settle_while_clients_work(weakref.ref(self))
+            _settle_while_clients_work(finalizer)
 
     def _processes(self) -> Processes | None:
         return current_processes() if self._distributed else None
@@ -234,6 +249,7 @@ class CheckpointManager:
                 self._native.save(number, state, score, options, joined, joint.Division())
         finally:
             self._saving.call = interrupted
+            del self, state  # The errors that a store's client handles keep this frame alive.
 
     def _holds(self, step: int, state: Any) -> bool:
         self.wait()
