@@ -1,6 +1,7 @@
 #include "checkpoint/delta_base.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "checkpoint/archive.hpp"
@@ -24,12 +25,27 @@ bool is_read_from(const BaseTensors& bases, const Digest& file) {
   });
 }
 
-// For a base in memory. The delta that led to it is not its file, and may be replaced by the next.
-bool has_all_chunks(const Manifest& file, std::span<const Digest> wanted) {
+// Whether every tensor is known to come from `.nestbuf` files, down to the bottom of a chain.
+bool has_known_files(const BaseTensors& bases) {
+  return std::ranges::all_of(bases, [](const std::optional<Tensor>& base) {
+    for (const Tensor* tensor = base ? &*base : nullptr; tensor != nullptr;) {
+      const StoredSource* const source = stored_source(*tensor);
+      if (source == nullptr) return false;
+      tensor = source->base();
+    }
+    return true;
+  });
+}
+
+// A base in memory may have been loaded from the file and then have grown, or changed in part, so
+// one chunk is enough. The delta that led to it is not its file, and may be replaced by the next.
+bool has_chunks_of(const Manifest& file, const BaseTensors& bases, std::span<const Digest> wanted) {
   if (file.is_delta) return false;
   const std::unordered_set<Digest> held(file.chunks.begin(), file.chunks.end());
-  return std::ranges::all_of(
-      wanted, [&](const Digest& chunk) { return chunk == kNoBase || held.contains(chunk); });
+  auto needed = wanted | std::views::filter([](const Digest& chunk) { return chunk != kNoBase; });
+  const auto is_held = [&](const Digest& chunk) { return held.contains(chunk); };
+  return has_known_files(bases) ? std::ranges::all_of(needed, is_held)
+                                : std::ranges::any_of(needed, is_held);
 }
 
 const char* why_kept(const std::shared_ptr<const Input>& input, const BaseTensors& bases,
@@ -46,7 +62,7 @@ const char* why_kept(const std::shared_ptr<const Input>& input, const BaseTensor
   try {
     const Archive old(input, {.limits = {SIZE_MAX, SIZE_MAX, UINT64_MAX, UINT64_MAX}});
     const bool is_base =
-        is_read_from(bases, old.digest()) || has_all_chunks(old.manifest(), base_chunks);
+        is_read_from(bases, old.digest()) || has_chunks_of(old.manifest(), bases, base_chunks);
     return is_base ? "this file holds the delta's base" : nullptr;
   } catch (const CorruptError&) {
     return nullptr;  // Nothing can be read from it.

@@ -90,7 +90,9 @@ def test_steps_are_compressed(run, command):
             assert listing["entries"][0]["stored_bytes"] < 0.86 * listing["entries"][0]["bytes"]
 
 
-@pytest.mark.parametrize("form", ["live", "file", "compressed", "url", "reader", "object", "step"])
+@pytest.mark.parametrize(
+    "form", ["live", "file", "compressed", "url", "reader", "object", "bytes", "step"]
+)
 def test_a_base_takes_any_form(form):
     name = {"url": "memory://compressed/old.nestbuf"}.get(form, "old.nestbuf")
     nestbuf.save(name, weights(), compress=form == "compressed")
@@ -99,6 +101,7 @@ def test_a_base_takes_any_form(form):
         "live": weights,
         "reader": lambda: nestbuf.open(name),
         "object": lambda: io.BytesIO(nestbuf.dumps(weights())),
+        "bytes": lambda: nestbuf.dumps(weights()),
         "step": lambda: "run",
     }
     base = others.get(form, lambda: name)
@@ -127,6 +130,27 @@ def test_no_file_that_a_base_needs_is_replaced():
     for name, base in [("link.nestbuf", chain), ("1.nestbuf", chain), ("model.bin", "model.bin")]:
         with pytest.raises(nestbuf.UsageError, match="the delta's base"):
             nestbuf.save(name, weights(2), base=base)
+    with open("0.nestbuf", "r+b") as file:
+        for base in ("link.nestbuf", file):
+            with pytest.raises(nestbuf.UsageError, match="holds the delta's base"):
+                nestbuf.save(file, weights(1), base=base)
+    assert_identical(nestbuf.load("0.nestbuf"), weights())
+
+
+def test_a_file_that_a_live_base_was_partly_loaded_from_is_kept():
+    nestbuf.save("0.nestbuf", weights())
+    live = nestbuf.load("0.nestbuf") | {"head": np.zeros(3)}
+    with pytest.raises(nestbuf.UsageError, match="holds the delta's base"):
+        nestbuf.save("0.nestbuf", weights(1) | {"head": np.ones(3)}, base=live)
+    nestbuf.save("1.nestbuf", weights(1))  # This shares a tensor with its base, but is not needed.
+    nestbuf.save("1.nestbuf", weights(1), base="0.nestbuf")
+    assert_identical(nestbuf.load("1.nestbuf", base="0.nestbuf"), weights(1))
+
+
+@pytest.mark.parametrize("base", [True, 100, ["0.nestbuf", "1.nestbuf"]])
+def test_what_cannot_be_a_base_is_refused(base):
+    with pytest.raises(TypeError, match="base is"):
+        nestbuf.dumps(weights(), base=base)
 
 
 @pytest.mark.parametrize("verify_first", [True, False])

@@ -115,8 +115,8 @@ class Call:
             if time.monotonic() - start > timeouts * self._timeout:
                 raise TimeoutError(
                     f"{self._run}: process {sender} has not come to {self._verb} within "
-                    f"{timeouts * self._timeout:g} s. Every process must make this call, unless "
-                    "the manager has distributed=False"
+                    f"{timeouts * self._timeout:g} s. Every process must make this call, with "
+                    "the same name for the folder, unless the manager has distributed=False"
                 )
         message: dict[str, Any] = json.loads(text)
         return message

@@ -23,6 +23,7 @@ from .restoring import Restored, restore_part
 
 _Base: TypeAlias = "_core.checkpoint.Part | tuple[Any] | None"
 """An open file, or a tuple around live state."""
+_NAMED = (str, os.PathLike, Reader)
 
 
 def _check(threads: int, limits: Limits | None) -> None:
@@ -87,8 +88,15 @@ def open_base(base: Any, storage_options: StorageOptions, limits: Limits | None)
         return None
     if isinstance(base, Reader):
         return base._part
+    if files.is_data(base):
+        return _core.checkpoint.open_buffer(base, load_options(True, 0, limits, None))
     if isinstance(base, str | bytes | os.PathLike) or _is_file_object(base):
         return _open(base, storage_options, True, 0, limits, None)[0]
+    # As live state these have no tensor, so a save would quietly store everything whole.
+    if isinstance(base, int):
+        raise TypeError(f"base is a file, a reader or a state, not {base!r}")
+    if isinstance(base, list | tuple) and base and all(isinstance(x, _NAMED) for x in base):
+        raise TypeError("base is one file: for a chain, pass nestbuf.open(delta, base=older)")
     return (base,)
 
 
@@ -154,15 +162,17 @@ def save(
     `progress(done, total)` is told of bytes now and then, and may raise to cancel. True is a bar.
     `storage_options` go to fsspec if `file` is a URL: see docs/object-stores.md.
 
-    `compress` makes the tensors smaller, without loss. With a `base`, which is a file, a URL, a
-    reader or live state, the file is a delta: it holds the differences to the base's tensors, and
-    is read with the same base. See docs/compression.md.
+    `compress` makes the tensors smaller, without loss. With a `base`, which is a file, a URL,
+    bytes, a reader or live state, the file is a delta: it holds the differences to the base's
+    tensors, and is read with the same base. See docs/compression.md.
 
     Raises one `UnsupportedError` for all that cannot be stored, before anything is written.
     """
     if isinstance(file, Mapping | list | tuple) and isinstance(state, str | os.PathLike):
         raise TypeError("nestbuf.save takes the file first, and then the state")
     place = files.resolve(file, storage_options)
+    if base is not None and files.writes_over(place, base):
+        raise UsageError("this file object holds the delta's base: save the delta to another")
     threads = _threads_for(place, threads, base)
     base = open_base(base, storage_options, limits)
     options = save_options(metadata, durable, threads, limits, progress, compress, base)

@@ -35,12 +35,32 @@ def local_name(path: FilePath, user: str) -> bytes:
     return os.fsencode(text)
 
 
+def is_data(given: object) -> bool:
+    """Whether these are a checkpoint's bytes. Each has a zero byte, which no file's name has."""
+    is_bytes = isinstance(given, bytes) and b"\0" in given
+    return is_bytes or isinstance(given, bytearray | memoryview)
+
+
+def writes_over(file: Any, other: Any) -> bool:
+    """Whether a write to a file object would spoil `other`, a file's name or a file object."""
+    if not hasattr(file, "write"):
+        return False
+    try:
+        own = os.fstat(file.fileno())
+        theirs = os.stat(other.fileno() if hasattr(other, "fileno") else os.fspath(other))
+        return file is other or (os.path.samestat(own, theirs) and file.tell() < own.st_size)
+    except (AttributeError, OSError, TypeError, ValueError):  # One is not a local file.
+        return file is other
+
+
 def resolve(file: File, storage_options: StorageOptions) -> bytes | str | IO[bytes]:
     """A local file's name as bytes, a URL as a string, or the file object."""
     if not isinstance(file, str | bytes | os.PathLike):
         return file
-    if isinstance(file, bytes) and b"\0" in file:
-        raise UsageError("expected a file name: bytes in memory are read by nestbuf.loads")
+    if is_data(file):
+        raise UsageError(
+            "expected a file name: bytes in memory are read by nestbuf.loads, or in an io.BytesIO"
+        )
     if not urls.is_url(file):
         return local_name(file, "this")
     url = os.fsdecode(file)
