@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <string_view>
+#include <type_traits>
 
 #include "nestbuf/struct.hpp"
 
@@ -15,6 +16,7 @@
 /// A value that is none of these is refused, in a save and in a restore. Up to 80 members.
 #define NESTBUF_ENUM(Type, ...)                                                                   \
   constexpr auto nestbuf_members [[maybe_unused]] (::nestbuf::detail::Tag<Type>) noexcept {       \
+    static_assert(::std::is_enum_v<Type>, "nestbuf: NESTBUF_ENUM needs an enum");                 \
     using NestbufEnum = Type;                                                                     \
     return ::nestbuf::detail::make_members(#Type NESTBUF_EACH(NESTBUF_ENUM_MEMBER, __VA_ARGS__)); \
   }                                                                                               \

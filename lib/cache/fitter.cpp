@@ -87,34 +87,59 @@ void add_rows(const Tensor& tensor, Children& out, Arena& scratch) {
 // A user's tensor class as nested lists of its elements, which is how JSON holds one.
 class NestedLists final : public Adapter {
  public:
-  NestedLists(const Adapter& inner, DType dtype) noexcept
-      : Adapter(Form::list, inner.type, true), inner_(inner), dtype_(dtype) {}
+  NestedLists(const Adapter& inner, void* resized) noexcept
+      : Adapter(Form::list, inner.type, true), inner_(inner), resized_(resized) {}
 
   void children(void* self, Children& out, Arena& scratch) const override {
     add_rows(inner_.value(self, scratch).as_tensor(), out, scratch);
   }
 
-  // The first row at each depth gives the dims. Too few leaves for them must not cost memory.
-  void* stage(void* self, View<const Value> saved, Resize which, Arena& scratch) const override {
-    std::vector<std::int64_t> dims;
-    for (View<const Value> part = saved; !part.is_leaf(); part = part.child(0)) {
-      dims.push_back(static_cast<std::int64_t>(part.size()));
-      if (part.size() == 0) break;
-      if (part.child(0).leaf_count() * part.size() != part.leaf_count()) return nullptr;
-    }
-    if (dims.size() > kMaxRank) return nullptr;
-    const Tensor shape(static_cast<const void*>(&dtype_), dtype_, dims,
-                       std::vector<std::int64_t>(dims.size()));
-    const Nest<Value> whole = leaf(shape);
-    return inner_.stage(self, whole, which, scratch);
+  void* stage(void* /*self*/, View<const Value> /*saved*/, Resize /*which*/,
+              Arena& /*scratch*/) const override {
+    return resized_;
   }
-
   void commit(void* self, void* staged) const override { inner_.commit(self, staged); }
 
  private:
   const Adapter& inner_;
-  DType dtype_;
+  void* resized_;
 };
+
+bool is_row(const Structure& part) noexcept {
+  return part.kind() == Kind::list || part.kind() == Kind::tuple;
+}
+
+bool has_dims(const Structure& part, std::span<const std::int64_t> dims) {
+  if (dims.empty()) return part.is_leaf();
+  if (!is_row(part) || std::cmp_not_equal(part.size(), dims.front())) return false;
+  for (std::size_t i = 0; i < part.size(); ++i) {
+    if (!has_dims(part.child(i), dims.subspan(1))) return false;
+  }
+  return true;
+}
+
+// The lists stand for one tensor, so they fit as a whole or not at all.
+const Adapter& as_nested_lists(Object object, const Tensor& held, const Structure& saved,
+                               Resize resize, Arena& scratch) {
+  std::vector<std::int64_t> dims;
+  for (Structure part = saved; is_row(part) && dims.size() < kMaxRank; part = part.child(0)) {
+    dims.push_back(static_cast<std::int64_t>(part.size()));
+    if (part.size() != 0) continue;
+    // An empty list does not show the dims below it.
+    while (dims.size() < held.dims().size()) dims.push_back(held.dims()[dims.size()]);
+    break;
+  }
+  if (!has_dims(saved, dims)) throw UsageError("saved lists that are not the rows of a tensor");
+  const Value shape_only = scratch.make<Tensor>(static_cast<const void*>(&held), held.dtype(), dims,
+                                                std::vector<std::int64_t>(dims.size()));
+  const Nest<Value> whole = leaf(shape_only);
+  void* const resized = object.adapter->stage(object.address, whole, resize, scratch);
+  if (resized == nullptr && !std::ranges::equal(dims, held.dims())) {
+    throw UsageError("saved lists for " + to_string(shape_only) + ", the template has " +
+                     to_string(Value(held)));
+  }
+  return scratch.make<NestedLists>(*object.adapter, resized);
+}
 
 template <class T>
 std::optional<T> whole_text_as(std::string_view text) {
@@ -208,8 +233,8 @@ class Fitter::Respelled final : public Adapter {
   Nest<Value> own_keys_;  // The saved node as the object would spell it, with nulls for children.
 };
 
-Fitter::Fitter(Arena& scratch, bool may_cast)
-    : writes(&scratch), scratch_(scratch), may_cast_(may_cast), known_(&scratch) {}
+Fitter::Fitter(Arena& scratch, bool may_cast, Resize resize)
+    : writes(&scratch), scratch_(scratch), may_cast_(may_cast), resize_(resize), known_(&scratch) {}
 
 void Fitter::fit(Object& object, View<const Value> saved) {
   const Adapter& adapter = *object.adapter;
@@ -218,12 +243,12 @@ void Fitter::fit(Object& object, View<const Value> saved) {
     object.address = &scratch_.make<Value>(saved.value());
     object.adapter = &kAdapter<TakenAdapter>;
   }
-  if (adapter.takes_lists && (saved.kind() == Kind::list || saved.kind() == Kind::tuple)) {
+  if (adapter.takes_lists && is_row(saved)) {
     const Value held = adapter.value(object.address, scratch_);
     if (!held.is_tensor()) return;
     const Tensor& tensor = held.as_tensor();
     if (tensor.is_writable() && !tensor.dims().empty() && dtype_bits(tensor.dtype()) % 8 == 0) {
-      object.adapter = &scratch_.make<NestedLists>(adapter, tensor.dtype());
+      object.adapter = &as_nested_lists(object, tensor, saved, resize_, scratch_);
     }
   }
   if (!adapter.respells || (saved.kind() != Kind::dict && saved.kind() != Kind::record)) return;

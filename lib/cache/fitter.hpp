@@ -22,7 +22,7 @@ class Fitter {
     void* staged;
   };
 
-  Fitter(Arena& scratch, bool may_cast);
+  Fitter(Arena& scratch, bool may_cast, Resize resize = Resize::any);
 
   /// Whether `fit` may have anything to do.
   [[nodiscard]] static bool concerns(const Adapter& adapter) noexcept {
@@ -43,6 +43,7 @@ class Fitter {
 
   Arena& scratch_;
   bool may_cast_;
+  Resize resize_;
   // By the object's adapter and the saved node.
   std::pmr::map<std::tuple<const Adapter*, const Table*, std::uint32_t>, const Respelled*> known_;
 };

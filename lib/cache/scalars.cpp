@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <chrono>
 #include <cmath>
+#include <ctime>
 #include <numeric>
 #include <optional>
 #include <string>
 
 #include "core/text.hpp"
+#include "nestbuf/detail/random_states.hpp"
 #include "nestbuf/error.hpp"
 
 // The type names and texts here are those of Python's enums, NumPy's times and `pathlib.Path`.
@@ -133,9 +136,51 @@ std::optional<long double> saved_count(const Value& saved) {
   return is_uint64 ? std::optional<long double>(saved.as_uint()) : std::nullopt;
 }
 
+struct Instant {
+  std::int64_t count;
+  NamedUnit unit;
+};
+
+// From ISO 8601 with an offset from UTC. Python's `datetime` may name its zone after a space.
+std::optional<Instant> parse_instant(std::string_view saved) {
+  namespace chrono = std::chrono;
+  const std::string text(saved.substr(0, saved.find(' ')));
+  std::tm time = {};
+  const char* rest = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &time);
+  if (rest == nullptr) return std::nullopt;
+  Instant instant = {0, {"", 1, 1}};
+  if (*rest == '.') {
+    for (++rest; *rest >= '0' && *rest <= '9' && instant.unit.den < std::nano::den; ++rest) {
+      instant.count = (instant.count * 10) + (*rest - '0');
+      instant.unit.den *= 10;
+    }
+  }
+  std::tm zone = {};
+  const auto day = chrono::year(time.tm_year + 1900) / (time.tm_mon + 1) / time.tm_mday;
+  if (strptime(rest, "%z", &zone) != text.c_str() + text.size() || !day.ok()) return std::nullopt;
+  const chrono::sys_seconds whole = chrono::sys_days(day) + chrono::hours(time.tm_hour) +
+                                    chrono::minutes(time.tm_min) +
+                                    chrono::seconds(time.tm_sec - zone.tm_gmtoff);
+  std::int64_t scaled = 0;
+  if (__builtin_mul_overflow(whole.time_since_epoch().count(), instant.unit.den, &scaled) ||
+      __builtin_add_overflow(scaled, instant.count, &instant.count)) {
+    return std::nullopt;
+  }
+  return instant;
+}
+
 // Python spells each byte of a name that is not UTF-8 as a surrogate from U+DC80 to U+DCFF.
 bool starts_with_escape(std::string_view text) noexcept {
   return text.size() >= 3 && (text.starts_with("\xED\xB2") || text.starts_with("\xED\xB3"));
+}
+
+// `pathlib` drops empty and "." parts, and so would turn "" into "." and "out/" into "out".
+bool pathlib_keeps(std::string_view name) noexcept {
+  if (name == "." || name == "/") return true;
+  const bool has_dot =
+      name.starts_with("./") || name.ends_with("/.") || name.find("/./") != std::string_view::npos;
+  return !name.empty() && !name.ends_with('/') && name.find("//") == std::string_view::npos &&
+         !has_dot;
 }
 
 }  // namespace
@@ -180,8 +225,15 @@ const LeafType& time_type(const TimeUnit& unit) {
 }
 
 long double read_time(const TimeUnit& unit, const Value& saved, bool may_cast) {
-  const std::optional<long double> count = saved_count(saved);
-  const std::optional<NamedUnit> from = saved_unit(saved.type().name, unit);
+  std::optional<long double> count = saved_count(saved);
+  std::optional<NamedUnit> from = saved_unit(saved.type().name, unit);
+  if (unit.is_date && saved.kind() == ValueKind::string) {
+    const std::optional<Instant> instant = parse_instant(saved.as_string());
+    if (!instant)
+      refuse_scalar(saved, "which is no time with a zone, such as 2020-01-31T12:00:00Z");
+    count = instant->count;
+    from = instant->unit;
+  }
   const auto fault = [&](const char* relation, const char* hint = "") {
     const std::string_view name = saved.type().name;
     return (is_time_type(name) ? "a " + shorten(printable(name), 100) + ", " : "") + relation +
@@ -211,7 +263,8 @@ Value write_file_name(std::string_view name) {
   static constexpr LeafType kPath = {"pathlib.Path"};
   bool is_text = is_utf8(name);
   for (std::size_t i = 0; i < name.size(); ++i) is_text &= !starts_with_escape(name.substr(i));
-  return is_text ? Value(name).with_type(kPath) : Value::bytes(name);
+  if (!is_text) return Value::bytes(name);
+  return pathlib_keeps(name) ? Value(name).with_type(kPath) : Value(name);
 }
 
 std::string read_file_name(const Value& saved) {
@@ -224,6 +277,20 @@ std::string read_file_name(const Value& saved) {
     rest.remove_prefix(is_escape ? 3 : 1);
   }
   return name;
+}
+
+// The text ends early where a standard library writes no position.
+bool take_words(std::string_view& text, std::initializer_list<StateWords> runs) noexcept {
+  for (const auto& [count, lowest, highest] : runs) {
+    for (std::size_t i = 0; i < count && !text.empty(); ++i) {
+      take_prefix(text, " ");
+      std::uint64_t word = 0;
+      const auto [end, error] = std::from_chars(text.begin(), text.end(), word);
+      if (error != std::errc() || word < lowest || word > highest) return false;
+      text = {end, text.end()};
+    }
+  }
+  return true;
 }
 
 void refuse_random_state(const Value& saved) {

@@ -37,7 +37,7 @@ class ObjectTemplate final : public Guide {
         by_rows_(by_rows),
         may_cast_(options.cast),
         resize_(options.resize ? Resize::any : Resize::empty),
-        fitter_(scratch_, options.cast),
+        fitter_(scratch_, options.cast, resize_),
         layout_(lay_out(root, *this, scratch_)) {
     values_ = scratch_.generate<Value>(layout_.leaves.size(), [&](std::size_t i) {
       const Object leaf = layout_.leaves[i];

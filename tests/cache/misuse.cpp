@@ -86,6 +86,24 @@ template <>
 struct nestbuf::Conversion<OneWay> {
   static int to_state(OneWay);
 };
+struct OtherWay {};
+template <>
+struct nestbuf::Conversion<OtherWay> {
+  static int to_state(OtherWay&);
+  static OtherWay from_state(int);
+};
+struct Abstract {
+  virtual ~Abstract() = 0;
+};
+struct Twice {
+  int a, b;
+};
+NESTBUF_STRUCT(Twice, a, a);
+struct Constants {
+  static constexpr int a = 1;
+};
+// error: nestbuf: NESTBUF_ENUM needs an enum
+NESTBUF_ENUM(Constants, a);
 struct Reused {
   int a, b;
 };
@@ -137,6 +155,14 @@ void misuse() {
   nestbuf::save("file", some<Eigen::Vector2<long double>>());
   // error: nestbuf: this Conversion needs a from_state
   nestbuf::restore("file", some<OneWay>());
+  // error: nestbuf: this Conversion needs a static to_state
+  nestbuf::save("file", some<OtherWay>());
+  // error: nestbuf: a file cannot say which class derives
+  nestbuf::save("file", some<std::unique_ptr<Abstract>>());
+  // error: nestbuf: a long double has other bits
+  nestbuf::save("file", some<std::chrono::duration<long double>>());
+  // error: nestbuf: NESTBUF_STRUCT names a member twice
+  nestbuf::save("file", some<Twice>());
   // error: nestbuf: an old name in NESTBUF_RENAMED is also
   nestbuf::restore("file", some<Reused>());
   // error: nestbuf: NESTBUF_DEFAULT needs a member that can be assigned

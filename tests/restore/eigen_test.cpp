@@ -46,5 +46,18 @@ TEST(Eigen, OnlyADynamicSizeChanges) {
   }
 }
 
+TEST(Eigen, ListsFitAsAWholeOrNotAtAll) {
+  const RestoreOptions lax = {.allow_missing = true, .allow_unexpected = true};
+  auto matrix = load<Eigen::MatrixXf>(six());
+  EXPECT_THAT(error_of<RestoreError>([&] { return restore(list({list({7})}), matrix, lax); }),
+              Says("saved lists for float32[1,1], the template has float32[2,3]"));
+  const Nest<> ragged = list({list({7, 8}), list({9})});
+  EXPECT_THAT(error_of<RestoreError>([&] { return load<Eigen::MatrixXf>(ragged, lax); }),
+              Says("not the rows of a tensor"));
+  EXPECT_THROW(static_cast<void>(load<Eigen::Vector3f>(list({1, 2}), lax)), RestoreError);
+  restore(list(), matrix, {.resize = true});
+  EXPECT_EQ(matrix.rows(), 0);
+}
+
 }  // namespace
 }  // namespace nestbuf::test

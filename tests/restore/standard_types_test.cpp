@@ -147,6 +147,11 @@ TEST(StandardTypes, AValueThatDoesNotFitChangesNothing) {
   const std::vector<std::tuple<const char*, Nest<>, const char*>> rows = {
       {"choice", dict({{"Square", 1}}), "unexpected: choice/Square"},
       {"pairs", list({tuple({1, "a"}), tuple({1, "a"})}), "pairs: a set cannot hold"},
+      {"flags", leaf(5), "flags: saved 5, the template has bool[3]"},
+      {"when", leaf("1970-01-02T00:00:00"), "no time with a zone"},
+      {"when", leaf("1970-02-30T00:00:00Z"), "no time with a zone"},
+      {"when", leaf("1970-01-02T00:00:00+00:53:28"), "no time with a zone"},
+      {"when", leaf("1970-01-02T00:00:00.5Z"), "does not fit"},
       {"flags", list({true}), "flags: saved 1 bits, the bitset has 3"},
       {"wait", typed(1500, "numpy.timedelta64[us]"), "wait: saved 1500, a numpy.timedelta64[us], "},
       {"wait", typed(INT64_MAX, "numpy.timedelta64[s]"), "does not fit"},
@@ -206,6 +211,8 @@ TEST(StandardTypes, TakeOtherSpellingsOfTheSameValue) {
       {"wait", typed(1.5, "std::chrono::duration[1/1]")},
       {"frames", typed(1, "numpy.timedelta64[s]")},
       {"when", typed(1, "numpy.datetime64[D]")},
+      {"when", leaf("1970-01-02T00:00:00.000Z")},
+      {"when", typed("1970-01-01T20:30:00-03:30 zone=America/St_Johns", "datetime.datetime")},
       {"phase", leaf("liquid")},
       {"phase", leaf(4)},
       {"by_phase", dict({{4, 3}})}};
@@ -214,6 +221,55 @@ TEST(StandardTypes, TakeOtherSpellingsOfTheSameValue) {
     EXPECT_EQ(dumps(load<All>(replace_subtree(good, {field}, value))), dumps(good)) << value;
   }
   EXPECT_EQ(load<std::filesystem::path>(leaf("a\xED\xB3\xBF")), "a\xff");
+  using Moment = std::chrono::sys_time<std::chrono::milliseconds>;
+  EXPECT_EQ(load<Moment>(leaf("1969-12-31T23:59:59.25Z")).time_since_epoch(), -750ms);
+}
+
+TEST(StandardTypes, APathThatPythonWouldShortenIsAPlainString) {
+  for (const char* name : {"", "out/", "./a", "a/./b", "a/.", "a//b"}) {
+    EXPECT_EQ(dumps(std::filesystem::path(name)), dumps(leaf(name))) << name;
+  }
+  for (const char* name : {".", "/", "../a", "/.a/b."}) {
+    EXPECT_EQ(dumps(std::filesystem::path(name)), dumps(typed(name, "pathlib.Path"))) << name;
+  }
+}
+
+// Each state that the engine reaches is taken. None is if a number, counted from the end of its
+// text, is changed to one that the engine never has there.
+template <class Engine>
+void check_engine(std::initializer_list<std::pair<int, const char*>> faults) {
+  Engine engine;  // NOLINT(cert-msc32-c, cert-msc51-cpp)
+  for (int step = 0; step < 30; ++step, engine())
+    EXPECT_TRUE(load<Engine>(borrow(engine)) == engine);
+  for (const auto& [from_end, number] : faults) {
+    std::string text = ' ' + load<std::string>(borrow(engine));
+    std::size_t start = text.size();
+    for (int i = 0; i < from_end; ++i) start = text.rfind(' ', start - 1);
+    text.replace(start + 1, text.find(' ', start + 1) - start - 1, number);
+    EXPECT_THAT(error_of<RestoreError>([&] { return load<Engine>(leaf(text.substr(1))); }),
+                Says("no state of this random engine"));
+  }
+}
+
+TEST(StandardTypes, AnEngineTakesOnlyNumbersThatItCanHave) {
+  check_engine<std::ranlux24>({{1, "24"}, {2, "24"}, {3, "2"}, {4, "16777216"}});
+  check_engine<std::knuth_b>({{1, "0"}, {1, "2147483647"}, {257, "0"}, {258, "0"}});
+  check_engine<std::independent_bits_engine<std::mt19937, 8, unsigned>>(
+      {{1, "625"}, {2, "4294967296"}});
+}
+
+struct Explicit {
+  explicit Explicit(int its_id = 0) : id(its_id) {}
+  int id;
+};
+NESTBUF_STRUCT(Explicit, id);
+struct HoldsExplicit {
+  Explicit inner;
+};
+NESTBUF_STRUCT(HoldsExplicit, inner);
+
+TEST(StandardTypes, AMemberMayHaveAnExplicitConstructor) {
+  EXPECT_EQ(load<HoldsExplicit>(borrow(HoldsExplicit{Explicit(3)})).inner.id, 3);
 }
 
 }  // namespace standard

@@ -26,6 +26,7 @@
 #include "nestbuf/detail/keys.hpp"
 #include "nestbuf/detail/object.hpp"
 #include "nestbuf/detail/object_traits.hpp"
+#include "nestbuf/detail/random_states.hpp"
 #include "nestbuf/detail/scalars.hpp"
 #include "nestbuf/detail/set_adapters.hpp"
 #include "nestbuf/detail/typed_adapter.hpp"
@@ -196,9 +197,10 @@ class SequenceAdapter final : public TypedAdapter<T> {
               Arena& scratch) const override {
     if constexpr (kCanGrow) {
       std::size_t size = saved.size();
-      if (ContiguousNumbers<T> && saved.is_leaf() && saved.value().is_tensor()) {
-        const auto dims = saved.value().as_tensor().dims();
-        if (dims.size() == 1) size = static_cast<std::size_t>(dims[0]);
+      if (ContiguousNumbers<T> && saved.is_leaf()) {
+        const Value& whole = saved.value();
+        if (!whole.is_tensor() || whole.as_tensor().dims().size() != 1) return nullptr;
+        size = static_cast<std::size_t>(whole.as_tensor().dims()[0]);
       }
       if (size == get(self).size() || (which == Resize::empty && !get(self).empty()))
         return nullptr;
@@ -397,6 +399,9 @@ template <class T>
 void refuse_type() {
   constexpr bool kIsPointer = std::is_pointer_v<T> || requires { typename T::element_type; };
   constexpr bool kIsEigen = requires { T::RowsAtCompileTime; };
+  constexpr bool kIsLong = std::same_as<T, long double> ||
+                           requires { requires std::same_as<typename T::rep, long double>; };
+  constexpr bool kIsHalfConverted = requires { &Conversion<T>::from_state; };
   static_assert(!kIsPointer,
                 "nestbuf: a pointer may share its object or lead to several, which would be lost: "
                 "hold a std::unique_ptr of one object, an index, or write NESTBUF_SKIP(member)");
@@ -406,7 +411,17 @@ void refuse_type() {
   static_assert(!kIsEigen,
                 "nestbuf: for Eigen's dense types, include <nestbuf/eigen.hpp>; give a sparse "
                 "matrix or a derived class a Conversion");
-  static_assert(kIsPointer || std::same_as<T, char> || kIsEigen,
+  static_assert(!kIsLong,
+                "nestbuf: a long double has other bits on other machines: use double, also as "
+                "the count of a duration");
+  static_assert(!std::is_abstract_v<T>,
+                "nestbuf: a file cannot say which class derives from an abstract one: hold a "
+                "std::variant of the derived classes");
+  static_assert(!kIsHalfConverted,
+                "nestbuf: this Conversion needs a static to_state that takes the type by const "
+                "reference");
+  static_assert(kIsPointer || std::same_as<T, char> || kIsEigen || kIsLong ||
+                    std::is_abstract_v<T> || kIsHalfConverted,
                 "nestbuf: this type is not supported: declare a struct with NESTBUF_STRUCT, or "
                 "specialize nestbuf::LeafTraits or nestbuf::Conversion");
 }

@@ -3,8 +3,11 @@
 // What can be learned about an aggregate's members from the initializers that it accepts. A member
 // that cannot be probed makes every answer false, so a true one is certain.
 
+#include <array>
 #include <cstddef>
 #include <cstdlib>
+#include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -122,8 +125,21 @@ constexpr bool has_more_members_than() noexcept {
   }
 }
 
+template <class... Each>
+constexpr bool repeats_a_name(const Each&... fields) noexcept {
+  const std::array<std::string_view, sizeof...(fields)> names = {fields.name...};
+  for (std::size_t later = 1; later < names.size(); ++later) {
+    for (std::size_t i = 0; i < later; ++i) {
+      if (names[i] == names[later]) return true;
+    }
+  }
+  return false;
+}
+
 template <class T, class... Each>
 void check_all_members_named(const Fields<Each...>& /*fields*/) {
+  static_assert(!std::apply(repeats_a_name<Each...>, nestbuf_fields(Tag<T>()).each),
+                "nestbuf: NESTBUF_STRUCT names a member twice");
   static_assert(
       !has_more_members_than<
           T, typename MemberType<std::invoke_result_t<typename Each::Get, T&>>::Type...>(),

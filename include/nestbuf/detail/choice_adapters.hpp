@@ -119,9 +119,10 @@ class VariantAdapter final : public TypedAdapter<T> {
               Arena& scratch) const override {
     void* staged = nullptr;
     if (saved.size() != 1 || saved.kind() != Kind::dict) return staged;
+    const std::size_t held = get(self).index();
     with_index(index_of(saved.key(0)), [&](auto index) {
       if constexpr (kCanMake<index()>) {
-        if (index == get(self).index()) return;
+        if (index == held) return;
         staged = &scratch.make<T>(std::in_place_index<index()>,
                                   Blank<std::variant_alternative_t<index(), T>>::make());
       }
@@ -130,9 +131,11 @@ class VariantAdapter final : public TypedAdapter<T> {
   }
 
   void commit(void* self, void* staged) const override {
-    with_index(get(staged).index(), [&](auto index) {
+    T& held = get(self);
+    T& next = get(staged);
+    with_index(next.index(), [&](auto index) {
       if constexpr (kCanMake<index()>) {
-        get(self).template emplace<index()>(std::move(std::get<index()>(get(staged))));
+        held.template emplace<index()>(std::move(std::get<index()>(next)));
       }
     });
   }

@@ -79,9 +79,9 @@ constexpr bool check_columns() noexcept {
                 "nestbuf: each field of a struct with NESTBUF_COLUMNS must be a number, an enum, "
                 "a time, or a struct or fixed array of those: move the other "
                 "fields out of the struct, or drop NESTBUF_COLUMNS");
-  static_assert(!kIsRecord || !kFits || std::default_initializable<Item>,
+  static_assert(!kIsRecord || !kFits || std::constructible_from<Item>,
                 "nestbuf: a struct with NESTBUF_COLUMNS needs a default constructor");
-  return kIsRecord && kFits && std::default_initializable<Item>;
+  return kIsRecord && kFits && std::constructible_from<Item>;
 }
 
 /// Appends the columns of `count` structs of `size` bytes each, which lie end to end from `first`

@@ -62,15 +62,15 @@ template <class Struct, class Field>
 class DefaultAdapter final : public TypedAdapter<Struct> {
   using Member = typename MemberType<std::invoke_result_t<typename Field::Get, Struct&>>::Type;
   static constexpr bool kCanSet = std::is_move_assignable_v<Member>;
-  static_assert(kCanSet,
-                "nestbuf: NESTBUF_DEFAULT needs a member that can be assigned, which a const one "
-                "or a C array cannot");
 
  public:
   constexpr DefaultAdapter() noexcept : TypedAdapter<Struct>(Form::leaf) {}
 
   void* stage(void* /*self*/, View<const Value> /*saved*/, Resize /*which*/,
               [[maybe_unused]] Arena& scratch) const override {
+    static_assert(kCanSet,
+                  "nestbuf: NESTBUF_DEFAULT needs a member that can be assigned, which a const one "
+                  "or a C array cannot");
     if constexpr (kCanSet) {
       return std::addressof(
           scratch.make<Member>(typename Field::Default()(std::type_identity<Member>())));

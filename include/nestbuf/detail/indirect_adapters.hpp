@@ -24,8 +24,6 @@ class ConvertedAdapter final : public TypedAdapter<T> {
   using TypedAdapter<T>::get;
   using Hook = Conversion<std::remove_const_t<T>>;
   using State = StateOf<T>;
-  static_assert(!std::same_as<const State, const T>,
-                "nestbuf: the to_state of a Conversion must return another type");
 
  public:
   constexpr ConvertedAdapter() noexcept : TypedAdapter<T>(Form::converted) {
@@ -33,6 +31,8 @@ class ConvertedAdapter final : public TypedAdapter<T> {
   }
 
   void children(void* self, Children& out, Arena& scratch) const override {
+    static_assert(!std::same_as<const State, const T>,
+                  "nestbuf: the to_state of a Conversion must return another type");
     const State& state = scratch.make<State>(Hook::to_state(std::as_const(get(self))));
     out.push_back({{}, object_of<Extra>(state)});
   }

@@ -170,13 +170,15 @@ struct Blank {};
 template <class T>
 concept HasBlank = requires { Blank<T>::make(); };
 
-template <std::default_initializable T>
+// Not `std::default_initializable`, which an aggregate is not if a member's constructor is
+// explicit.
+template <std::constructible_from T>
 struct Blank<T> {
   static T make() { return T(); }
 };
 
 template <HasConversion T>
-  requires(!std::default_initializable<T>) && HasBlank<StateOf<T>>
+  requires(!std::constructible_from<T>) && HasBlank<StateOf<T>>
 struct Blank<T> {
   static T make() { return Conversion<T>::from_state(Blank<StateOf<T>>::make()); }
 };

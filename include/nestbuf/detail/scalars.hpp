@@ -1,15 +1,12 @@
 #pragma once
 
-// Types that are saved as one scalar, which a restore has to check: enums by name, times, paths and
-// random engines. Standard types are known by their members, so that no user parses <chrono> or
-// <random> for our sake.
+// Types that are saved as one scalar, which a restore has to check: enums by name, times and paths.
+// Standard types are known by their members, so that no user parses <chrono> for our sake.
 
 #include <concepts>
 #include <cstdint>
 #include <limits>
-#include <locale>
 #include <span>
-#include <sstream>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -137,50 +134,6 @@ template <FileName T>
 struct Scalar<T> {
   static Value write(const T& path, Arena& /*scratch*/) { return write_file_name(path.native()); }
   static T read(const Value& saved, bool /*may_cast*/) { return T(read_file_name(saved)); }
-};
-
-template <class Class, class Member>
-Class class_of(Member Class::*);
-
-/// Not a class that is derived from one, whose own members would be lost.
-template <class T>
-concept RandomEngine = std::same_as<decltype(detail::class_of(&T::discard)), T> &&
-                       requires(T& engine) { engine.seed(); };
-
-/// Those that hold a table of weights read it back with other roundings.
-template <class T>
-concept RandomDistribution = std::same_as<decltype(detail::class_of(&T::reset)), T> && requires {
-  typename T::param_type;
-} && !requires { &T::probabilities; } && !requires { &T::densities; };
-
-[[noreturn]] NESTBUF_API void refuse_random_state(const Value& saved);
-
-/// The standard has their text hold their whole state.
-template <class T>
-  requires(RandomEngine<T> || RandomDistribution<T>) && std::default_initializable<T> &&
-          requires(std::stringstream& stream, T& object) {
-            typename T::result_type;
-            stream << object;
-            stream >> object;
-          }
-struct Scalar<T> {
-  static std::string text_of(const T& object) {
-    std::ostringstream out;
-    out.imbue(std::locale::classic());
-    out << object;
-    return std::move(out).str();
-  }
-
-  static Value write(const T& object, Arena& scratch) { return scratch.copy(text_of(object)); }
-
-  static T read(const Value& saved, bool /*may_cast*/) {
-    if (saved.kind() != ValueKind::string) refuse_random_state(saved);
-    std::istringstream in{std::string(saved.as_string())};
-    in.imbue(std::locale::classic());
-    T object;  // NOLINT(cert-msc32-c, cert-msc51-cpp): its state is read next.
-    if (!(in >> object) || text_of(object) != saved.as_string()) refuse_random_state(saved);
-    return object;
-  }
 };
 
 template <class T>
