@@ -1,3 +1,4 @@
+standard_types = meson.current_source_dir() / 'standard_types.nestbuf'
 suites += {
   'restore': [
     files(
@@ -14,6 +15,9 @@ suites += {
       'standard_types_test.cpp',
       'transfer_test.cpp',
     ),
-    [eigen],
+    [
+      eigen,
+      declare_dependency(compile_args: '-DNESTBUF_STANDARD_TYPES="@0@"'.format(standard_types)),
+    ],
   ],
 }

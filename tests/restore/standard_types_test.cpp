@@ -2,6 +2,8 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <fstream>
+#include <iterator>
 #include <map>
 #include <memory>
 #include <random>
@@ -106,6 +108,21 @@ TEST(StandardTypes, BecomeWhatPythonSavesForThem) {
     EXPECT_EQ(part.is_leaf() ? part.value().type().name : part.type_name(), type);
   }
   EXPECT_EQ(to_string(*nest["by_id"].static_data()), "((1, 18446744073709551615), null)");
+}
+
+// test_cpp_types.py checks that Python saves the same values as this very file, and loads them.
+TEST(StandardTypes, CrossToPythonAndBack) {
+  const auto shared = [](All& all) {
+    return std::tie(all.choice, all.owned, all.pairs, all.alive, all.flags, all.wait, all.when,
+                    all.file, all.by_id, all.phase, all.by_phase, all.events);
+  };
+  std::ifstream file(NESTBUF_STANDARD_TYPES, std::ios::binary);
+  const std::string bytes(std::istreambuf_iterator<char>(file), {});
+  All saved = changed();
+  EXPECT_TRUE(std::ranges::equal(dumps(shared(saved)), std::as_bytes(std::span(bytes))));
+  All restored;
+  restore(NESTBUF_STANDARD_TYPES, shared(restored));
+  EXPECT_EQ(dumps(shared(restored)), dumps(shared(saved)));
 }
 
 TEST(StandardTypes, EachChangeIsSavedSentRolledBackAndAnotherKey) {
