@@ -172,6 +172,26 @@ TEST_F(Inspect, EveryCommandTakesAStepOrARun) {
   EXPECT_THAT(run({"verify", "run/step-00000002"}), Fails(1, "at w: "));
 }
 
+TEST_F(Inspect, LsOfARunIsATableOfItsSteps) {
+  CheckpointManager manager("run", {.background = false, .durable = false});
+  manager.save(1, dict({{"h.0.w", 1}}), {.metric = 0.5, .metadata = {{"note", "a\x1b"}}});
+  manager.save(20, dict({{"h.0.w", 2}, {"head", 3}}));
+  const std::string table = run({"ls", "run"}).out;
+  EXPECT_THAT(table, testing::ContainsRegex("\n   1 +0.5  20[-0-9]+T[:0-9]+Z +[0-9]+ B  best"));
+  EXPECT_THAT(table, testing::Not(HasSubstr("\x1b")));
+  EXPECT_THAT(run({"ls", "run", ""}).out, HasSubstr("└─ head"));
+  EXPECT_THAT(run({"ls", "run", "h"}).out, HasSubstr("└─ 0.w"));
+  EXPECT_THAT(run({"get", "run", "h/0.w"}), Prints("2\n"));
+  const Document listing = imported("ls.json", run({"ls", "run", "--json"}).out);
+  EXPECT_EQ(listing.state["steps"][1]["size"].value(), listing.state["file_size"].value());
+
+  damage("run/step-00000020/index.nestbuf", "head");
+  EXPECT_THAT(run({"ls", "run"}).out, HasSubstr("-  damaged: "));
+  const Outcome damaged = run({"ls", "run", "--json"});
+  EXPECT_EQ(damaged.status, 1);
+  EXPECT_THAT(damaged.out, HasSubstr("\"damage\""));
+}
+
 TEST_F(Inspect, AFailedWriteToStandardOutputIsTrouble) {
   std::ofstream closed;
   std::ostringstream err;

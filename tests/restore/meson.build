@@ -10,6 +10,7 @@ suites += {
       'match_test.cpp',
       'members_test.cpp',
       'object_test.cpp',
+      'prefixes_test.cpp',
       'rename_test.cpp',
       'rows_test.cpp',
       'standard_types_test.cpp',
