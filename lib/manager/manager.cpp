@@ -4,8 +4,10 @@
 
 #include <cstdio>
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "checkpoint/writer.hpp"
 #include "core/describe.hpp"
@@ -119,10 +121,12 @@ class CheckpointManager::State {
     std::unique_lock<std::mutex> lock_;
   };
 
-  void start(const std::function<void()>& write) {
-    const auto work = [this, write] {
+  void start(std::function<void()> write) {
+    // What `write` holds is let go before the save counts as over. That can take a lock of the
+    // caller's, such as Python's GIL, which the caller may hold once it has seen the save end.
+    const auto work = [this, task = std::make_shared<std::function<void()>>(std::move(write))] {
       try {
-        write();
+        std::exchange(*task, nullptr)();
       } catch (const std::exception& error) {
         fail(error.what());
       } catch (...) {
