@@ -1,8 +1,8 @@
 """Modules, optimizers, schedulers, loaders and generators in a state, as themselves."""
 
 import copy
+import io
 import random
-import tracemalloc
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass
@@ -192,6 +192,35 @@ def test_a_modules_upgrade_code_and_extra_state(file):
     assert model.words == ["a"]
 
 
+class Shifted(nn.Sequential):
+    """Its first version had the layers in another order."""
+
+    _version = 2
+
+    def _load_from_state_dict(self, state, prefix, metadata, *rest):
+        if metadata["version"] == 1:
+            names = [f"{prefix}{nth}.weight" for nth in range(3)]
+            state.update(zip(names, [state[names[nth - 1]].t() for nth in range(3)], strict=True))
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
+
+
+def test_upgrade_code_may_move_tensors_between_names(file):
+    def make():
+        return nn.Sequential(Shifted(*(nn.Linear(2, 2) for _ in range(3))), Versioned(2, 2))
+
+    old, model, expected = make().state_dict(), make(), make()
+    old._metadata["0"]["version"] = 1
+    before = nestbuf.dumps(model)
+    nestbuf.save(file, old)
+    expected.load_state_dict(old)
+    old["1._extra_state"] = ["bad"]
+    with pytest.raises(nestbuf.RestoreError, match="a bad word"):
+        nestbuf.restore(io.BytesIO(nestbuf.dumps(old)), model, in_place=True)
+    assert nestbuf.dumps(model) == before
+    nestbuf.restore(file, model, in_place=True)
+    assert nestbuf.diff(model, expected) == []
+
+
 def spoil_extra_state(saved):
     saved["z"]["_extra_state"] = ["bad"]
 
@@ -274,7 +303,7 @@ class Settings:
 class Average:
     def __init__(self, seed):
         self.weights = np.random.default_rng(seed).random(1 << 19)
-        self.total, self.history = np.full(2, seed), [0.5] * seed
+        self.history = [0.5] * seed
         self.counts = defaultdict(lambda: 7, {seed: 1})
         self.settings, self.generator = Settings(seed / 4), random.Random(seed)
 
@@ -282,13 +311,12 @@ class Average:
         return dict(vars(self))
 
     def load_state_dict(self, state):
-        self.weights[...] = state.pop("weights")
-        self.total[...] = 0
-        self.total += state.pop("total")
+        self.weights[...] = 0
+        self.weights += state.pop("weights")
         vars(self).update(state)
 
 
-def test_any_object_with_the_protocol_and_no_second_copy(file):
+def test_any_object_with_the_protocol_and_no_second_copy_of_a_module(file):
     @dataclass(frozen=True)
     class Run:
         average: Average
@@ -298,15 +326,31 @@ def test_any_object_with_the_protocol_and_no_second_copy(file):
     nestbuf.save(file, source)
     given = []
     run.model.register_load_state_dict_pre_hook(lambda _, state, *rest: given.append(state))
-    tracemalloc.start()
     nestbuf.restore(file, run, in_place=True)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 2 << 20
     assert [state["weight"].data_ptr() for state in given] == [run.model.weight.data_ptr()]
     assert nestbuf.dumps(run) == nestbuf.dumps(source)
     assert run.average.settings == Settings(0.75) and run.average.counts["new"] == 7
     assert run.average.generator.random() == source.average.generator.random()
+
+
+def test_an_unknown_object_is_loaded_once_and_after_the_weights(file):
+    class Master:
+        def __init__(self, model):
+            self.model, self.seen = model, []
+
+        def state_dict(self):
+            return {"step": 1}
+
+        def load_state_dict(self, state):
+            self.seen.append((state["step"], self.model.weight.tolist()))
+
+    source, model = nn.Linear(2, 2), nn.Linear(2, 2)
+    nestbuf.save(file, [Master(source), source])
+    nestbuf.restore(file, [master := Master(model), model], in_place=True)
+    assert master.seen == [(1, source.weight.tolist())]
+    nestbuf.save(file, [{}, source])
+    with pytest.raises(nestbuf.Error, match="Master failed to load its state, so the restore is"):
+        nestbuf.restore(file, [master, model], in_place=True)
 
 
 def test_an_optimizer_that_has_state_is_overwritten_and_an_object_may_occur_twice(file):

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -21,10 +20,6 @@ from .._frameworks.holders import Holder, Path, Stage
 from .._values import encoding
 from .._values.live import GlobalRandomState
 from .in_place import Refusal
-
-_LARGE = 1 << 14
-"""An array with this many elements is overwritten. A smaller one is not worth the risk that
-`load_state_dict` clears the array before it reads what it was given."""
 
 
 def find(tree: Any) -> list[tuple[Path, Any]]:
@@ -51,8 +46,8 @@ def sketch(tree: Any) -> Any:
 class _Place:
     """A `holders.Saved`."""
 
-    def __init__(self, objects: LiveObjects, entry: _Entry, path: Path) -> None:
-        self._objects, self._entry, self._path = objects, entry, path
+    def __init__(self, objects: LiveObjects, path: Path) -> None:
+        self._objects, self._path = objects, path
         self._found = objects.outline.get(path)
         self.allows = objects.allows
         self.dtype, self.dims = self._found if type(self._found) is tuple else (None, None)
@@ -61,7 +56,7 @@ class _Place:
         return self._found if type(self._found) is list else []
 
     def __getitem__(self, key: Hashable) -> _Place:
-        return _Place(self._objects, self._entry, (*self._path, key))
+        return _Place(self._objects, (*self._path, key))
 
     def anew(self, array: Any) -> Any:
         self._objects.replaced[id(array)] = array
@@ -72,14 +67,12 @@ class _Place:
             self._objects.add(self._path, own)
             return own
         if (framework := framework_of(own)) is not None:
-            if self.dims is None or math.prod(self.dims) < _LARGE or not framework.is_mutable:
+            if framework.is_mutable:  # `load_state_dict` may clear it before it reads its argument.
                 return None
             with contextlib.suppress(UnsupportedError):
                 info = framework.describe(own)
-                if (info.dtype, info.dims) == self._found and not framework.why_unwritable(own):
-                    self._entry.is_overwritten = True
-                    self._entry.reused.add(id(own))
-                    return framework.alias(own)  # Loading may point `own` at other memory.
+                if (info.dtype, info.dims) == self._found and info.has_storage:
+                    return own  # For its sharding.
             return None
         names = self.names()
         if isinstance(own, dict) and type(self._found) is list:
@@ -105,10 +98,6 @@ class _Entry:
         self.template: Any = None
         self.states: list[Any] = []
         """What was built for it, at each of its paths."""
-        self.is_overwritten = holder.stage is Stage.WEIGHTS
-        """Whether its state has arrays that get their values only in the last stage."""
-        self.reused: set[int] = set()
-        """The ids of the object's arrays that the template has aliases of."""
         self.is_loaded = False
 
     def join(self, cls: type, static: None, state: Any) -> Any:
@@ -117,7 +106,7 @@ class _Entry:
 
     def copy(self, state: Any) -> Any:
         """Of all that loading may change. An array that is handed back as it is does not change."""
-        kept = self.reused.union(map(id, encoding.POLICY.leaves(self.template)))
+        kept = set(map(id, encoding.POLICY.leaves(self.template)))
         leaves, structure = encoding.POLICY.flatten(state)
         for index, leaf in enumerate(leaves):
             if id(leaf) not in kept and (framework := framework_of(leaf)) is not None:
@@ -144,7 +133,7 @@ class LiveObjects:
             return
         holder: Any = encoding.holder_of(type(live))
         entry = _Entry(path, holder(live))
-        entry.template = entry.holder.template(_Place(self, entry, path))
+        entry.template = entry.holder.template(_Place(self, path))
         self._entries[id(live)] = entry  # After those within it, so that they are loaded first.
 
     def rule_for(self, live: Any) -> Rule:
@@ -178,20 +167,21 @@ class LiveObjects:
         return None
 
     def try_out(self, writing: contextlib.ExitStack) -> Refusal | None:
-        """Loads the objects that may refuse. Unless `load` follows, `writing` undoes that."""
+        """Loads the objects that are tried first. Unless `load` follows, `writing` undoes that."""
         if not self._entries:
             return None
         writing.enter_context(self._undo)
         generators = GlobalRandomState()
         self._undo.callback(generators.load_state_dict, generators.state_dict())
         for entry in self._in_order():
-            if not entry.holder.may_refuse:
+            if not entry.holder.is_tried_first:
                 continue
             self._undo.callback(_quietly, entry.holder.undoer(entry.copy))
-            entry.is_loaded = not entry.is_overwritten and entry.holder.stage < Stage.GENERATORS
+            # A module has yet to see its new weights, and a generator may yet be drawn from.
+            entry.is_loaded = entry.holder.stage not in (Stage.WEIGHTS, Stage.GENERATORS)
             state = entry.states[0] if entry.is_loaded else entry.copy(entry.states[0])
             try:
-                entry.holder.load(state)
+                entry.holder.try_load(state)
             except Exception as error:
                 name = type(entry.holder.live).__name__
                 why = " ".join(f"{type(error).__name__}: {error}".split())

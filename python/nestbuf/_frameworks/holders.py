@@ -33,7 +33,7 @@ class Saved(Protocol):
     def __getitem__(self, key: Hashable) -> Saved: ...
 
     def anything(self, own: Any) -> Any:
-        """A template that takes whatever is saved here, and reuses the large arrays of `own`."""
+        """A template that takes whatever is saved here. No array of `own` is written to."""
 
     def anew(self, array: Any) -> Any:
         """Marks a template's array as one to be replaced by a new one, and not written to."""
@@ -52,9 +52,9 @@ class Holder:
     """For any object with `state_dict` and `load_state_dict`. It serves one save or restore."""
 
     stage = Stage.OTHERS
-    may_refuse = True
-    """Whether only `load` can tell if the state fits. It is then tried, and undone if anything
-    fails, before the first array is overwritten."""
+    is_tried_first = False
+    """Whether it is loaded before any array is overwritten, and undone if anything fails. That
+    is not for unknown code, which may read the restored weights or add to what the object has."""
     hint = ""
     """Added to the error if the template does not fit."""
 
@@ -77,20 +77,24 @@ class Holder:
         return saved.anything(self.before)
 
     def misfits(self, state: Any) -> Iterator[tuple[Path, str]]:
-        """The large arrays in `state` have not been written yet."""
+        """The arrays that `state` shares with the template have not been written yet."""
         return iter(())
 
     def load(self, state: Any) -> None:
         self.live.load_state_dict(state)
 
+    def try_load(self, state: Any) -> None:
+        """The call that `is_tried_first` asks for. Undoing it uses this too."""
+        self.load(state)
+
     def undoer(self, copy: Callable[[Any], Any]) -> Callable[[], None]:
-        """What takes the next `load` back. `copy` copies all of a state that `load` may change."""
+        """What takes the next `try_load` back. `copy` copies all of a state that it may change."""
         state, attributes = copy(self.before), dict(getattr(self.live, "__dict__", {}))
 
         def undo() -> None:
             try:
                 if state is not None:
-                    self.load(state)
+                    self.try_load(state)
             finally:
                 if hasattr(self.live, "__dict__"):
                     vars(self.live).clear()
@@ -103,6 +107,7 @@ class Generator(Holder):
     """For a random generator. Loading the same state twice does no harm."""
 
     stage = Stage.GENERATORS
+    is_tried_first = True
 
     def position(self) -> Hashable:
         """It changes as numbers are drawn, and is quick to get and to compare."""

@@ -232,10 +232,6 @@ class Framework(abc.ABC):
     def mark_changed(self, array: Any) -> None:  # noqa: B027
         """Tells the framework that the array's memory was overwritten behind its back."""
 
-    def alias(self, array: Any) -> Any:
-        """An array like this one, which keeps its memory whatever becomes of `array`."""
-        return array
-
     def copy(self, array: Any) -> Any:
         """An array with the same values, which a write to `array` does not change."""
         return array.copy() if self.is_mutable else array

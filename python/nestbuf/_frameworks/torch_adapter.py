@@ -341,12 +341,6 @@ class PyTorch(Framework):
         if not array.is_inference():
             _torch().autograd.graph.increment_version(array)
 
-    def alias(self, array: Any) -> Any:
-        is_parameter = isinstance(array, _torch().nn.Parameter)
-        alias = _with_role(array.detach(), is_parameter, array.requires_grad)
-        vars(alias).update(vars(array))
-        return alias
-
     def copy(self, array: Any) -> Any:
         return array.detach().clone()
 

@@ -19,6 +19,8 @@ class _Optimizer(Holder):
         super().__init__(live)
         cls = type(live)
         self._is_stock = cls.__module__.startswith("torch.optim.") and cls.__name__ != "LBFGS"
+        self._has_own_layout = False
+        """Whether its state is not laid out as PyTorch's, as a wrapper's need not be."""
         self._blanks: set[int] = set()
         """The ids of the template's tensors that have no values."""
 
@@ -34,9 +36,8 @@ class _Optimizer(Holder):
         import torch
 
         own = self.before = self.state()
-        # A wrapper or a subclass may lay its state out otherwise.
-        self.may_refuse = not isinstance(own, dict) or own.keys() != {"state", "param_groups"}
-        if self.may_refuse:
+        self._has_own_layout = not isinstance(own, dict) or own.keys() != {"state", "param_groups"}
+        if self._has_own_layout:
             return saved.anything(own)
         parameters, found = self._parameters(own), saved["state"]
         state = {}
@@ -90,7 +91,7 @@ class _Optimizer(Holder):
     def load(self, state: Any) -> None:
         import torch
 
-        if self.may_refuse:
+        if self._has_own_layout:
             self.live.load_state_dict(state)
             return
         # A parameter whose saved state was allowed not to fit starts afresh.
@@ -117,8 +118,14 @@ class _Scheduler(Holder):
                     yield (name,), f"it was not saved, so this is no {type(self.live).__name__}"
 
 
+class _Scaler(Holder):
+    is_tried_first = True
+
+
 class _Loader(Holder):
     """torchdata's. It draws a seed when it starts, which `state_dict` makes it do."""
+
+    is_tried_first = True
 
     def settle(self) -> None:
         self.live.state_dict()
@@ -185,6 +192,7 @@ ROWS = (
     Live("torch.nn:Module", Module),
     Live("torch.optim:Optimizer", _Optimizer),
     Live("torch.optim.lr_scheduler:LRScheduler", _Scheduler),
+    Live("torch.amp:GradScaler", _Scaler),
     Live("torchdata.stateful_dataloader:StatefulDataLoader", _Loader),
     Live("torch:Generator", _Generator),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -68,6 +69,14 @@ def _loads_by_itself(module: Any, is_root: bool) -> bool:
     )
 
 
+def _memory_of(item: Any) -> int:
+    """Equal for tensors that are views of one another. It is 0 for what has no plain memory."""
+    try:
+        return int(item.untyped_storage().data_ptr())
+    except (AttributeError, RuntimeError, ValueError):
+        return 0
+
+
 class Module(Holder):
     """Its tensors are overwritten where they are, and `load_state_dict` then gets those very ones.
 
@@ -82,6 +91,8 @@ class Module(Holder):
         self._hollow: dict[str, Any] = {}
         """By saved name, the parameters and buffers on `meta`."""
         self._unsaved: set[str] = set()
+        self._self_loading: dict[str, Any] = {}
+        """By their own names, the submodules with loading code of their own."""
 
     def state(self) -> Any:
         return self._names.renamed(self.live.state_dict(), self._names.saved)
@@ -90,16 +101,16 @@ class Module(Holder):
         import torch
 
         self.before = self.state()
-        self.may_refuse = False
         parameters, buffers = (
             {self._names.saved(name): tensor for name, tensor in named(remove_duplicate=False)}
             for named in (self.live.named_parameters, self.live.named_buffers)
         )
-        lenient = tuple(
-            f"{self._names.saved(name)}.".lstrip(".")
+        self._self_loading = {
+            name: module
             for name, module in self.live.named_modules(remove_duplicate=False)
             if _loads_by_itself(module, not name)
-        )
+        }
+        lenient = tuple(f"{self._names.saved(name)}.".lstrip(".") for name in self._self_loading)
         template, names, is_lazy = copy.copy(self.before), set(saved.names()), False
         for name, item in self.before.items():
             decides = name.startswith(lenient)
@@ -119,11 +130,11 @@ class Module(Holder):
                 if item.is_meta:
                     saved.anew(item)
                 continue
-            self.may_refuse = True
+            self.is_tried_first = True
         if "unexpected" not in saved.allows:
             for name in saved.names():
                 if name not in template and isinstance(name, str) and name.startswith(lenient):
-                    template[name], self.may_refuse = None, True
+                    template[name], self.is_tried_first = None, True
 
         self._hollow = {name: t for name, t in (parameters | buffers).items() if t.is_meta}
         self._unsaved = self._hollow.keys() - self.before.keys()
@@ -133,7 +144,7 @@ class Module(Holder):
                 f"{name} is on meta, and as a buffer that is not persistent it is never saved: "
                 "give it its value first, or allow missing paths and do so afterwards"
             )
-        self.may_refuse &= not (self._hollow or is_lazy)  # Getting memory cannot be undone.
+        self.is_tried_first &= not (self._hollow or is_lazy)  # Getting memory cannot be undone.
         return template
 
     def misfits(self, state: Any) -> Iterator[tuple[Path, str]]:
@@ -146,7 +157,10 @@ class Module(Holder):
             if not twin.is_set_to(new) and not twin.equal(new):
                 yield (name,), "the module has this tensor twice, but its saved values differ"
 
-    def load(self, state: Any) -> None:
+    def try_load(self, state: Any) -> None:
+        self.load(state, is_trial=True)
+
+    def load(self, state: Any, is_trial: bool = False) -> None:
         import torch
 
         state = copy.copy(state)
@@ -163,4 +177,29 @@ class Module(Holder):
                 del state[name]
             elif new is not None and new.shape == tensor.shape:
                 state[name] = tensor.detach()
-        self.live.load_state_dict(self._names.renamed(state, self._names.own))
+        with self._guarded(state := self._names.renamed(state, self._names.own), is_trial):
+            self.live.load_state_dict(state)
+
+    @contextlib.contextmanager
+    def _guarded(self, state: Any, is_trial: bool) -> Iterator[None]:
+        """Steps in between a submodule's own loading code and PyTorch's copying.
+
+        That code may move one of the module's tensors to another name. It is then cloned, since it
+        could be overwritten before it is read. In a trial, the tensors keep their values.
+        """
+        memory = set(map(_memory_of, self.before.values() if self._self_loading else ())) - {0}
+        own = {name: item for name, item in state.items() if memory and _memory_of(item) in memory}
+
+        def guard(upgraded: dict[str, Any], *rest: Any) -> None:
+            for name, item in upgraded.items():
+                if item is own.get(name):
+                    continue
+                if is_trial and name in own and getattr(item, "shape", None) == own[name].shape:
+                    upgraded[name] = own[name]
+                elif _memory_of(item) in memory:
+                    upgraded[name] = item.clone()
+
+        with contextlib.ExitStack() as hooks:
+            for module in self._self_loading.values():
+                hooks.enter_context(module._register_load_state_dict_pre_hook(guard))
+            yield
