@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 import warnings
+from collections import OrderedDict
 from pathlib import Path
 
 import jax
@@ -66,6 +67,18 @@ def in_step(manager, work=lambda: None):
     manager.lock()
 
 
+class Live:
+    def __init__(self, state, refuses=False):
+        self.state, self.refuses = state, refuses
+
+    def state_dict(self):
+        return self.state
+
+    def load_state_dict(self, state):
+        assert not self.refuses
+        self.state = state
+
+
 def save_a_run(folder):
     rank, specs = jax.process_index(), {"rows": ["x"], "grid": ["y", "x"], "narrow": ["x"]}
     manager = nestbuf.CheckpointManager(folder / "run", keep=3)
@@ -86,7 +99,17 @@ def save_a_run(folder):
     assert step == 4 and state["tied"] is state["rows"]
     assert all(state[name].sharding == like[name].sharding for name in ARRAYS)
 
+    live = Live(dict(like, half=like["grid"]))
+    manager.restore(live, in_place=True)
+    check(live.state, 4)
+    assert live.state["rows"].sharding == like["rows"].sharding
+    with pytest.raises(nestbuf.Error, match="partly done"):
+        manager.restore(Live(like, refuses=rank == 1), in_place=True)
+
+    noted = OrderedDict()
+    noted.mean = like["rows"]
     for odd, error, words in (
+        ({"at": noted}, nestbuf.UnsupportedError, "at at"),
         ({"at": rank}, nestbuf.UnsupportedError, "at at: processes 0 and 1 have different values"),
         ({str(rank): 0}, nestbuf.UsageError, "different structures"),
         ({"at": object() if rank else 0}, nestbuf.UnsupportedError, "at at: no rule"),

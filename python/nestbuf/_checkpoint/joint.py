@@ -27,7 +27,9 @@ class Division:
 
     def encode(self, leaf: Any, in_static: bool) -> encoding.Encoded | None:
         encoded = encoding.encode_for_save(leaf, in_static)
-        if encoded is None or type(array := encoded[0]) is not Deferred or array.shards is None:
+        if encoded is None or in_static:  # Static data has no shards, so a spread array is refused.
+            return encoded
+        if type(array := encoded[0]) is not Deferred or array.shards is None:
             return encoded
         self._spread[id(leaf)] = leaf, array
         return TensorSpec(array.dtype, array.dims), *encoded[1:]
@@ -35,7 +37,11 @@ class Division:
     def divide(
         self, leaves: list[Any]
     ) -> tuple[dict[int, int], list[tuple[int, tuple[int, ...]]], list[Any]]:
-        """Those leaves, each with the first of its ties; and this process's places and shards."""
+        """Returns the ties, the places and the shards. A leaf is named by its index in `leaves`.
+
+        The ties map each spread leaf to the first that is the same array, which may be itself.
+        This process is to write the shards. Each has a place, which is its leaf and its offsets.
+        """
         arrays = {n: self._spread[id(x)][1] for n, x in enumerate(leaves) if id(x) in self._spread}
         firsts: dict[Hashable, int] = {}
         ties = {leaf: firsts.setdefault(array.identity, leaf) for leaf, array in arrays.items()}
@@ -61,13 +67,16 @@ def read(
     A step counts only if every process could read what it needs of it.
     """
 
+    def ready() -> None:
+        call.agree()
+        call.is_awaited = True  # A live object may still fail to load.
+
     def try_step(part: Callable[[], _core.checkpoint.Part]) -> T:
         call.is_awaited = True
         try:
             with call:
-                result = use(part(), call.agree)
-                if call.is_awaited:
-                    call.agree()
+                result = use(part(), ready)
+                call.agree()
                 return result
         except CorruptError:
             call.is_awaited = falls_back
