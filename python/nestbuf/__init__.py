@@ -8,10 +8,11 @@ from ._cache.decorator import CachedFunction, CacheInfo, cached
 from ._cache.digests import is_callable_with, structural_equal, structural_hash, to_signature
 from ._checkpoint.comparing import Difference, diff
 from ._checkpoint.conversion import convert
-from ._checkpoint.manager import CheckpointManager, StepInfo
+from ._checkpoint.manager import CheckpointManager
 from ._checkpoint.reader import Reader
 from ._checkpoint.restoring import Restored, RestoreError, RestoreReport
 from ._checkpoint.save_load import dumps, load, loads, open, restore, save
+from ._checkpoint.step_info import StepInfo
 from ._core import (
     CacheKey,
     Descriptor,

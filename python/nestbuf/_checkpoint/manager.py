@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import dataclasses
-import datetime
 import functools
-import operator
 import os
 import sys
 import threading
@@ -31,8 +28,10 @@ from .progress import Progress
 from .reader import KeyPath, Reader
 from .restoring import restore_part
 from .rounds import Call
+from .run_options import checked_count, run_options
 from .save_load import load_options, load_part, save_options
 from .signals import handlers_postponed
+from .step_info import StepInfo, step_info
 
 if TYPE_CHECKING:
     import pathlib
@@ -40,33 +39,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _dropped: list[_core.checkpoint.Manager] = []  # Those that could not wait for their last save.
-
-
-def _count(name: str, value: SupportsIndex | None, least: int) -> int:
-    if value is None and least > 0:
-        return 0
-    number = operator.index(value)  # type: ignore[arg-type]
-    if not least <= number < 2**63:
-        raise UsageError(f"{name} must be from {least} to 2^63 - 1, not {number}")
-    return number
-
-
-def run_options(
-    keep: int | None = None,
-    keep_every: int | None = None,
-    keep_best: int | None = None,
-    higher_is_better: bool | None = None,
-    background: bool = False,
-    incremental: bool = False,
-) -> dict[str, int | None]:
-    return {
-        "keep": _count("keep", keep, 1),
-        "keep_every": _count("keep_every", keep_every, 1),
-        "keep_best": _count("keep_best", keep_best, 1),
-        "higher_is_better": None if higher_is_better is None else bool(higher_is_better),
-        "background": bool(background),
-        "incremental": bool(incremental),
-    }
 
 
 def _may_end_abruptly() -> bool:
@@ -93,28 +65,6 @@ def _settle(native: _core.checkpoint.Manager) -> None:
     """The error of a failed save is left with the library, which makes it the exit status."""
     with _turn(native):
         pass
-
-
-@dataclasses.dataclass(frozen=True)
-class StepInfo:
-    """What is known of a committed step without reading its tensors."""
-
-    step: int
-    metric: float | None
-    time: datetime.datetime | None
-    """When it was committed, in UTC. None for a step of release 0.1."""
-    size: int
-    """The bytes of its files, those that it shares with other steps included."""
-    metadata: dict[str, str]
-    is_best: bool
-    damage: str
-    """Why it cannot be opened, or empty. If there is a reason, only `step` is known."""
-
-
-def _step_info(step: int, metric: float | None, seconds: float | None, *rest: Any) -> StepInfo:
-    utc = datetime.timezone.utc
-    moment = None if seconds is None else datetime.datetime.fromtimestamp(seconds, utc)
-    return StepInfo(step, metric, moment, *rest)
 
 
 def _settle_at_url(native: _core.checkpoint.Manager) -> None:
@@ -235,7 +185,7 @@ class CheckpointManager:
         """
         if isinstance(step, Mapping | list | tuple):
             raise TypeError("CheckpointManager.save takes the step first, and then the state")
-        number = _count("step", step, 0)
+        number = checked_count("step", step, 0)
         options = save_options(metadata, True, self._threads, self._limits, progress)
         score = None if metric is None else float(metric)
         call = {"step": number, "metric": score, "metadata": dict(metadata or {}) or None}
@@ -263,12 +213,12 @@ class CheckpointManager:
 
         Raises `UsageError` if that would leave no step. `rewind(0)` starts the run over.
         """
-        number = _count("step", step, 0)
+        number = checked_count("step", step, 0)
         self._change(f"rewind({number})", lambda: self._native.rewind(number))
 
     def delete(self, step: SupportsIndex) -> None:
         """Deletes one step, damaged or not. Raises `FileNotFoundError` if there is no such step."""
-        number = _count("step", step, 0)
+        number = checked_count("step", step, 0)
         self._change(f"delete({number})", lambda: self._native.delete(number))
 
     def is_saving(self) -> bool:
@@ -304,7 +254,7 @@ class CheckpointManager:
     def history(self) -> list[StepInfo]:
         """An entry for each of `steps`. `pandas.DataFrame` takes the list as it is."""
         with _turn(self._native):
-            return [_step_info(*row) for row in self._native.history()]
+            return [step_info(*row) for row in self._native.history()]
 
     def step_folder(self, step: SupportsIndex) -> pathlib.Path:
         """Where a step is or would be. `load`, `open` and `restore` take this path.
@@ -313,7 +263,7 @@ class CheckpointManager:
         """
         import pathlib
 
-        name = os.fsdecode(self._native.step_folder(_count("step", step, 0)))
+        name = os.fsdecode(self._native.step_folder(checked_count("step", step, 0)))
         return pathlib.Path(name) if self._is_local else name  # type: ignore[return-value]
 
     def restore(
@@ -350,7 +300,7 @@ class CheckpointManager:
             part = part.at(subtree, by_prefix=True)
             return restore_part(part, like, loader, in_place=True, ready=ready).state
 
-        number = None if step is None else _count("step", step, 0)
+        number = None if step is None else checked_count("step", step, 0)
         return self._read(number, progress, use) or (None, like)
 
     def open_latest(

@@ -17,7 +17,7 @@ from torch.futures import Future
 
 from .. import _core
 from .._checkpoint import save_load
-from .._checkpoint.manager import run_options
+from .._checkpoint.run_options import run_options
 from .._errors import UnsupportedError, UsageError
 from .._frameworks import torch_attributes
 from .._limits import Limits
