@@ -73,6 +73,26 @@ def test_a_resume_inside_an_epoch_ends_with_the_same_bits(tmp_path):
     assert fitted(tmp_path / "b", Stateful(), tmp_path / "a/epoch=1-step=8.ckpt", every=4) == end
 
 
+@pytest.mark.parametrize("interval", [1.0, 3])
+def test_a_resume_from_a_validation_ends_with_the_same_bits(tmp_path, interval):
+    class Validated(Net):
+        validation_step, val_dataloader = Net.training_step, Net.train_dataloader
+
+    options = {"epochs": 3, "val_check_interval": interval, "check_val_every_n_epoch": 2}
+    end = fitted(tmp_path / "a", Validated(), **options)
+    assert fitted(tmp_path / "b", Validated(), tmp_path / "a" / SECOND_EPOCH, **options) == end
+
+
+@pytest.mark.parametrize("start", ["~", "file://{}"])
+def test_a_name_means_what_it_does_to_lightning(tmp_path, monkeypatch, start):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    name = f"{start.format(tmp_path)}/new/a.ckpt"
+    CheckpointIO().save_checkpoint({"epoch": 1}, name)
+    assert os.listdir(tmp_path) == ["new"]
+    assert CheckpointIO().load_checkpoint(name) == {"epoch": 1}
+
+
 def test_it_loads_what_the_stock_plugin_would(tmp_path):
     fitted(tmp_path, plugins=None, epochs=1)
     stock = torch.load(tmp_path / "last.ckpt")
@@ -94,6 +114,9 @@ def test_damage_is_noticed(tmp_path):
         Net.load_from_checkpoint(file)
     with pytest.raises(nestbuf.CorruptError, match=r"a\.ckpt"):
         fitted(tmp_path, resume=file)
+    os.truncate(file, 0)
+    with pytest.raises(nestbuf.CorruptError, match=r"a\.ckpt"):
+        Net.load_from_checkpoint(file)
 
 
 def test_map_location_places_the_model(tmp_path):

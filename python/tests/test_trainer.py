@@ -1,5 +1,6 @@
 """The drop-in for Hugging Face's Trainer, against the stock one."""
 
+import dataclasses
 import gc
 import json
 import os
@@ -9,12 +10,13 @@ import shutil
 import subprocess
 import sys
 import threading
+import zipfile
 
 import peft
 import pytest
 import torch
 import transformers
-from trainer_runs import TOKENS, gpt, hugging_face
+from trainer_runs import EXAMPLES, TOKENS, gpt, hugging_face
 from transformers import trainer_jit_checkpoint
 
 import nestbuf
@@ -28,11 +30,18 @@ FILES = [
     "generation_config.json",
     "model.safetensors",
     "optimizer.nestbuf",
+    "optimizer.pt",
     "rng_state.nestbuf",
     "scheduler.nestbuf",
+    "scheduler.pt",
     "trainer_state.json",
     "training_args.json",
 ]
+
+
+@dataclasses.dataclass
+class Arguments(transformers.TrainingArguments):
+    data: pathlib.Path = pathlib.Path("corpus")
 
 
 def trained(folder, resume=None, **options):
@@ -100,6 +109,38 @@ def test_a_checkpoint_has_what_the_stock_one_has_and_no_pickle(runs, tmp_path):
 def test_a_resume_ends_with_the_same_bits(runs, tmp_path, name, step):
     trainer = trained(tmp_path, str(runs[0] / name / f"checkpoint-{step}"))
     assert (trainer.state.global_step, bits(trainer)) == (8, runs[1])
+
+
+def test_the_stock_trainer_refuses_to_resume_and_says_what_can(runs, tmp_path):
+    folder = runs[0] / "ours/checkpoint-4"
+    with pytest.raises(ValueError, match=r"Resume .* with nestbuf\.integrations\.transformers"):
+        trained(tmp_path, str(folder), cls=transformers.Trainer)
+    for file in folder.glob("*.pt"):
+        with zipfile.ZipFile(file) as archive:
+            assert archive.namelist() == ["notice/version", "notice/byteorder"]
+
+
+def test_an_edited_checkpoint_resumes_from_what_it_now_holds(runs, tmp_path):
+    folder = shutil.copytree(runs[0] / "ours/checkpoint-2", tmp_path / "edited")
+    (folder / "checksums.nestbuf").unlink()
+    with pytest.warns(UserWarning, match="lacks checksums"):
+        over = shutil.copytree(folder, tmp_path / "saved-over")
+        shutil.copytree(runs[0] / "stock/checkpoint-4", over, dirs_exist_ok=True)
+        assert bits(trained(tmp_path, str(over))) == runs[1]
+        (folder / "optimizer.nestbuf").unlink()
+        optimizer = trained(tmp_path, str(folder), max_steps=3).optimizer
+    assert optimizer.state_dict()["state"][0]["step"] == 1
+
+
+def test_a_run_is_not_taken_for_a_damaged_checkpoint(runs, tmp_path):
+    with pytest.raises(nestbuf.UsageError, match="is a whole run"):
+        trained(tmp_path, str(runs[0] / "ours"))
+
+
+def test_arguments_may_hold_what_json_cannot(tmp_path):
+    Trainer(gpt(), Arguments(tmp_path, use_cpu=True, max_steps=1), train_dataset=EXAMPLES).train()
+    saved = json.loads((tmp_path / "checkpoint-1/training_args.json").read_text())
+    assert (saved["data"], saved["max_steps"]) == ("corpus", 1)
 
 
 @pytest.mark.parametrize("harm", [flip, os.remove])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import fnmatch
+import io
 import json
 import os
 import re
@@ -16,7 +17,7 @@ from pathlib import Path
 
 from .. import _core
 from .._checkpoint.save_load import open as open_model
-from .._errors import CorruptError, Error
+from .._errors import CorruptError, Error, UsageError
 
 CHECKSUMS = "checksums.nestbuf"
 ARGUMENTS = "training_args.json"
@@ -31,6 +32,35 @@ _TRAINERS_FILES = (
     *("rng_state*", "training_args.*", "*model*.safetensors*", "*_model*.bin*"),
     *(CHECKSUMS, _UNFINISHED_MARK),
 )
+
+
+def _notice() -> bytes:
+    """An archive with no pickle. `torch.load` refuses its byte order, and quotes it as it does."""
+    text = (
+        "\n\nThis file holds no state: that is in the .nestbuf file of the same name. Resume from "
+        "this checkpoint with nestbuf.integrations.transformers.Trainer, or read that file with "
+        "nestbuf.load.\n"
+    )
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("notice/version"), "3\n")
+        archive.writestr(zipfile.ZipInfo("notice/byteorder"), text)
+    return data.getvalue()
+
+
+def write_notices(folder: Path) -> None:
+    """Without these two files, the stock Trainer would resume with a new optimizer, in silence."""
+    for name in ("optimizer.pt", "scheduler.pt"):
+        (folder / name).write_bytes(_notice())
+
+
+def has_stock_file(folder: Path, name: str) -> bool:
+    """If ours is there too, the stock Trainer has since saved the same step over it."""
+    notice = _notice()
+    return any(
+        file.is_file() and (file.stat().st_size != len(notice) or file.read_bytes() != notice)
+        for file in (folder / f"{name}.pt", folder / f"{name}.pth")
+    )
 
 
 def newest_first(run: str) -> list[str]:
@@ -75,6 +105,11 @@ def check(folder: Path, is_named: bool) -> None:
     if (folder / CHECKSUMS).exists():
         _core.checkpoint.verify_checksums(bytes(folder))
         return
+    if not (folder / STATE).exists() and newest_first(str(folder)):
+        raise UsageError(
+            f"{folder} is a whole run: name one of its checkpoint-N folders, or pass "
+            "resume_from_checkpoint=True for the newest"
+        )
     lacks = None
     if (folder / ARGUMENTS).exists() or any(folder.glob("*.nestbuf")):
         lacks = CHECKSUMS

@@ -14,7 +14,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import fsspec
 import torch
+from fsspec.implementations.local import LocalFileSystem
 from lightning.fabric.plugins import TorchCheckpointIO
 from lightning.fabric.utilities.cloud_io import get_filesystem
 from lightning.fabric.utilities.data import AttributeDict
@@ -44,6 +46,14 @@ def _is_config(value: Any) -> bool:
     return isinstance(value, locate("omegaconf:Container", False) or ())
 
 
+def _resolved(file: Any) -> Any:
+    """A local file by the name that Lightning takes it for: `~` and `file://` are expanded."""
+    if not isinstance(file, str | os.PathLike):
+        return file
+    system, name = fsspec.core.url_to_fs(os.fspath(file))
+    return name if isinstance(system, LocalFileSystem) else file
+
+
 def _is_ours(file: Any) -> bool:
     if isinstance(file, str | os.PathLike):
         with get_filesystem(os.fspath(file)).open(os.fspath(file), "rb") as opened:
@@ -51,7 +61,7 @@ def _is_ours(file: Any) -> bool:
     position = file.tell()
     start = file.read(len(_MAGIC))
     file.seek(position)
-    return bool(start == _MAGIC)
+    return _MAGIC.startswith(start)  # One that is cut off sooner is reported as damaged.
 
 
 def _classes_in(tree: Any) -> Iterator[type]:
@@ -120,7 +130,7 @@ def _device_for(map_location: Any, saved: str) -> Any:
 
 
 def _load(file: Any, map_location: Any, weights_only: bool | None) -> dict[str, Any]:
-    with save_load.open(file) as reader:
+    with save_load.open(_resolved(file)) as reader:
         metadata = reader.metadata
         places = json.loads(metadata.get("classes", "[]"))
         types = [_allowed_class(place, file, weights_only) for place in places]
@@ -158,8 +168,9 @@ class CheckpointIO(TorchCheckpointIO):
             "classes": json.dumps(_users_classes(state)),
             "device": next((str(each.device) for each in tensors), "cpu"),
         }
+        path = _resolved(path)
         if "://" not in str(path):
-            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
         save_load.save(path, state, metadata=metadata, storage_options=storage_options)
 
     def load_checkpoint(
@@ -187,7 +198,8 @@ class KeepRandomState(Callback):
         ranks = [torch.frombuffer(data, dtype=torch.uint8)] * trainer.world_size
         if trainer.world_size > 1:
             torch.distributed.all_gather_object(ranks, ranks[0])
-        checkpoint["random_state"] = {"ranks": ranks, "is_mid_epoch": not trainer.is_last_batch}
+        is_mid_epoch = trainer.validating or not trainer.is_last_batch
+        checkpoint["random_state"] = {"ranks": ranks, "is_mid_epoch": is_mid_epoch}
 
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         saved = checkpoint.get("random_state")
@@ -197,6 +209,7 @@ class KeepRandomState(Callback):
 
     # Starting to iterate over the data draws numbers. Between two epochs an unbroken run draws them
     # too, so the state is set before that. Within an epoch it does not, so the state is set after.
+    # The validation at an epoch's end is within that epoch.
 
     def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
         if not self._is_mid_epoch:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -190,16 +191,17 @@ class Trainer(_Stock):  # type: ignore[misc]
         return True  # The stock Trainer says that there is none.
 
     def _load_into(self, checkpoint: str | None, name: str, target: Any) -> bool:
-        """False if the checkpoint has no such file, as one of the stock Trainer's does not."""
-        if checkpoint is None or not (file := Path(checkpoint, f"{name}.nestbuf")).exists():
+        """False if it is left to the stock Trainer, which saved this state."""
+        if checkpoint is None or folders.has_stock_file(Path(checkpoint), name):
             return False
-        if target is not None:
+        if target is not None and (file := Path(checkpoint, f"{name}.nestbuf")).exists():
             target.load_state_dict(load(file, device="cpu"))
         return True
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
-        has_optimizer = self._load_into(checkpoint, "optimizer", self.optimizer)
-        if not (self._load_into(checkpoint, "scheduler", self.lr_scheduler) or has_optimizer):
+        if self._load_into(checkpoint, "optimizer", self.optimizer):
+            self._load_into(checkpoint, "scheduler", self.lr_scheduler)
+        else:
             super()._load_optimizer_and_scheduler(checkpoint)
 
     def _load_scaler(self, checkpoint: str | None) -> None:
@@ -323,7 +325,9 @@ class Trainer(_Stock):  # type: ignore[misc]
             raise _changed("did not save where `_get_output_dir` told it to")
         self.state.save_to_json(str(folder / folders.STATE))
         (folder / "training_args.bin").unlink(missing_ok=True)
-        (folder / folders.ARGUMENTS).write_text(self.args.to_json_string(), encoding="utf-8")
+        # A subclass of the arguments may hold anything that pickle takes.
+        arguments = json.dumps(self.args.to_dict(), indent=2, default=str, skipkeys=True)
+        (folder / folders.ARGUMENTS).write_text(arguments, encoding="utf-8")
         self._damaged.discard(folder.name)
         best = os.path.basename(self.state.best_model_checkpoint or folder.name)
         limit = self.args.save_total_limit or 0
@@ -368,6 +372,8 @@ class Trainer(_Stock):  # type: ignore[misc]
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
         self._add(output_dir, "optimizer", self.optimizer)
         self._add(output_dir, "scheduler", self.lr_scheduler)
+        if self.args.should_save:
+            folders.write_notices(Path(output_dir))
 
     def _save_scaler(self, output_dir: str) -> None:
         self._add(output_dir, "scaler", self.accelerator.scaler)
