@@ -125,8 +125,11 @@ class Elements:
 
     @property
     def address(self) -> tuple[int, int]:
-        """A `Deferred.address`, for which each extent counts as a device of its own."""
-        return id(self._extent), self._start
+        """A `Deferred.address`, for which each extent counts as a device of its own.
+
+        Like real memory, an extent starts on a page, and not at null.
+        """
+        return id(self._extent), 4096 + self._start
 
     def read(self, recent: RecentExtents, offset: int, size: int) -> Any:
         """These bytes of the row-major order."""
