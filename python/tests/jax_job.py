@@ -118,6 +118,10 @@ def save_a_run(folder):
             manager.save(5, like | odd)
     with pytest.raises(nestbuf.UsageError, match=r"calls save\(5\), but process 1 save\(6\)"):
         manager.save(5 + rank, like)
+    with pytest.raises(ValueError if rank else RuntimeError, match="could not convert"):
+        manager.save(5, like, metric="low" if rank else 1)
+    with pytest.raises(nestbuf.UsageError, match="not -1"):
+        manager.delete(3 if rank else -1)
     with pytest.raises(nestbuf.UsageError, match="already saved"):
         manager.save(4, like)
 

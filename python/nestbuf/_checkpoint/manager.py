@@ -160,6 +160,19 @@ class CheckpointManager:
             self._finalizer = None
         return Call(processes, self._label, verb, self._timeout)
 
+    @contextlib.contextmanager
+    def _checking_arguments(self) -> Iterator[None]:
+        """A refused call still counts, or this process would stay a call behind the others."""
+        try:
+            yield
+        except Exception:
+            with self._call("this call"):
+                raise
+
+    def _step(self, step: SupportsIndex) -> int:
+        with self._checking_arguments():
+            return checked_count("step", step, 0)
+
     def _change(self, verb: str, change: Callable[[], None]) -> None:
         with self._call(verb) as call, handlers_postponed(), _turn(self._native, stacklevel=5):
             call.agree(self._native.wait, lambda _: change()) if call else change()
@@ -183,11 +196,12 @@ class CheckpointManager:
         one exists and is intact. `progress` must not call the manager. Ctrl-C cancels the call.
         Other signals' handlers run just before it returns, and may save the same state again.
         """
-        if isinstance(step, Mapping | list | tuple):
-            raise TypeError("CheckpointManager.save takes the step first, and then the state")
-        number = checked_count("step", step, 0)
-        options = save_options(metadata, True, self._threads, self._limits, progress)
-        score = None if metric is None else float(metric)
+        with self._checking_arguments():
+            if isinstance(step, Mapping | list | tuple):
+                raise TypeError("CheckpointManager.save takes the step first, and then the state")
+            number = checked_count("step", step, 0)
+            options = save_options(metadata, True, self._threads, self._limits, progress)
+            score = None if metric is None else float(metric)
         call = {"step": number, "metric": score, "metadata": dict(metadata or {}) or None}
         interrupted = getattr(self._saving, "call", {})
         is_repeat = all(value in (None, interrupted.get(name)) for name, value in call.items())
@@ -213,12 +227,12 @@ class CheckpointManager:
 
         Raises `UsageError` if that would leave no step. `rewind(0)` starts the run over.
         """
-        number = checked_count("step", step, 0)
+        number = self._step(step)
         self._change(f"rewind({number})", lambda: self._native.rewind(number))
 
     def delete(self, step: SupportsIndex) -> None:
         """Deletes one step, damaged or not. Raises `FileNotFoundError` if there is no such step."""
-        number = checked_count("step", step, 0)
+        number = self._step(step)
         self._change(f"delete({number})", lambda: self._native.delete(number))
 
     def is_saving(self) -> bool:
@@ -300,7 +314,7 @@ class CheckpointManager:
             part = part.at(subtree, by_prefix=True)
             return restore_part(part, like, loader, in_place=True, ready=ready).state
 
-        number = None if step is None else checked_count("step", step, 0)
+        number = None if step is None else self._step(step)
         return self._read(number, progress, use) or (None, like)
 
     def open_latest(
