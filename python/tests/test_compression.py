@@ -237,6 +237,14 @@ def test_a_delta_patches_a_model_and_its_optimizer():
         assert_identical(live[key].state_dict(), new[key].state_dict())
 
 
+def test_a_delta_patches_a_model_that_was_made_for_inference():
+    new = torch.nn.Linear(20, 20)
+    with torch.inference_mode():
+        live = torch.nn.Linear(20, 20)
+    nestbuf.restore(io.BytesIO(nestbuf.dumps(new, base=live)), live, in_place=True, base=live)
+    assert torch.equal(live.weight, new.weight) and live.weight.is_inference()
+
+
 def test_patching_takes_little_memory_and_a_bomb_is_refused():
     run_python("""
         import re, resource, numpy as np, nestbuf

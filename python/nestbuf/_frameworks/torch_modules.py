@@ -77,6 +77,16 @@ def _memory_of(item: Any) -> int:
         return 0
 
 
+def _writable(module: Any) -> contextlib.AbstractContextManager[Any]:
+    """Tensors that were made in inference mode can be written only in it."""
+    import torch
+
+    tensors = (*module.parameters(), *module.buffers())
+    if any(not torch.nn.parameter.is_lazy(each) and each.is_inference() for each in tensors):
+        return torch.inference_mode()
+    return contextlib.nullcontext()
+
+
 class Module(Holder):
     """Its tensors are overwritten where they are, and `load_state_dict` then gets those very ones.
 
@@ -177,7 +187,8 @@ class Module(Holder):
                 del state[name]
             elif new is not None and new.shape == tensor.shape:
                 state[name] = tensor.detach()
-        with self._guarded(state := self._names.renamed(state, self._names.own), is_trial):
+        state = self._names.renamed(state, self._names.own)
+        with self._guarded(state, is_trial), _writable(self.live):
             self.live.load_state_dict(state)
 
     @contextlib.contextmanager
