@@ -14,9 +14,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-import fsspec
+import fsspec  # type: ignore[import-untyped]
 import torch
-from fsspec.implementations.local import LocalFileSystem
 from lightning.fabric.plugins import TorchCheckpointIO
 from lightning.fabric.utilities.cloud_io import get_filesystem
 from lightning.fabric.utilities.data import AttributeDict
@@ -51,7 +50,7 @@ def _resolved(file: Any) -> Any:
     if not isinstance(file, str | os.PathLike):
         return file
     system, name = fsspec.core.url_to_fs(os.fspath(file))
-    return name if isinstance(system, LocalFileSystem) else file
+    return name if isinstance(system, fsspec.get_filesystem_class("file")) else file
 
 
 def _is_ours(file: Any) -> bool:
