@@ -146,7 +146,8 @@ def save_a_run(folder):
 
 def resume(folder):
     specs = {"rows": [None, "y"], "grid": [("x", "y")], "half": ["x", "y"], "narrow": ["x"]}
-    manager = nestbuf.CheckpointManager(folder / "run", background=False, timeout=2)
+    timeout = 100 if jax.process_index() else 8  # So that the others hear of it from process 0.
+    manager = nestbuf.CheckpointManager(folder / "run", background=False, timeout=timeout)
     patient = nestbuf.CheckpointManager(folder / "run")
     wanted = {name: x for name, x in state_of(0, specs).items() if name != "zeros"}
     wanted["zeros"] = [np.ones(256, np.float32) for _ in "ab"]
@@ -158,7 +159,7 @@ def resume(folder):
         if jax.process_index() == 2:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    with pytest.raises(TimeoutError, match=r"process 2 has not come to save\(5\) within 2 s"):
+    with pytest.raises(TimeoutError, match=r"process 2 has not come to save\(5\) within 8 s"):
         manager.save(5, state, progress=die)
     assert manager.steps() == [3, 4]
     if jax.process_index() == 0:

@@ -1,6 +1,6 @@
 """C++'s standard types cross to Python and back.
 
-standard_types_test.cpp checks that C++ saves these values as this very file, and loads them from it.
+standard_types_test.cpp checks that C++ saves these values as this very file, and loads it.
 """
 
 import dataclasses
