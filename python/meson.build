@@ -27,7 +27,6 @@ py.extension_module(
   'src/cache/front.cpp',
   'src/cache/key_object.cpp',
   'src/cache/structural.cpp',
-  'src/cache/unstored.cpp',
   'src/calls.cpp',
   'src/checkpoint/base.cpp',
   'src/checkpoint/convert.cpp',

@@ -232,11 +232,6 @@ class caching:
     def objects_in(state: Any, /) -> list[Any]:
         """All but the scalars and tuples of a state that has no cycle, as often as each occurs."""
     @staticmethod
-    def slots_of_set(members: set[Any] | frozenset[Any], /) -> str: ...
-    @staticmethod
-    def set_with_slots(members: tuple[Any, ...], slots: str, is_frozen: bool, /) -> Any:
-        """It finds its members only if they have the hashes for which the slots were chosen."""
-    @staticmethod
     def digest(text: str | bytes, /) -> str: ...
     @staticmethod
     def bind(

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import importlib.util
 import random
 import sys
 
@@ -17,10 +18,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from test_cached_code import cache  # noqa: F401
+from test_cached_code import cache, project  # noqa: F401
 
 import nestbuf
 from nestbuf import cached, structural_hash
+from nestbuf._cache import disk_cache
 
 # ruff: noqa: F811
 
@@ -212,22 +214,36 @@ def test_an_argument_may_be_another_or_a_global(cache):
     assert f.cache_info().hits == 4
 
 
-def test_a_set_comes_back_in_its_order_whatever_its_history(cache):
-    def make(seed):
-        rng = random.Random(seed)
-        members = {str(rng.random()) for _ in range(rng.randrange(200))}
-        for member in sorted(members)[: rng.randrange(100)]:
+def test_a_set_comes_back_in_its_order_or_is_not_kept(cache):
+    def make(size, removed=0):
+        rng = random.Random(size)
+        members = {rng.getrandbits(60) for _ in range(size)}
+        for member in sorted(members)[:removed]:
             members.discard(member)
-        return members if seed % 2 else [frozenset(members)]
+        return members if size % 2 else [frozenset(iter(members))]
 
-    f = cache(make)
-    for seed in [*range(20)] * 2:
-        ours, theirs = f(seed), make(seed)
-        if seed % 2:
-            for each in (ours, theirs):
-                each.update("abcdefgh")
-        assert repr(ours) == repr(theirs)
-    assert f.cache_info().hits == 20
+    f, sizes = cache(make), range(0, 120, 13)
+    assert [repr(f(size)) for size in [*sizes] * 3] == [repr(make(size)) for size in sizes] * 3
+    assert f.cache_info().misses == len(sizes)
+    for _ in range(2):
+        with pytest.warns(RuntimeWarning, match="return it sorted"):
+            assert list(f(199, 170)) == list(make(199, 170))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return list(getattr(x, 'VALUES'.lower()))",
+        "name = 'VALUES'.lower()\n return list(getattr(x, name, ''))",
+        "return '{0.values}'.format(x)",
+        "match x:\n  case object(values=found): return list(found)",
+        "return (list if x else len)(x.values)",
+    ],
+)
+def test_the_order_of_a_set_counts_however_the_code_gets_at_it(body, project):
+    plain = project(f"def f(x):\n {body}").f
+    f, given = cached(plain), [Plain(set(members)) for members in ([0, 8], [8, 0])]
+    assert list(map(f, given)) == list(map(plain, given))
 
 
 class Image(torch.Tensor):
@@ -307,19 +323,45 @@ def test_objects_on_disk_keep_their_cycles_and_gradients(tmp_path):
         ["object", "wave:Wave_read", None, [], [[], []]],
         ["object", "subprocess:Popen", None, [], [[], []]],
         ["compiled", "numpy:memmap", ["object", "builtins:tuple", None, ["x"], [[], []]], None],
-        ["set", [1, 2], "xxxxxxxx"],
+        ["definition", "test_cached_layouts:LAZY"],
+        ["definition", "lazy:Wave_read"],
         ["again", 7],
         [],
     ],
 )
 def test_a_file_cannot_name_what_the_function_does_not_reach(packed, tmp_path, monkeypatch):
+    spec = importlib.util.spec_from_file_location("lazy", tmp_path / "lazy.py")
+    (tmp_path / "lazy.py").write_text("import wave")
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    spec.loader.exec_module(lazy := importlib.util.module_from_spec(spec))
+    monkeypatch.setitem(sys.modules, "lazy", lazy)
+    monkeypatch.setitem(globals(), "LAZY", lazy)
     monkeypatch.delitem(sys.modules, "wave", raising=False)
-    f, plain = cached(directory=tmp_path / "a")(lambda: Plain(np.ones(1))), tmp_path / "b"
+    monkeypatch.setattr(disk_cache, "_seal", lambda *_: ("", {}))  # As if it had been forged too.
+    f = cached(directory=tmp_path)(lambda: Plain(np.ones(1)))
     f()
-    cached(directory=plain)(lambda packed: packed)(packed)
-    (file,), (other,) = (folder.glob("*/*.nestbuf") for folder in (tmp_path / "a", plain))
-    with nestbuf.open(file) as ours, nestbuf.open(other) as theirs:
-        notes = {**ours.metadata, "types": theirs.metadata["types"], "classes": ""}
-    nestbuf.save(file, packed, metadata=notes)
+    notes = {"seal": "", "packed": "", "classes": "lazy:Wave_read\ntest_cached_layouts:LAZY"}
+    nestbuf.save(next(tmp_path.glob("*/*.nestbuf")), packed, metadata=notes)
     assert f().values == 1 and "wave" not in sys.modules
     assert f.explain_miss().startswith("the entry cannot be read")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda state, notes: state[-1][1][0][1].fill(7),
+        lambda state, notes: notes.pop("packed"),
+        lambda state, notes: notes.update(classes="test_cached_layouts:X", seal=""),
+        lambda state, notes: notes.update(call="[[[1, 2]], [[1, 2]]]", seal=""),
+    ],
+)
+def test_an_entry_that_was_edited_and_saved_again_is_a_miss(edit, tmp_path):
+    first, *others = (cached(directory=tmp_path)(lambda n: Plain(np.ones(n))) for _ in range(3))
+    first(1)
+    (file,) = tmp_path.glob("*/*.nestbuf")
+    with nestbuf.open(file) as reader:
+        state, notes = nestbuf.load(file), dict(reader.metadata)
+    edit(state, notes)
+    nestbuf.save(file, state, metadata=notes)
+    for f, n in zip(others, (2, 1), strict=True):
+        assert f(n).values.tolist() == [1] * n and f.cache_info().hits == 0

@@ -46,7 +46,7 @@ def test_scripts_explain_misses_and_clear_only_their_own(tmp_path):
 
 
 WORKERS = """
-import dataclasses, multiprocessing, pickle, joblib, nestbuf
+import dataclasses, multiprocessing, pickle, joblib, nestbuf, numpy
 
 @dataclasses.dataclass
 class Config:
@@ -60,11 +60,18 @@ def power(config, n):
 def square(x):
     return x * x
 
+@nestbuf.cached(directory="cache")
+def look(x):
+    return type(x).__name__, x.flags.writeable
+
 if __name__ == "__main__":
     assert pickle.loads(pickle.dumps(square)) is square
-    parallel = joblib.Parallel(2)
+    parallel = joblib.Parallel(2, max_nbytes=100)
     print(parallel(joblib.delayed(power)(Config(2), n) for n in range(4)))
     print(parallel(joblib.delayed(f)(3) for f in (square, nestbuf.cached(lambda x: -x))))
+    for _ in range(2):  # Each time, joblib maps the array from another file.
+        assert parallel([joblib.delayed(look)(numpy.ones(99))]) == [("memmap", False)]
+    assert look(numpy.ones(99)) == ("ndarray", True) and look.cache_info().currsize == 2
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         print(pool.apply(power, (Config(3), 2)), pool.map(square, [2, 3]))
     print(power(Config(2), 3), power(Config(3), 2), power.cache_info().misses, power.explain_miss())
@@ -74,27 +81,6 @@ if __name__ == "__main__":
 def test_workers_share_entries_with_their_script(tmp_path):
     lines = run(tmp_path / "main.py", WORKERS).splitlines()
     assert lines == ["[1, 2, 4, 8]", "[9, -3]", "9 [4, 9]", "8 9 0"]
-
-
-MAPS = """
-import joblib, numpy, nestbuf
-
-@nestbuf.cached(directory="cache")
-def look(x, n):
-    return type(x).__name__, x.flags.writeable, x.strides, x.sum() + n
-
-x = numpy.arange(600.0).reshape(20, 30).T
-found = joblib.Parallel(2, max_nbytes=100)(joblib.delayed(look)(x, n) for n in range(2))
-assert found == [look(x, n) for n in range(2)] == [look.__wrapped__(x, n) for n in range(2)]
-try:
-    joblib.Parallel(2, max_nbytes=100)([joblib.delayed(nestbuf.cached(lambda x: x.fill(0)))(x)])
-except ValueError:  # It is read-only, as for the plain function.
-    print(look.cache_info().misses, look.explain_miss())
-"""
-
-
-def test_an_array_that_joblib_maps_for_its_workers_is_the_parents(tmp_path):
-    assert run(tmp_path / "main.py", MAPS) == "0"
 
 
 SETS = """
@@ -125,22 +111,20 @@ def test_a_set_of_strings_hits_in_another_process_unless_its_order_shows(tmp_pat
         assert run(tmp_path / "main.py", SETS) == hits
 
 
-FIT = """
-import numpy, nestbuf
+LATE = """
+import nestbuf
 
 @nestbuf.cached(directory="cache")
-def fit(x):
-    from sklearn.tree import DecisionTreeRegressor
-    return DecisionTreeRegressor(random_state=0).fit(x, x[:, 0])
+def make():
+    from packaging.tags import Tag
+    return Tag("a", "b", "c")
 
-x = numpy.arange(6.0).reshape(3, 2)
-print(fit(x).predict(x), fit.cache_info().hits, fit.explain_miss())
+print(make(), make.cache_info().hits)
 """
 
 
-def test_an_estimator_is_a_hit_before_its_package_is_imported(tmp_path):
-    assert run(tmp_path / "main.py", FIT).startswith("[0. 2. 4.] 0")
-    assert run(tmp_path / "main.py", FIT) == "[0. 2. 4.] 1"
+def test_an_object_is_a_hit_before_its_package_is_imported(tmp_path):
+    assert [run(tmp_path / "main.py", LATE) for _ in range(2)] == ["a-b-c 0", "a-b-c 1"]
 
 
 def test_a_function_that_keeps_its_name_pickles_too(tmp_path):

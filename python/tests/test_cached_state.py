@@ -104,6 +104,13 @@ def test_the_generators_can_be_watched_under_a_transformation():
         "n = {}\ndef f(k=0):\n row = n.setdefault(k, [])\n row.append(0)\n return len(row)",
         "import types\nn = types.SimpleNamespace(k=0)\n"
         "def f():\n n.k += 1\n return int(repr(n)[-2])",
+        "n = 0\ndef f():\n global n\n n += 1\n out = {}\n out['n'] = n\n return sum(out.values())",
+        "n = 0\ndef f():\n global n\n n += 1\n return globals()['n']",
+        "import io\nn = 0\ndef f():\n global n\n n += 1\n out = io.StringIO()\n"
+        " print(n, file=out)\n return int(out.getvalue())",
+        "import threading\nn, L = 0, threading.Lock()\n"
+        "def f():\n global n\n with L:\n  n += 1\n  return n",
+        "n = 0\ndef g():\n global n\n n += 1\n yield n\ndef f(): return sum(g())",
         "n = [0]\ndef f():\n n[0] += 1\n return n[0]",
         "import numpy\nn = numpy.zeros(1)\ndef f():\n numpy.add(n, 1, out=n)\n return n.T[0]",
         "n = 0\ndef f():\n global n\n n = (n * 1 + 1) % 7\n return n",
@@ -142,8 +149,14 @@ def test_a_memo_or_a_counter_within_an_object_causes_no_miss(source, cache, proj
     assert f.cache_info().misses == 2, f.explain_miss()
 
 
+def test_a_record_of_what_was_seen_is_no_memo(cache, project):
+    source = "S = {}\ndef f(x):\n if x in S: return 'again'\n S[x] = x\n return 'new'"
+    f = cache(project(source).f)
+    assert [f(1), f(1)] == ["new", "again"]
+
+
 def test_what_is_set_once_from_an_argument_is_no_memo(cache, project):
-    source = "S = None\ndef f(x):\n global S\n if S is None: S = x\n return x - S"
+    source = "S = None\ndef f(x):\n global S\n y = x\n if S is None: S = y\n return x - S"
     f = cache(project(source).f)
     assert [f(1), f(3)] == [0, 2]
     project("S = None")
@@ -224,6 +237,7 @@ def test_the_variables_of_installed_packages_count(source, read, cache, project,
         "numpy.loadtxt('x.csv').item()",
         "list(pandas.read_csv('x.csv'))",
         "glob.glob('?')",
+        "getattr(numpy, 'load' + str('txt'))('x.csv').item()",
     ],
 )
 def test_the_current_directory_counts_where_it_can_matter(

@@ -171,7 +171,7 @@ def test_a_result_whose_class_is_not_at_hand_is_a_miss(on_disk):
     on_disk()(compute)()
     again = on_disk()(compute)
     first = again()
-    assert "does not load with the classes" in again.explain_miss()
+    assert "does not load with the values, classes" in again.explain_miss()
     assert type(again()) is type(first)
     assert again.cache_info()[:2] == (1, 1)
 
@@ -192,7 +192,7 @@ def test_a_damaged_entry_is_a_miss(on_disk, tmp_path):
         file.write_bytes(damaged)
         assert f(1).tolist() == list(range(100))
         assert f.cache_info().misses == count
-        assert f.explain_miss().startswith(("the entry cannot be read", "the file is that of"))
+        assert f.explain_miss().startswith(("the entry cannot be read", "the entry does not load"))
         assert file.read_bytes() == good
 
 

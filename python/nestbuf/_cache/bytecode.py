@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import collections
-import dis
 import functools
 import io
 import re
 import types
 from collections.abc import Iterator
+from inspect import CO_VARARGS, CO_VARKEYWORDS
 from typing import Any, NamedTuple
 
 from .._core import caching
-from .flow import ATTRIBUTES, COLLECTING, GLOBALS, JUMPS, Facts, Role, facts_of, is_method
+from .flow import COLLECTING, UNSURE, Facts, Role, facts_of
+from .steps import ARE_KNOWN, ATTRIBUTES, GLOBALS, VARIABLES, Steps, steps_of
 
 _TALLIES = (
     *(int, float, str, list, set, dict, io.TextIOWrapper, io.StringIO),
@@ -64,30 +65,31 @@ def _text_of(constant: Any) -> str:
     return hex(constant) if type(constant) is int else ascii(constant)
 
 
-def _statement_end(steps: list[dis.Instruction], end: int, depth: int) -> tuple[int, int]:
+def _statement_end(steps: Steps, end: int, depth: int) -> tuple[int, int]:
     """The next step that drops or stores a value, and the depth of the stack after it.
 
     Both are -1 if the code branches or returns first.
     """
     for at in range(end, len(steps)):
         step = steps[at]
-        if step.opcode in JUMPS or step.opname.startswith(("RETURN", "YIELD", "RAISE")):
+        if step.is_jump or step.opname.startswith(("RETURN", "YIELD", "RAISE")):
             break
-        depth += dis.stack_effect(step.opcode, step.arg)
+        depth += step.effect
         if step.opname.startswith(("POP_TOP", "STORE")):
             return at, depth
     return -1, -1
 
 
-def _is_tally(steps: list[dis.Instruction], start: int, end: int) -> bool:
+def _is_tally(steps: Steps, start: int, end: int) -> bool:
     """`steps[start:end]` load a variable and its attributes. It follows that value on the stack."""
-    at, depth = _statement_end(steps, end, 1 + is_method(steps[end - 1]))
+    is_method = steps[end - 1].opname == "LOAD_METHOD"
+    at, depth = _statement_end(steps, end, 1 + is_method)
     if depth != 0:
         return False
     last, before = steps[at], steps[end:at]
     if last.opname == "POP_TOP":
         is_called = steps[at - 1].opname.startswith("CALL")
-        return is_method(steps[end - 1]) and is_called and steps[end - 1].argval in COLLECTING
+        return is_method and is_called and steps[end - 1].argval in COLLECTING
     operators = {step.argrepr if step.opname == "BINARY_OP" else step.opname for step in before}
     is_updated = not operators.isdisjoint(("+=", "-=", "INPLACE_ADD", "INPLACE_SUBTRACT"))
     if last.opname in ("STORE_ATTR", "STORE_SUBSCR"):
@@ -97,8 +99,8 @@ def _is_tally(steps: list[dis.Instruction], start: int, end: int) -> bool:
     return is_updated and last.opname != "STORE_NAME" and last.argval == steps[start].argval
 
 
-def _environment(steps: list[dis.Instruction]) -> Iterator[str]:
-    steps = [step for step in steps if step.opname not in ("PUSH_NULL", "PRECALL")]
+def _environment(steps: Steps) -> Iterator[str]:
+    steps = [step for step in steps if step.opname != "PUSH_NULL"]
     for at, step in enumerate(steps):
         is_name = step.opname in (*GLOBALS, *ATTRIBUTES, "LOAD_DEREF", "IMPORT_FROM")
         if not is_name or step.argval not in ("environ", "environb", "getenv", "expandvars"):
@@ -110,29 +112,21 @@ def _environment(steps: list[dis.Instruction]) -> Iterator[str]:
             first = steps[at - 2]
             is_whole = steps[at - 1].opname in GLOBALS and not steps[at - 1].is_jump_target
         elif is_get or step.argval == "getenv":
-            count = 1 + (kinds[0] in ("LOAD_CONST", "LOAD_FAST", "LOAD_DEREF", *GLOBALS))
+            count = 1 + (kinds[0] in ("LOAD_CONST", *VARIABLES))
             is_whole = kinds[count - 1].startswith("CALL") and rest[count - 1].arg == count
         elif kinds[0] == "STORE_SUBSCR":
             continue
         else:
             is_whole = kinds[0] == "BINARY_SUBSCR"
-        is_named = is_whole and first.opname == "LOAD_CONST" and isinstance(first.argval, str)
-        yield first.argval if is_named else ""
+        yield first.argval if is_whole and first.is_text else ""
 
 
-def _uses(steps: list[dis.Instruction]) -> Iterator[tuple[int, int, Use]]:
-    """Each with the range of the steps that load it."""
+def _uses(steps: Steps) -> Iterator[Use]:
     for start, step in enumerate(steps):
-        if step.opname == "LOAD_CONST" and isinstance(step.argval, str):
-            # pandas reads "@limit" in a query from its caller's variables.
-            for name in re.findall(r"@(\w+)", step.argval):
-                yield start, start + 1, Use(True, name, (), False)
-        is_global = step.opname in GLOBALS
-        if not is_global and not re.search("LOAD_(FAST|.*DEREF)", step.opname):
+        if step.is_text:  # pandas reads "@limit" in a query from its caller's variables.
+            yield from (Use(True, name, (), False) for name in re.findall(r"@(\w+)", step.argval))
+        if step.opname not in VARIABLES:
             continue
-        # From Python 3.13, one instruction may load two variables.
-        *others, name = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-        yield from ((start, start + 1, Use(False, other, (), False)) for other in others)
         end = start + 1
         while steps[end].opname in ATTRIBUTES:
             end += 1
@@ -140,15 +134,16 @@ def _uses(steps: list[dis.Instruction]) -> Iterator[tuple[int, int, Use]]:
         is_tally = _is_tally(steps, start, end)
         if is_tally and steps[end].opname in ("COPY", "DUP_TOP") and steps[end].arg != 2:
             attributes += (steps[end + 1].argval,)  # As in `self.calls += 1`.
-        yield start, end, Use(is_global, name, attributes, is_tally)
+        yield Use(step.opname in GLOBALS, step.argval, attributes, is_tally)
 
 
-def _imports(steps: list[dis.Instruction]) -> Iterator[Import]:
+def _imports(steps: Steps) -> Iterator[Import]:
     for start, step in enumerate(steps):
         if step.opname.startswith("LOAD") and step.argval in ("import_module", "__import__"):
             # From Python 3.13, a `PUSH_NULL` may come between a function and its arguments.
             first = next(each for each in steps[start + 1 :] if each.opname != "PUSH_NULL")
-            if first.opname == "LOAD_CONST" and isinstance(name := first.argval, str):
+            if first.is_text:
+                name = first.argval
                 module = name.lstrip(".")
                 yield Import("", module, ("__name__",), len(name) - len(module), ())
         if step.opname != "IMPORT_NAME":
@@ -160,11 +155,18 @@ def _imports(steps: list[dis.Instruction]) -> Iterator[Import]:
             if later.opname == "IMPORT_FROM":
                 attributes += (later.argval,)
             elif later.opname.startswith("STORE"):
-                name = later.argval[0] if isinstance(later.argval, tuple) else later.argval
-                yield Import(name, step.argval, names, level, attributes)
+                yield Import(later.argval, step.argval, names, level, attributes)
                 attributes, left = (), left - 1
                 if not left:
                     break
+
+
+def _given(code: types.CodeType) -> set[str]:
+    """The variables whose values may come from the arguments, apart from `self`."""
+    parameters = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    if parameters <= {"self", "cls"} and not code.co_flags & (CO_VARARGS | CO_VARKEYWORDS):
+        return set()
+    return {*code.co_varnames, *code.co_cellvars} - {"self", "cls"}
 
 
 def summarize(code: types.CodeType) -> Summary:
@@ -174,14 +176,17 @@ def summarize(code: types.CodeType) -> Summary:
 @functools.lru_cache(maxsize=4096)
 def _summarize(code: types.CodeType, address: int) -> Summary:
     """The address is there since code objects that are equal may still differ in what counts."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    uses, imports = [use for _, _, use in _uses(steps)], list(_imports(steps))
-    parameters = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-    facts, returned = facts_of(steps, parameters - {"self", "cls"})
+    steps = list(steps_of(code))
+    uses, imports = list(_uses(steps)), list(_imports(steps))
+    facts, returned = facts_of(steps, _given(code) - {line.name for line in imports})
     if code.co_name in ("__init__", "__post_init__"):  # It gives attributes their first values.
         facts = {fact for fact in facts if fact[0] is not Role.ADVANCED}
     facts.update((Role.NAMED, name) for name in code.co_names)
     environment = set(_environment(steps))
+    if not ARE_KNOWN:
+        uses += [Use(True, name, (), False) for name in code.co_names]
+        uses += [Use(False, name, (), False) for name in code.co_freevars]
+        facts |= UNSURE
     for inner in (summarize(each) for each in code.co_consts if isinstance(each, types.CodeType)):
         uses += inner.uses
         imports += inner.imports

@@ -16,9 +16,8 @@ from .._errors import UnsupportedError, UsageError
 from .arguments import Parameters, file_digests, omitted_by
 from .bytecode import tallies_of
 from .changes import Places, is_feedback, places_in
-from .contents import Contents, Hidden, contents_of, refusal, refuse_sentinel
+from .contents import Contents, Hidden, contents_of, overlaps, refusal, refuse_sentinel
 from .flow import ANY
-from .layouts import overlaps
 from .modes import GLOBAL_GENERATORS, current_directory, environment_for, modes_for
 from .objects import is_random, unfilled_properties
 from .origins import find_named, name_of, package_of

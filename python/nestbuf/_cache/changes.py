@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import types
-from collections.abc import Container
+from collections.abc import Set
 from typing import Any, TypeAlias
 
 from .._values import encoding
 from .contents import contents_of
-from .flow import ANY, Role
+from .flow import UNSURE, Role
 from .objects import COLLECTIONS, SCALARS, is_definition, state_of
 
 Places: TypeAlias = "dict[tuple[Any, ...], tuple[Any, Any]]"
@@ -47,26 +47,37 @@ def places_in(name: str, value: Any) -> Places:
     return places
 
 
-def is_feedback(name: str, before: Places, after: Places, facts: Container[Any]) -> bool:
+def _watched_names(path: tuple[Any, ...], after: Places, facts: Set[Any]) -> tuple[Any, ...]:
+    """The steps of the path under which code could read what is at its end.
+
+    An attribute that the code changes by name is read by that name, unless its object is handed on.
+    """
+    if any((Role.PASSED, step) in facts for step in path[:-1]):
+        return path
+    for at in reversed(range(1, len(path))):
+        is_changed = (Role.ASSIGNED, path[at]) in facts or (Role.ADVANCED, path[at]) in facts
+        if is_changed and not issubclass(after[path[:at]][0], dict):
+            return path[at:]
+    return path
+
+
+def is_feedback(name: str, before: Places, after: Places, facts: Set[Any]) -> bool:
     """False for a counter, which no result is made from, and for a memo, which is only filled."""
     changed = {path for path in (*before, *after) if before.get(path) != after.get(path)}
+    is_unsure = facts >= UNSURE
     for path in changed or {(name,)}:
         if path[:-1] in changed:
             continue
-        # Of an attribute that the code changes by name, only uses by that name count, unless
-        # its object is handed on.
-        in_objects = [n for n in range(1, len(path)) if not issubclass(after[path[:n]][0], dict)]
-        roles = Role.ASSIGNED, Role.ADVANCED
-        own = [n for n in in_objects if any((role, path[n]) in facts for role in roles)]
-        is_open = (Role.ORDERED, ANY) in facts or any((Role.PASSED, x) in facts for x in path[:-1])
-        *above, last = path[0 if is_open else max(own, default=0) :]
-        if (Role.USED, last) not in facts and not any((Role.WHOLE, x) in facts for x in above):
+        *above, last = path if is_unsure else _watched_names(path, after, facts)
+        is_used = (Role.USED, last) in facts or any((Role.WHOLE, step) in facts for step in above)
+        if not (is_used or is_unsure):
             continue
-        if path not in after or before.get(path, _EMPTY) != _EMPTY:
+        was_empty = path in after and before.get(path, _EMPTY) == _EMPTY
+        if not was_empty or any((Role.ADVANCED, step) in facts for step in (*above, last)):
             return True
-        is_item = len(path) > 1 and len(path) - 1 not in in_objects
-        if (is_item and (Role.SURVEYED, above[-1]) in facts) or any(
-            (Role.ADVANCED, step) in facts for step in (*above, last)
-        ):
-            return True
+        if len(path) > 1 and issubclass(after[path[:-1]][0], dict):
+            # It is no memo if the code counts or lists its items, or only asks what it has seen.
+            table = path[-2]
+            if is_unsure or (Role.SURVEYED, table) in facts or (Role.FETCHED, table) not in facts:
+                return True
     return False

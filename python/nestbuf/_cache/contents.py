@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from collections.abc import Callable, Container, Mapping
+import sys
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from .._core import CacheKey, caching
@@ -14,10 +15,9 @@ from .._frameworks.interface import Framework
 from .._values import encoding
 from .._values.encoding import Encoded
 from .flow import ANY
-from .layouts import library_of, unstored_parts
 from .objects import COLLECTIONS, SCALARS, in_order, is_definition, state_of
 from .origins import is_installed
-from .workers import sent_files
+from .unstored import library_of, unstored_parts
 
 Omitted: TypeAlias = "dict[str, Omitted | None]"
 """The items and attributes to leave out. Each name leads to None, or to those further down."""
@@ -79,6 +79,11 @@ def _holders(thing: Any, state: dict[Any, Any]) -> dict[int, str]:
         return {}
     is_own = not any(map(is_installed, type(thing).__mro__[:-1]))
     return {at: n for at, n in names.items() if type(n) is str and (is_own or n.startswith("_"))}
+
+
+def _is_joblibs(file: Any) -> bool:
+    """Whether joblib made it to send an array to this worker. Its name is new each time."""
+    return file in getattr(sys.modules.get("joblib._memmapping_reducer"), "JOBLIB_MMAPS", ())
 
 
 class _Walk:
@@ -154,7 +159,7 @@ class _Walk:
                 self._mutable.append(thing)
             if framework is not None:
                 self._layouts.append(framework.layout(thing))
-                if cls.__name__ == "memmap" and thing.filename not in sent_files():
+                if cls.__name__ == "memmap" and not _is_joblibs(thing.filename):
                     self._layouts.append(str(thing.filename))
             elif is_data:  # The columns of a frame are among the arrays.
                 self._layouts += [each.strides for each in arrays if hasattr(each, "strides")]
@@ -265,6 +270,24 @@ def contents_of(
     except UnsupportedError as error:
         error.path = () if walk.part is None else walk.part.path()
         raise
+
+
+def overlaps(arrays: Sequence[Any]) -> list[tuple[int, int, int]]:
+    """For each array that may share memory with another: its number, that one's, and the offset."""
+    if len(arrays) < 2:
+        return []
+    extents = []
+    for number, array in enumerate(arrays):
+        if (framework := framework_of(array)) and (extent := framework.extent(array)):
+            extents.append((extent[0], number, extent[1]))
+    found, first, origin, end = [], 0, 0, 0
+    for start, number, stop in sorted(extents):
+        if start < end:
+            found.append((number, first, start - origin))
+        else:
+            first, origin = number, start
+        end = max(end, stop)
+    return sorted(found)
 
 
 def refuse_sentinel(value: Any, sentinel: object) -> None:

@@ -17,7 +17,7 @@ from typing import Any
 
 from .._checkpoint import save_load
 from .._core import caching, checkpoint
-from .._errors import Error, UnsupportedError
+from .._errors import UnsupportedError
 from .._values import encoding
 from .bytecode import summarize
 from .calls import Call, Trace
@@ -43,11 +43,15 @@ def folder_of(function: Callable[..., Any], directory: str) -> str:
     return os.path.join(directory, f"{label}-{caching.digest(repr((name, place, code)))[:8]}")
 
 
-def _types_of(result: Any) -> tuple[str, dict[str, type]]:
-    """A digest of all but the elements, which have checksums, and the classes that it counts."""
-    _, digest, classes, _ = caching.survey(result, "signature", False, encoding.encode, False)
+def _seal(call: Call, state: Any, is_packed: bool) -> tuple[str, dict[str, type]]:
+    """A digest that an entry matches only if it loads as it was stored, and the classes in it.
+
+    A file's own checksums would pass one that was edited and saved again, or renamed.
+    """
+    _, digest, classes, _ = caching.survey(state, "content", False, encoding.encode, False)
     names = {cls: name_of(cls) for cls in dict.fromkeys(classes)}
-    return " ".join([digest, *names.values()]), {name: cls for cls, name in names.items()}
+    seal = caching.digest(repr((call.digest, is_packed, digest, *names.values())))
+    return seal, {name: cls for cls, name in names.items()}
 
 
 def _looks(result: Any) -> Any:
@@ -58,7 +62,8 @@ def _looks(result: Any) -> Any:
 
 def _is_users(cls: Any) -> bool:
     """Whether `load` takes it in `types`."""
-    return isinstance(cls, type) and (issubclass(cls, enum.Enum) or bool(encoding.classify(cls)))
+    is_class = issubclass(type(cls), type)  # `isinstance` would wake a lazy module.
+    return is_class and (issubclass(cls, enum.Enum) or bool(encoding.classify(cls)))
 
 
 class DiskCache:
@@ -79,10 +84,16 @@ class DiskCache:
         """The result in a tuple of one; or else none, and why."""
         last, self._last = self._last, call.trace
         try:
-            return self._load(call, self._file(call))
+            return self._try_load(call, self._file(call))
         except (FileNotFoundError, NotADirectoryError):
             return (), call.trace.explain(last or self._nearest(call.trace))
-        except (Error, OSError) as error:
+
+    def _try_load(self, call: Call, file: str) -> tuple[tuple[Any, ...], str]:
+        try:
+            return self._load(call, file)
+        except (FileNotFoundError, NotADirectoryError):
+            raise
+        except Exception as error:  # Each library refuses bad parts with errors of its own.
             return (), f"the entry cannot be read: {error}"
 
     def _load(self, call: Call, file: str) -> tuple[tuple[Any, ...], str]:
@@ -95,18 +106,16 @@ class DiskCache:
         else:
             part = checkpoint.open_buffer(data, _LOAD_OPTIONS)
         notes = part.metadata()
-        if notes.get("key") != call.digest:
-            return (), "the file is that of another entry"
-        names = notes.get("classes", "").splitlines()
-        classes: list[Any] = [find_named(name) or self._classes.get(name) for name in names]
+        names, is_packed = notes.get("classes", "").splitlines(), "packed" in notes
+        classes: list[Any] = [
+            found if (found := find_named(name)) is not None else self._classes.get(name)
+            for name in names
+        ]
         result = save_load.load_part(part, None, (), None, None, filter(_is_users, classes))
-        if _types_of(result)[0] != notes.get("types"):
-            return (), "the entry does not load with the classes and devices that it had"
-        if "packed" in notes:
-            try:
-                return (Unpacker(Known(call.reach)).run(result),), ""
-            except Exception as error:  # Libraries check what they are given in their own ways.
-                return (), f"the entry cannot be read: {error}"
+        if _seal(call, result, is_packed)[0] != notes.get("seal"):
+            return (), "the entry does not load with the values, classes and devices that it had"
+        if is_packed:
+            return (Unpacker(Known(call.reach)).run(result),), ""
         if data is not None and not classes:  # A class may be defined again before the next hit.
             self._decoded_bytes += len(data) * (known is None)
             if self._decoded_bytes > _DECODED_BYTES:
@@ -121,10 +130,9 @@ class DiskCache:
         traces = []
         with contextlib.suppress(OSError):
             for file in self._folder.newest(_COMPARED):
-                unreadable = contextlib.suppress(Error, OSError, KeyError, TypeError, ValueError)
-                with unreadable, save_load.open(file) as reader:
+                with contextlib.suppress(Exception), save_load.open(file) as reader:
                     arguments, reached = json.loads(reader.metadata["call"])
-                    traces.append(Trace(dict(arguments), dict(reached), {}))
+                    traces.append(Trace({**arguments}, {**reached}, {}))
         return min(traces, key=lambda before: len(trace.differences(before)), default=None)
 
     def store(self, call: Call, result: Result) -> None:
@@ -135,11 +143,10 @@ class DiskCache:
             state = Packer(Known(call.reach)).run(result.value) if is_packed else result.value
         except RecursionError:
             raise UnsupportedError("its objects are nested too deep") from None
-        digest, classes = _types_of(state)
+        seal, classes = _seal(call, state, is_packed)
         self._classes.update(classes)
         notes = {
-            "key": call.digest,
-            "types": digest,
+            "seal": seal,
             "classes": "\n".join(classes),
             "call": json.dumps(call.trace[:2]),
             **({"packed": ""} if is_packed else {}),
@@ -156,7 +163,7 @@ class DiskCache:
     def _publish(self, call: Call, draft: str, value: Any) -> None:
         """A draft becomes the entry if what it loads as cannot be told from the value."""
         try:
-            found, why = self._load(call, draft)
+            found, why = self._try_load(call, draft)
             if not found or _looks(found[0]) != _looks(value):
                 raise UnsupportedError(why or "a file would not give it back as it is")
             os.replace(draft, self._file(call))

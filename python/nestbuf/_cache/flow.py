@@ -1,41 +1,42 @@
 """What bytecode does with the values that it loads.
 
 It goes by names alone: a variable, an attribute and a literal key of one name are taken for one
-thing. Whatever is not recognized counts as a use of the whole value, which at worst causes a miss.
+thing. A fact is a name with a role that it has somewhere in the code. More facts mean more misses,
+so code that is not recognized gets all the roles that it could have.
 """
 
 from __future__ import annotations
 
 import collections
-import dis
 import enum
 import re
-import sys
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
-GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
+from .steps import ATTRIBUTES, IS_NULL_LAST, VARIABLES, Steps
+
 COLLECTING = ("add", "append", "appendleft", "extend", "update", "write", "flush")
-JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
 SUMMARIES = ("len", "sorted", "min", "max", "bool")
 """The built-in functions to which the order of a set of strings makes no difference."""
 ANY = "*"
 """Stands for a name that the code computes."""
 
-_LOADS = re.compile(
-    r"LOAD_(GLOBAL|NAME|ATTR|METHOD|FAST|FROM_DICT|.*DEREF)|IMPORT_FROM|.*_LOAD_FAST"
-)
-_IS_NULL_LAST = sys.version_info >= (3, 13)  # A null is pushed beside what is to be called.
+_LOADS = (*VARIABLES, *ATTRIBUTES, "IMPORT_FROM")
 _TESTS = ("CONTAINS_OP", "IS_OP", "POP_JUMP", "TO_BOOL", "UNARY_NOT")
 _ENDS = ("POP_TOP", "STORE", "RETURN_VALUE")
+_SWAPS = ("SWAP", "ROT")
 _SHOWING = ("print", "debug", "info", "warning")
-_REFLECTING = ("globals", "locals", "vars", "eval", "exec", "__dict__", "f_locals", "f_globals")
+_REFLECTING = (
+    *("globals", "locals", "vars", "eval", "exec", "__dict__", "f_locals", "f_globals", "pickle"),
+    *("getattr", "attrgetter", "getmembers", "__getattribute__", "__getstate__", "__reduce_ex__"),
+)
 
 
 class Role(enum.Enum):
     NAMED = enum.auto()
+    """It occurs at all, as a global or an attribute."""
     ASSIGNED = enum.auto()
+    """A global, a closure's variable or an attribute of this name is set."""
     ADVANCED = enum.auto()
     """It is changed in a way that no memo is, as by `+=`, `append` or an assignment that always
     happens."""
@@ -47,6 +48,8 @@ class Role(enum.Enum):
     """It is handed on or returned, so that any of its attributes may show."""
     SURVEYED = enum.auto()
     """It is used, and not just to look keys up in."""
+    FETCHED = enum.auto()
+    """It is used, and not just in a test such as `key in table`."""
     ORDERED = enum.auto()
     """If it is a set, its order may show."""
     DROPPED = enum.auto()
@@ -54,7 +57,8 @@ class Role(enum.Enum):
 
 
 Facts: TypeAlias = "set[tuple[Role, str]]"
-Steps: TypeAlias = "list[dis.Instruction]"
+UNSURE = frozenset(((Role.ORDERED, ANY), (Role.USED, ANY)))
+"""The facts of code that can get at a value without naming it."""
 
 
 class _Chain(NamedTuple):
@@ -66,23 +70,15 @@ class _Chain(NamedTuple):
     keyed: set[str]
     """The names that a literal key follows."""
     method: str
-
-
-def is_method(step: dis.Instruction) -> bool:
-    return step.opname == "LOAD_METHOD" or "NULL|self" in step.argrepr
-
-
-def _is_text(step: dis.Instruction) -> bool:
-    return step.opname == "LOAD_CONST" and isinstance(step.argval, str)
+    """The method that is called on it, or ""."""
 
 
 def _chain_at(steps: Steps, start: int) -> _Chain:
-    first, end, keyed = steps[start].argval, start + 1, set()
-    names = list(first) if isinstance(first, tuple) else [first]  # Two variables, from Python 3.13.
-    while not is_method(steps[end - 1]):
+    names, end, keyed = [steps[start].argval], start + 1, set()
+    while steps[end - 1].opname != "LOAD_METHOD":
         if steps[end].opname in ATTRIBUTES:
             names, end = [*names, steps[end].argval], end + 1
-        elif _is_text(steps[end]) and steps[end + 1].opname == "BINARY_SUBSCR":
+        elif steps[end].is_text and steps[end + 1].opname == "BINARY_SUBSCR":
             keyed.add(names[-1])
             names, end = [*names, steps[end].argval], end + 2
         else:
@@ -90,7 +86,7 @@ def _chain_at(steps: Steps, start: int) -> _Chain:
     method = names.pop()
     calls = ((n, step) for n, step in enumerate(steps[end : end + 3]) if "CALL" in step.opname)
     is_simple = any(step.arg == n for n, step in calls)  # One step for each argument.
-    if method == "get" and names and is_simple and _is_text(steps[end]):
+    if method == "get" and names and is_simple and steps[end].is_text:
         keyed.add(names[-1])
         names.append(steps[end].argval)
     return _Chain(start, end, names, keyed, method)
@@ -99,19 +95,28 @@ def _chain_at(steps: Steps, start: int) -> _Chain:
 def _chains(steps: Steps) -> Iterator[_Chain]:
     end = 0
     for start, step in enumerate(steps):
-        if start >= end and _LOADS.match(step.opname):
+        if start >= end and step.opname in _LOADS:
             yield (chain := _chain_at(steps, start))
             end = chain.end
 
 
+def _is_update(steps: Steps, last: int) -> bool:
+    """Whether this step ends a statement such as `self.n += 1`."""
+    is_store = steps[last].opname in ("STORE_ATTR", "STORE_SUBSCR")
+    return is_store and steps[last - 1].opname.startswith(_SWAPS)
+
+
 def _start_of(steps: Steps, last: int, left: int) -> int | None:
-    """The step from which on all operands of `steps[last]` are made, but for the first `left`."""
-    depth = 0
+    """Where the operands of `steps[last]` begin, but for the first `left` of them.
+
+    None unless the steps in between run in a row, and hand their values to nothing else.
+    """
+    depth, barriers = 0, (*_ENDS, "YIELD", *(() if _is_update(steps, last) else _SWAPS))
     for at in range(last, -1, -1):
         step = steps[at]
-        if at < last and (step.opcode in JUMPS or step.opname.startswith(_ENDS)):
+        if at < last and (step.is_jump or step.opname.startswith(barriers)):
             break
-        depth += dis.stack_effect(step.opcode, step.arg)
+        depth += step.effect
         if depth >= -left:
             return at
         if step.is_jump_target:
@@ -126,22 +131,22 @@ def _target(steps: Steps, last: int, chains: dict[int, _Chain]) -> list[str]:
         return [step.argval]
     if step.opname not in ("STORE_ATTR", "STORE_SUBSCR", "POP_TOP"):
         return []
-    is_update = steps[last - 1].opname.startswith(("SWAP", "ROT"))  # As in `self.n += 1`.
-    start = _start_of(steps, last, int(not is_update and step.opname != "POP_TOP"))
+    has_value_first = step.opname != "POP_TOP" and not _is_update(steps, last)
+    start = _start_of(steps, last, int(has_value_first))
     while start is not None and steps[start].opname == "PUSH_NULL":
         start += 1
     if (chain := chains.get(-1 if start is None else start)) is None:
-        return [step.argval] * (step.opname == "STORE_ATTR")
+        return ["", step.argval] if step.opname == "STORE_ATTR" else []  # An object with no name.
     if step.opname == "POP_TOP":
         return chain.names + [chain.method] * bool(chain.method)
     key = step if step.opname == "STORE_ATTR" else steps[chain.end]
-    return chain.names + [key.argval] * (key is step or _is_text(key))
+    return chain.names + [key.argval] * (key is step or key.is_text)
 
 
 def _can_be_skipped(steps: Steps, last: int) -> bool:
     return any(
         step.opname.startswith("RETURN")
-        or (step.opcode in JUMPS and step.opname != "FOR_ITER" and step.argval > steps[last].offset)
+        or (step.is_jump and step.opname != "FOR_ITER" and step.argval > steps[last].offset)
         for step in steps[:last]
     )
 
@@ -149,23 +154,33 @@ def _can_be_skipped(steps: Steps, last: int) -> bool:
 def _roles(steps: Steps, chain: _Chain) -> Facts:
     """Those that follow from the use of the chain's value."""
     after = steps[chain.end]
-    before = next((s for s in reversed(steps[: chain.start]) if s.opname != "PUSH_NULL"), after)
     is_test = after.opname.startswith(_TESTS) and not chain.method
-    is_summary = before.opname == "LOAD_GLOBAL" and before.argval in SUMMARIES
     is_blind = (
         chain.method in ("isdisjoint", "issubset", "issuperset")
         if chain.method
-        else is_test or (is_summary and "CALL" in after.opname and after.arg == 1)
+        else is_test or _is_summarized(steps, chain)
     )
     is_lookup = is_test or chain.method in ("get", "setdefault") or _is_indexed(steps, chain.end)
-    outer = chain.names[steps[chain.start].opname.startswith("LOAD_FAST") :]
+    outer = chain.names[steps[chain.start].opname == "LOAD_FAST" :]  # Without a local variable.
     facts = {(Role.USED, name) for name in (*outer, chain.method)}
     facts |= {(Role.WHOLE, name) for name in outer if name not in chain.keyed}
-    first, beside = steps[chain.start], steps[chain.end if _IS_NULL_LAST else chain.start - 1]
+    first, beside = steps[chain.start], steps[chain.end if IS_NULL_LAST else chain.start - 1]
     is_called = chain.method or "NULL" in first.argrepr.split() or beside.opname == "PUSH_NULL"
     facts |= {(Role.PASSED, name) for name in outer[-1:] if not (is_called or is_lookup)}
     facts |= {(Role.SURVEYED, name) for name in outer[-1:] if not is_lookup}
+    facts |= {(Role.SURVEYED, name) for name in outer[:-1] if name not in chain.keyed}
+    facts |= {(Role.FETCHED, name) for name in outer[: len(outer) - is_test]}
     return facts | {(Role.ORDERED, name) for name in chain.names[: len(chain.names) - is_blind]}
+
+
+def _is_summarized(steps: Steps, chain: _Chain) -> bool:
+    """Whether it is the only argument of one of the `SUMMARIES`."""
+    at = chain.start - 1 - (steps[chain.start - 1].opname == "PUSH_NULL")
+    function, call = steps[at], steps[chain.end]
+    if any(step.is_jump_target for step in steps[at + 1 : chain.end]):
+        return False
+    is_summary = function.opname == "LOAD_GLOBAL" and function.argval in SUMMARIES
+    return is_summary and (call.opname, call.arg) == ("CALL", 1)
 
 
 def _is_indexed(steps: Steps, end: int) -> bool:
@@ -174,23 +189,63 @@ def _is_indexed(steps: Steps, end: int) -> bool:
     for step in steps[end : end + 32]:
         if depth == 1 and step.opname in ("BINARY_SUBSCR", "STORE_SUBSCR"):
             return True
-        if step.opcode in JUMPS or (depth := depth + dis.stack_effect(step.opcode, step.arg)) < 1:
+        if step.is_jump or (depth := depth + step.effect) < 1:
             break
     return False
 
 
-def _computes_names(steps: Steps, chain: _Chain) -> bool:
-    if chain.names == ["getattr"]:
-        return not any(map(_is_text, steps[chain.end + 1 : chain.end + 3]))
-    return any(name in _REFLECTING for name in chain.names)
+def _is_literal_getattr(steps: Steps, chain: _Chain) -> bool:
+    """Whether the chain begins `getattr(variable, "name")`, with or without a simple default."""
+    rest = [step for step in steps[chain.end : chain.end + 5] if step.opname != "PUSH_NULL"]
+    if chain.names != ["getattr"] or len(rest) < 3 or not rest[1].is_text:
+        return False
+    count = 2 + (rest[2].opname in ("LOAD_CONST", *VARIABLES))
+    is_call = [(step.opname, step.arg) for step in rest[count : count + 1]] == [("CALL", count)]
+    return is_call and rest[0].opname in VARIABLES
+
+
+def _indirect_facts(steps: Steps, chains: Iterable[_Chain]) -> Facts:
+    """Of the names that the code has as text, or computes."""
+    facts: Facts = set()
+    for step in steps:
+        if step.is_text:  # As in "{0.words}" and in the "@words" of a query in pandas.
+            names = step.argval, *re.findall(r"[.@](\w+)", step.argval)
+            facts.update((Role.ORDERED, name) for name in names)
+            queried = re.findall(r"@(\w+)", step.argval)
+            facts.update((role, name) for role in (Role.USED, Role.WHOLE) for name in queried)
+        elif step.opname == "MATCH_CLASS":
+            facts.add((Role.ORDERED, ANY))
+    for chain in chains:
+        if _is_literal_getattr(steps, chain):
+            name = next(step.argval for step in steps[chain.end :] if step.is_text)
+            facts.update((role, name) for role in (Role.NAMED, Role.USED, Role.WHOLE))
+        elif any(name in _REFLECTING for name in (*chain.names, chain.method)):
+            facts |= UNSURE
+    return facts
+
+
+def _flows_back(steps: Steps, chain: _Chain, target: list[str]) -> bool:
+    """Whether it loads what its statement changes, as in `n = n + 1`. That is no use of `n`."""
+    if steps[chain.start - 1].opname.startswith(("COPY", "DUP")):  # The `n` of `self.n += 1`.
+        return chain.names == target[-1:]
+    return bool(chain.names) and chain.names == target[: len(chain.names)]
+
+
+def _only_shows(statement: Steps, target: list[str]) -> bool:
+    """Whether the call, whose result is dropped, puts its arguments where no code reads them."""
+    values = [step.argval for step in statement]
+    has_file = any(type(value) is tuple and "file" in value for value in values)
+    if has_file and "stderr" not in values and "stdout" not in values:
+        return False
+    return target[-1] in _SHOWING or target == ["next"]
 
 
 def _fills_memo(
-    steps: Steps, last: int, target: list[str], loaded: list[_Chain], parameters: Container[str]
+    steps: Steps, last: int, target: list[str], loaded: list[_Chain], given: Container[str]
 ) -> bool:
     """Whether the assignment can be that of a value which is worked out the first time only."""
     before, is_item = steps[last - 1], steps[last].opname == "STORE_SUBSCR"
-    if before.opname.startswith(("SWAP", "ROT")) or not _can_be_skipped(steps, last):
+    if _is_update(steps, last) or not _can_be_skipped(steps, last):
         return False
     end = _start_of(steps, last, 1) if is_item or steps[last].opname == "STORE_ATTR" else last
     sources = [chain for chain in loaded if chain.start < (end or 0)]
@@ -198,20 +253,21 @@ def _fills_memo(
         return start + 1 != end or steps[start].opname != "LOAD_CONST"  # A mere mark of a visit.
     if any(chain.names[-1:] == target[-1:] for chain in sources):
         return False
-    # What depends on an argument must be kept under a key that does too.
-    is_keyed = is_item and not _is_text(before)
-    return is_keyed or not any(name in parameters for each in sources for name in each.names[:1])
+    # What may depend on an argument must be kept under a key that does too.
+    is_keyed = is_item and not before.is_text
+    return is_keyed or not any(name in given for each in sources for name in each.names[:1])
 
 
-def facts_of(steps: Steps, parameters: Container[str]) -> tuple[Facts, Facts]:
-    """The roles of names in any case, and those that they have if the code's result is used."""
+def facts_of(steps: Steps, given: Container[str]) -> tuple[Facts, Facts]:
+    """The roles of names in any case, and those that they have if the code's result is used.
+
+    `given` has the variables whose values may come from the arguments.
+    """
     chains = {chain.start: chain for chain in _chains(steps)}
-    facts: Facts = {(Role.ORDERED, step.argval) for step in steps if _is_text(step)}
+    facts = _indirect_facts(steps, chains.values())
     returned: Facts = set()
     roles = {start: _roles(steps, chain) for start, chain in chains.items()}
     facts.update(fact for each in roles.values() for fact in each if fact[0] is Role.ORDERED)
-    if any(_computes_names(steps, chain) for chain in chains.values()):
-        facts.add((Role.ORDERED, ANY))
     stores: collections.Counter[str] = collections.Counter()
     aliases: list[tuple[str, str]] = []  # As from `entry = table[key]`.
     for last, step in enumerate(steps):
@@ -229,19 +285,18 @@ def facts_of(steps: Steps, parameters: Container[str]) -> tuple[Facts, Facts]:
             aliases += [(step.argval, name) for name in loaded[0].names[-1:]]
         if not target:
             continue
-        inert = [chain for chain in loaded if chain.names and chain.names[-1] in target]
+        inert = [chain for chain in loaded if _flows_back(steps, chain, target)]
         if step.opname == "POP_TOP":
             facts.add((Role.DROPPED, target[-1]))
             if any(chain.method in COLLECTING for chain in loaded):
                 facts.update((Role.ADVANCED, name) for name in loaded[0].names[-1:])
-            is_idle = target[-1] in _SHOWING or target == ["next"]
-            inert = loaded if is_idle else inert
+            inert = loaded if _only_shows(steps[start:last], target) else inert
         else:
             stores[target[-1]] += 1
-            if stores[target[-1]] > 1 or not _fills_memo(steps, last, target, loaded, parameters):
+            if stores[target[-1]] > 1 or not _fills_memo(steps, last, target, loaded, given):
                 facts.update((Role.ADVANCED, name) for name in target)
         for chain in inert:
             is_called = step.opname == "POP_TOP" and chain is loaded[0]
             roles[chain.start] = set() if is_called else {(Role.USED, chain.method)}
-    facts |= {(Role.ADVANCED, name) for local, name in aliases if (Role.ADVANCED, local) in facts}
+    facts |= {(Role.ADVANCED, name) for alias, name in aliases if (Role.ADVANCED, alias) in facts}
     return facts.union(*roles.values()), returned

@@ -52,6 +52,8 @@ class MemoryCache:
             return
         try:
             copy = None if self._share else result.copier()
+        except UnsupportedError:
+            raise
         except Exception as error:
             raise UnsupportedError(f"it cannot be copied, so pass share=True: {error!r}") from error
         names = {call.reach.name_for(each): each for each in result.definitions}

@@ -25,16 +25,29 @@ _SELF_CONTAINED = {
 _COMPUTING = {
     *("numpy", "pandas", "scipy", "sklearn", "pyarrow", "torch", "jax", "jaxlib", "flax", "optax"),
     *("equinox", "ml_dtypes", "attr", "attrs", "pydantic", "pydantic_core", "tqdm", "nestbuf"),
-    *sys.stdlib_module_names,
-} - {
-    *("bz2", "configparser", "ctypes", "dbm", "filecmp", "fileinput", "glob", "gzip", "linecache"),
-    *("lzma", "runpy", "shelve", "shutil", "sqlite3", "subprocess", "tarfile", "wave", "zipfile"),
+    *(
+        "os",
+        "posix",
+        "posixpath",
+        "genericpath",
+        "io",
+        "sys",
+        "csv",
+        "random",
+        "statistics",
+        "copy",
+    ),
+    *("copyreg", "contextlib", "warnings", "threading", "struct", "bisect", "heapq", "fractions"),
+    *("numbers", "textwrap", "argparse", "uuid", "base64", "array", "weakref", "unicodedata"),
+    *("_io", "_collections", "_functools", "_operator", "_random", "_struct", "_bisect", "_heapq"),
+    *("_hashlib", "_csv", *_SELF_CONTAINED),
 }
 _PATH_NAMES = re.compile(
-    r"(abs|real|rel)path|absolute|resolve|l?exists|is_?(link|symlink)|i?r?glob|l?stat|access|walk"
-    r"|get(size|[acm]time)|system|parse|dataset|from(regex|_csv)|genfromtxt|mmread|HDFStore"
-    r"|\w*(cwd|dir|[fF]ile|open|memmap|memory_map)[bs]?|(load|read|open|fetch)(?!s$)\w*|FileIO"
-    r"|\w*FileSystem|input_stream"
+    r"(abs|real|rel)path|absolute|resolve|l?exists|is_?(link|symlink|mount)|i?r?glob|l?stat(vfs)?"
+    r"|access|f?walk|get(size|[acm]time|xattr)|system|\w*spawn\w*|owner|parse|from(regex|_csv)"
+    r"|\w*(cwd|dir|[fF]ile|open|memmap|memory_map|[dD]ataset)[bs]?|(load|read|open|fetch)(?!s$)\w*"
+    r"|genfromtxt|(mm|hb_|arff)read|mminfo|whosmat|HDFStore|DataSource|FileIO|\w*FileSystem"
+    r"|input_stream|\w*Reader"
 )
 
 _SETTINGS: dict[str, Callable[[Any], Any]] = {

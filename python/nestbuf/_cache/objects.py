@@ -26,6 +26,7 @@ from .origins import find_named, is_installed, name_of
 
 SCALARS = frozenset((type(None), bool, int, float, complex, str, bytes))
 COLLECTIONS = (dict, list, tuple, set, frozenset, collections.deque)
+HEAP_TYPE, IMMUTABLE_TYPE = 1 << 9, 1 << 8  # Among the `__flags__` of a class.
 
 INERT = (
     logging.Logger,

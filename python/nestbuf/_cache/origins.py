@@ -29,11 +29,17 @@ def name_of(thing: Any) -> str:
 
 
 def find_named(name: str) -> Any:
-    """The inverse of `name_of`, among the modules that are imported already. None if absent."""
+    """The inverse of `name_of`, among the modules that are imported already. None if absent.
+
+    It calls no `__getattribute__`, through which a lazy module would import itself.
+    """
     module, _, path = name.partition(":")
-    found = sys.modules.get(module)
-    for part in path.split("."):
-        found = getattr(found, "__dict__", {}).get(part)
+    found: Any = sys.modules.get(module)
+    try:
+        for part in path.split("."):
+            found = object.__getattribute__(found, "__dict__")[part]
+    except (AttributeError, KeyError):
+        return None
     return found
 
 

@@ -20,16 +20,25 @@ from .._core import caching
 from .._errors import UnsupportedError
 from .bytecode import Import, Summary, Use, is_plain_tally, summarize
 from .contents import Contents, contents_of, refusal
-from .flow import ANY, COLLECTING, SUMMARIES, Facts, Role
+from .flow import ANY, COLLECTING, SUMMARIES, UNSURE, Facts, Role
 from .modes import uses_directory
-from .objects import DESCRIPTORS, INERT, SCALARS, is_definition, is_native_wrapper, public_name
+from .objects import (
+    DESCRIPTORS,
+    HEAP_TYPE,
+    IMMUTABLE_TYPE,
+    INERT,
+    SCALARS,
+    is_definition,
+    is_native_wrapper,
+    public_name,
+)
 from .origins import PYTHON, module_name, name_of, package_of, stamp_of, version_of
 
 # What Python and common libraries keep in a class or function for themselves.
 _BOOKKEEPING = re.compile(
     r"__(dict|weakref|module|qualname|slotnames|firstlineno|static_attributes|abstractmethods"
     r"|signature|pydantic_(core_schema|validator|serializer|parent_namespace|setattr_handlers))__"
-    r"|_abc_impl"
+    r"|_abc_impl|__annotations_cache__"
 )
 # What is in a module's or a notebook's namespace without the user having put it there.
 _NOT_THE_USERS = re.compile(r"__\w+__|_+|_i+|_i?\d+|_[iod]h|In|Out|exit|quit|get_ipython|open|@.*")
@@ -139,7 +148,8 @@ class Reach:
             self.environment.clear()
         names = [name for role, name in self.facts if role is Role.NAMED]
         names += [short_name(self.name_for(each)) for each in self._pending if public_name(each)]
-        self.uses_directory = uses_directory(self.packages, names) and not self.ignores("os.getcwd")
+        reads_paths = self.facts >= UNSURE or uses_directory(self.packages, names)
+        self.uses_directory = reads_paths and not self.ignores("os.getcwd")
         self._known = {public_name(x) or name_of(x): x for x in self._offered}
         self._known.update((self.name_for(each), each) for each in self._pending)
 
@@ -169,13 +179,13 @@ class Reach:
 
     def orders_in(self, contents: Contents, name: str) -> list[str]:
         """Those of its sets that the code could see, if it is the variable of this name."""
-        is_any = (Role.ORDERED, ANY) in self.facts
-        return [
-            order
-            for holder, order in contents.orders
-            for label in [holder or name]
-            if label == ANY or (Role.ORDERED, label) in self.facts or (is_any and label[:2] != "__")
-        ]
+        return [order for holder, order in contents.orders if self._shows_order(holder or name)]
+
+    def _shows_order(self, name: str) -> bool:
+        if name == ANY or (Role.ORDERED, name) in self.facts:
+            return True
+        # Libraries keep notes in a class, such as `__required_keys__`, that only they read.
+        return (Role.ORDERED, ANY) in self.facts and not name.startswith("__")
 
     def definition_named(self, name: str) -> Any:
         return self._known.get(name)
@@ -290,7 +300,7 @@ class Reach:
         if is_class and name == "__subclasses__":
             self.held.add(id(holder))
             self._define(holder)
-        if is_class and (not holder.__flags__ & _HEAP_TYPE or name.startswith("__")):
+        if is_class and (not holder.__flags__ & HEAP_TYPE or name.startswith("__")):
             return
         value, own = _follow(holder, attributes[:1]), vars(holder)
         self.guards.append(
@@ -311,7 +321,7 @@ class Reach:
     def _namespace(self, namespace: dict[str, Any]) -> Any:
         """For code that picks its globals by names that it computes."""
         self.guards.append((namespace, None, len(namespace)))
-        self.facts.add((Role.ORDERED, ANY))
+        self.facts |= UNSURE
         names = sorted(name for name in namespace.copy() if not _NOT_THE_USERS.fullmatch(name))
         return [(name, self._global(namespace, name, ())) for name in names]
 
@@ -389,6 +399,8 @@ class Reach:
         return True
 
     def _cell(self, owner: str, name: str, cell: types.CellType, summary: Summary) -> Any:
+        if name == "__classdict__":  # Lazy annotations hold their class's attributes this way.
+            return None
         uses = [use for use in summary.uses if use.name == name and not use.is_global]
         try:
             value = cell.cell_contents
@@ -430,7 +442,7 @@ class Reach:
         is_compiled = file.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES))
         if isinstance(thing, type):
             # A package's function may make a class for the user, as `make_dataclass` does.
-            is_native = not thing.__flags__ & _HEAP_TYPE or thing.__flags__ & _IMMUTABLE_TYPE
+            is_native = not thing.__flags__ & HEAP_TYPE or thing.__flags__ & IMMUTABLE_TYPE
             if self._is_installed(module) and (is_native or _is_offered(thing)):
                 return None
             return stamp_of(file) if is_compiled else self._class(thing)
@@ -443,9 +455,6 @@ class Reach:
         if isinstance(owner, type):
             return self._define(owner)
         return self._is_installed(module) or stamp_of(file)
-
-
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
 def _is_offered(cls: type) -> bool:

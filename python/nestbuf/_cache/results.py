@@ -12,12 +12,10 @@ import types
 from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterator
 from typing import Any, NamedTuple
 
-from .._core import caching
 from .._frameworks import framework_of, is_traced
 from .._values import encoding
 from .bytecode import summarize
 from .flow import Role
-from .layouts import added_attributes, set_like
 from .objects import (
     COLLECTIONS,
     INERT,
@@ -28,6 +26,8 @@ from .objects import (
     subclass_parts,
 )
 from .origins import is_installed
+from .sets import Recipe, recipe_for
+from .unstored import added_attributes
 
 _USED_UP = (Iterator, AsyncIterator, Awaitable, io.IOBase)
 
@@ -75,12 +75,12 @@ class _Awkward(NamedTuple):
 
     closures: list[Any]
     """It would share them."""
-    sets: list[Any]
-    """It would change their order."""
     arrays: list[Any]
     """Those of subclasses, which would lose their attributes or be refused."""
     tables: list[Any]
     """The `__deepcopy__` of a frame shares the lists in its cells, and drops added attributes."""
+    sets: list[Any]
+    """It would change their order."""
 
 
 class Result:
@@ -112,7 +112,9 @@ class Result:
     def _look_at(self, thing: Any, is_argument: bool, by_identity: bool) -> list[Any]:
         """Notes what matters about it, and returns its parts."""
         if type(thing) in COLLECTIONS:
-            if type(thing) in (set, frozenset):
+            if type(thing) is frozenset and _is_immutable(thing):
+                self._shared[id(thing)] = thing
+            elif type(thing) in (set, frozenset):
                 self._awkward.sets.append(thing)
             return [*thing, *thing.values()] if type(thing) is dict else list(thing)
         if isinstance(thing, _USED_UP) or is_traced(thing):
@@ -152,7 +154,8 @@ class Result:
         if is_shared and not self._awkward.closures:
             return None
         shared, has_cells = self._shared, self._has_cells
-        kept = _copy(shared, has_cells, self.value, self._awkward)
+        recipes = list(map(recipe_for, self._awkward.sets))
+        kept = _copy(shared, has_cells, self.value, self._awkward, recipes)
         return lambda: _copy(shared, has_cells, *kept)[0]
 
 
@@ -166,17 +169,20 @@ class _ByParts:
         return reduce(self._thing)
 
 
-def _copy(shared: dict[int, Any], has_cells: bool, value: Any, awkward: _Awkward) -> Any:
-    """A deep copy, and the awkward parts of that copy."""
+def _copy(
+    shared: dict[int, Any], has_cells: bool, value: Any, awkward: _Awkward, recipes: list[Recipe]
+) -> Any:
+    """A deep copy, with the awkward parts of that copy and the recipes of its sets."""
     memo = shared.copy()
     cells: dict[int, tuple[types.CellType, types.CellType]] = {}
     for old in awkward.closures:
         for cell in old.__closure__ or ():
             cells.setdefault(id(cell), (cell, types.CellType()))
         memo[id(old)] = clone(old, tuple(cells[id(cell)][1] for cell in old.__closure__ or ()))
-    for old in reversed(awkward.sets):
-        members = [copy.deepcopy(member, memo) for member in old]
-        memo.setdefault(id(old), set_like(type(old), members, caching.slots_of_set(old)))
+    new_recipes: list[Recipe] = []
+    for old, recipe in zip(reversed(awkward.sets), reversed(recipes), strict=True):
+        new_recipes.append(recipe._replace(members=copy.deepcopy(recipe.members, memo)))
+        memo.setdefault(id(old), new_recipes[-1].make(type(old)))
     for old in reversed(awkward.arrays):
         framework, parts = framework_of(old), copy.deepcopy(subclass_parts(old), memo)
         if framework and parts:
@@ -190,7 +196,8 @@ def _copy(shared: dict[int, Any], has_cells: bool, value: Any, awkward: _Awkward
     for table in awkward.tables:
         if id(table) in memo and (added := added_attributes(table)):
             vars(memo[id(table)]).update(copy.deepcopy(added, memo))
-    return copied, _Awkward(*([memo[id(x)] for x in each if id(x) in memo] for each in awkward))
+    new_parts = _Awkward(*([memo[id(x)] for x in each if id(x) in memo] for each in awkward))
+    return copied, new_parts, new_recipes[::-1]
 
 
 def clone(function: types.FunctionType, closure: Any) -> types.FunctionType:

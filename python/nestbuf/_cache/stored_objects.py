@@ -1,8 +1,15 @@
 """A result as plain data, where a file would not otherwise give it back as it is.
 
 That goes for ordinary objects, sets, containers that occur twice, and values with `unstored_parts`.
-Each is a list that starts with its kind. Files are untrusted: they can name only the classes and
-functions that `Known` offers, and objects are given their attributes without running their code.
+A scalar stands for itself, and all else is one of these lists:
+
+    ["again", number]                            an earlier one, counted in the order of packing
+    ["definition", name]                         a class or function that `Known` offers
+    ["data", value, unstored parts or None]      what a file holds anyway
+    ["set" or "frozenset", members, is_presized] a `Recipe`
+    ["array", class, elements, attributes]       an array of a subclass, or a tensor with extras
+    ["object", class, setting, items, attributes] the setting is a `maxlen` or a `default_factory`
+    ["compiled", maker, arguments, state]        a part of an estimator, such as a decision tree
 """
 
 from __future__ import annotations
@@ -19,10 +26,19 @@ from .._core import caching
 from .._errors import UnsupportedError
 from .._frameworks import framework_of
 from .._values import encoding
-from .layouts import set_like, unstored_parts, with_parts, without_parts
-from .objects import SCALARS, attributes_of, is_definition, layout_of, public_name, reduce
+from .objects import (
+    HEAP_TYPE,
+    SCALARS,
+    attributes_of,
+    is_definition,
+    layout_of,
+    public_name,
+    reduce,
+)
 from .origins import find_named, name_of, package_of
 from .reach import Reach
+from .sets import Recipe, recipe_for
+from .unstored import unstored_parts, with_parts, without_parts
 
 # The bases, written in C, whose objects hold nothing but items and attributes.
 _BASES: tuple[Any, ...] = (
@@ -54,6 +70,8 @@ class Known:
         if (found := find_named(name)) is None:
             self._reach.import_packages()
             found = find_named(name)
+        if not issubclass(type(found), type) and not _MAKERS.fullmatch(name.partition(":")[2]):
+            return self._defaults.get(name)  # It may be a proxy, which runs code if it is touched.
         home = name_of(found)
         package = package_of(home.partition(":")[0])
         is_used = package in self._reach.packages and package not in sys.stdlib_module_names
@@ -62,8 +80,13 @@ class Known:
             defaults = getattr(inspect.unwrap(found.__init__), "__defaults__", None) or ()  # type: ignore[misc]
             self._defaults.update((name_of(each), each) for each in defaults if callable(each))
             return found
-        is_maker = home.startswith(_COMPILED) and _MAKERS.fullmatch(home.partition(":")[2])
-        return found if is_maker or found in (*_BASES, object) else self._defaults.get(name)
+        return found if _is_maker(found) or found in (*_BASES, object) else self._defaults.get(name)
+
+
+def _is_maker(thing: Any) -> bool:
+    """Whether it is a function that a compiled part of an estimator is rebuilt with."""
+    name = name_of(thing)
+    return name.startswith(_COMPILED) and bool(_MAKERS.fullmatch(name.partition(":")[2]))
 
 
 def _base_of(cls: type) -> Any:
@@ -71,7 +94,7 @@ def _base_of(cls: type) -> Any:
     if hasattr(cls, "__del__"):  # Two copies would release one resource twice.
         return None
     base = next((base for base in _BASES if issubclass(cls, base)), object)
-    natives = (each for each in cls.__mro__ if not each.__flags__ & (1 << 9))  # No heap type.
+    natives = (each for each in cls.__mro__ if not each.__flags__ & HEAP_TYPE)
     if base is object:
         return None if layout_of(cls)[1] else object
     return base if issubclass(base, next(natives)) else None
@@ -80,12 +103,6 @@ def _base_of(cls: type) -> Any:
 def _is_compiled_part(cls: Any) -> bool:
     is_there = isinstance(cls, type) and name_of(cls).startswith(_COMPILED)
     return is_there and layout_of(cls)[1] and _base_of(cls) is None
-
-
-def _loads_in_order(members: Any) -> bool:
-    loaded = set(encoding.in_key_order(members))
-    is_alike = caching.slots_of_set(loaded) == caching.slots_of_set(members)
-    return is_alike and list(loaded) == list(members)
 
 
 def is_plain(value: Any) -> bool:
@@ -101,7 +118,7 @@ def is_plain(value: Any) -> bool:
         cls, framework = type(thing), framework_of(thing)
         if encoding.is_opaque(cls) or unstored_parts(thing):
             return False
-        if cls in (set, frozenset) and not _loads_in_order(thing):
+        if cls in (set, frozenset) and list(cls(encoding.in_key_order(thing))) != list(thing):
             return False
         if framework is not None:
             if framework.extras(thing) is not None:
@@ -113,6 +130,8 @@ def is_plain(value: Any) -> bool:
 
 
 class Packer:
+    """Describes one result. Raises `UnsupportedError` with the place of what has no description."""
+
     def __init__(self, known: Known) -> None:
         self._known = known
         self._numbers: dict[int, tuple[int, Any]] = {}
@@ -148,7 +167,8 @@ class Packer:
                 return ["data", encoding.encode(thing) and thing, None]
             return ["definition", self._known.name_for(thing)]
         if cls in (set, frozenset):
-            return [cls.__name__, self._all(enumerate(thing)), caching.slots_of_set(thing)]
+            recipe = recipe_for(thing)
+            return [cls.__name__, self._all(enumerate(recipe.members)), recipe.is_presized]
         framework, is_opaque = framework_of(thing), encoding.is_opaque(cls)
         extras = framework and framework.extras(thing)
         if framework and (is_opaque or extras) and (bare := framework.bare(thing)) is not None:
@@ -211,8 +231,9 @@ class Unpacker:
                     value = value[...]
                 self._loaded.add(id(value))
                 return value if parts is None else with_parts(value, self.run(parts))
-            case ["set" | "frozenset" as kind, members, slots]:
-                return set_like(set if kind == "set" else frozenset, map(self.run, members), slots)
+            case ["set" | "frozenset" as kind, members, is_presized]:
+                recipe = Recipe(list(map(self.run, members)), is_presized)
+                return recipe.make(set if kind == "set" else frozenset)
             case ["array", name, bare, extras] if framework := framework_of(bare):
                 return framework.dress(bare, self._find(name), self._named(extras))
             case ["object", name, setting, items, attributes]:
@@ -226,10 +247,9 @@ class Unpacker:
                 return thing
             case ["compiled", name, arguments, state]:
                 make, given = self._find(name), self.run(arguments)
-                if not _is_compiled_part(make):
-                    is_maker = name.startswith(_COMPILED) and _MAKERS.fullmatch(make.__name__)
-                    if not is_maker or not all(map(_is_compiled_part, filter(callable, given))):
-                        raise LookupError(f"{name!r:.200} makes no part of an estimator")
+                called = [*filter(callable, given), *([] if _is_maker(make) else [make])]
+                if not all(map(_is_compiled_part, called)):
+                    raise LookupError(f"{name!r:.200} makes no part of an estimator")
                 thing = make(*given)
                 if state is not None:
                     thing.__setstate__(self.run(state))

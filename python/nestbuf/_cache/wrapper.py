@@ -18,7 +18,6 @@ from .memory_cache import MemoryCache
 from .modes import has_modes
 from .origins import find_named, name_of
 from .results import Result, clone
-from .workers import call_as_sent, sent_files
 
 
 class CacheInfo(NamedTuple):
@@ -55,11 +54,6 @@ class Cached(caching.Front):
         self._twin: types.FunctionType | None = None
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if sent_files():
-            return call_as_sent(self._answer, self._function, args, kwargs)
-        return self._answer(args, kwargs)
-
-    def _answer(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         counts = self._counts
         try:
             call = self._keys.call(args, kwargs)
@@ -90,7 +84,7 @@ class Cached(caching.Front):
             self._explanation = unkept.reason
             if unkept.is_surprising:
                 message = f"the result was not cached: {unkept.reason}"
-                warnings.warn(message, RuntimeWarning, stacklevel=3)
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
         return result
 
     def _keep(self, call: Call, value: Any) -> Unkept | None:

@@ -70,6 +70,31 @@ nb::tuple survey(nb::handle state, nb::handle leaves, bool any_order, nb::handle
   return nb::make_tuple(key, from_utf8(portable.hex()), tuple_of(args.tokens()), arrays);
 }
 
+bool is_scalar(PyObject* object) noexcept {
+  return PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyUnicode_CheckExact(object) ||
+         PyBytes_CheckExact(object) || PyBool_Check(object) || object == Py_None;
+}
+
+nb::list objects_in(nb::handle state) {
+  Policy& policy = *Package::get().policy;
+  nb::list found;
+  Refs pending;
+  pending.add(nb::borrow(state));
+  while (!pending.empty()) {
+    const nb::object item = nb::steal(pending.pop());
+    if (is_scalar(item.ptr())) continue;
+    if (!PyTuple_CheckExact(item.ptr())) found.append(item);
+    const Rule* const rule = policy.rule_for(Py_TYPE(item.ptr()));
+    Head head;
+    if (rule == nullptr || !split(item, *rule, policy, head, pending)) continue;
+    if (head.static_data.is_valid()) pending.add(head.static_data);
+    if (head.keys.is_valid() && !Keys::of(head.keys).builtin) {
+      pending.add_borrowed(Keys::of(head.keys).inserted());
+    }
+  }
+  return found;
+}
+
 PyObject* cache_key(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                     PyObject* names) noexcept {
   return guarded([&] {
@@ -175,8 +200,8 @@ void bind_cache_key(nb::module_& module, nb::module_& bound) {
   bound.def("explain", explain_key);
   nb::module_ caching = module.def_submodule("caching");
   caching.def("survey", survey, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+  caching.def("objects_in", objects_in, nb::arg().none());
   bind_front(caching);
-  bind_unstored(caching);
 }
 
 }  // namespace nestbuf::python::hashing

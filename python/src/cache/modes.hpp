@@ -15,7 +15,6 @@ namespace nestbuf::python::hashing {
 
 void bind_cache_key(nb::module_& module, nb::module_& bound);
 void bind_front(nb::module_& bound);
-void bind_unstored(nb::module_& bound);
 
 /// Runs `work`, which touches no Python object, and lets other threads run if `is_large`.
 template <class F>

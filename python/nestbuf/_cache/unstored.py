@@ -1,14 +1,13 @@
-"""What a function can see of a value, though the value's digest and its file leave it out."""
+"""The parts of frames, tables and arrays that a function can see, though digests and files leave
+them out. `unstored_parts` finds them, and `with_parts` puts them back into a value that was loaded.
+"""
 
 from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .._core import caching
-from .._frameworks import framework_of
 from .objects import SCALARS
 
 _LIBRARIES = "numpy", "pandas", "pyarrow", "scipy"
@@ -192,33 +191,3 @@ def without_parts(value: Any, parts: dict[str, Any]) -> Any:
 
 def _objects(cells: list[Any]) -> Any:
     return sys.modules["numpy"].fromiter(cells, object)
-
-
-def set_like(cls: type, members: Iterable[Any], slots: str) -> Any:
-    """A set or frozenset that iterates as the one with these members and `slots_of_set` did.
-
-    Where the members' hashes have changed, as those of strings do between processes, it has the
-    order that they now give.
-    """
-    listed = tuple(members)
-    usual = cls(listed)
-    exact = caching.set_with_slots(listed, slots, cls is frozenset)
-    return exact if usual == exact else usual
-
-
-def overlaps(arrays: Sequence[Any]) -> list[tuple[int, int, int]]:
-    """For each array that may share memory with another: its number, that one's, and the offset."""
-    if len(arrays) < 2:
-        return []
-    extents = []
-    for number, array in enumerate(arrays):
-        if (framework := framework_of(array)) and (extent := framework.extent(array)):
-            extents.append((extent[0], number, extent[1]))
-    found, first, origin, end = [], 0, 0, 0
-    for start, number, stop in sorted(extents):
-        if start < end:
-            found.append((number, first, start - origin))
-        else:
-            first, origin = number, start
-        end = max(end, stop)
-    return sorted(found)
