@@ -15,12 +15,12 @@ namespace nestbuf::detail {
 struct RowShape {
   struct Member {
     enum class Way : std::uint8_t {
-      number,     // From a scalar.
-      tensor,     // A few elements, as they are.
-      text,       // Is assigned.
-      converted,  // Stands for a number.
-      parsed,
-      defaulted,  // Is not saved.
+      number,     // Takes a saved scalar.
+      tensor,     // A short array, which takes a saved tensor of its dtype and dims.
+      text,       // A string or an array of `char`.
+      converted,  // A bit-field, a packed number, or a type whose `Conversion` gives a number.
+      parsed,     // Checks its saved value itself, as a named enum or a time does.
+      defaulted,  // Was not saved, and takes its `NESTBUF_DEFAULT`.
     };
 
     Way way;

@@ -1,6 +1,7 @@
 #include "restore/rows.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cfloat>
 #include <cmath>
 #include <cstring>
@@ -22,7 +23,8 @@ bool put_integer(std::int64_t number, void* out) noexcept {
   return std::in_range<T>(number);
 }
 
-// The common case of `match_leaf`: a scalar that a member of this dtype saved.
+// The common case of `match_leaf`: a scalar that a member of this dtype saved. For any other it
+// returns false, and `out` may hold anything.
 bool put_exactly(const Value& saved, DType dtype, void* out) noexcept {
   const std::uint64_t word = ValueAccess::word(saved);
   if (saved.kind() == ValueKind::floating) {
