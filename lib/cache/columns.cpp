@@ -8,8 +8,11 @@
 #include <memory>
 #include <vector>
 
+#include "cache/fitter.hpp"
+#include "cache/object_walk.hpp"
 #include "core/buffer.hpp"
 #include "nestbuf/detail/columns_adapter.hpp"
+#include "nestbuf/error.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -33,9 +36,7 @@ class MemoryColumn final : public Adapter {
                                      cells.strides)) {}
 
   Value value(void* /*self*/, Arena& /*scratch*/) const override { return tensor_; }
-  Value target(void* /*self*/, Arena& /*scratch*/) const override {
-    return tensor_.dtype() == DType::boolean ? Value(tensor_).with_type(kBoolColumn) : tensor_;
-  }
+  Value target(void* /*self*/, Arena& /*scratch*/) const override { return marking_bools(tensor_); }
 
  private:
   Tensor tensor_;
@@ -179,18 +180,28 @@ void add_column_defaults(const Adapter& item, std::span<std::byte> (*rows)(void*
   DefaultColumn::add_all(item, find, out, scratch);
 }
 
-// The length that most columns have, since an unexpected or mismatched one may have another.
-std::optional<std::size_t> count_rows(View<const Value> saved) {
-  std::optional<std::size_t> count;
-  std::size_t lead = 0;
-  for (const Value& leaf : saved.leaves()) {
-    if (!leaf.is_tensor() || leaf.as_tensor().dims().empty()) continue;
-    const auto rows = static_cast<std::size_t>(leaf.as_tensor().dims()[0]);
-    if (rows > leaf.as_tensor().size()) continue;  // Rows without elements cost a file nothing.
-    if (lead == 0) count = rows;
-    lead = count == rows ? lead + 1 : lead - 1;
+// NOLINTNEXTLINE(misc-no-recursion): only as deep as the user's types.
+std::optional<std::size_t> count_rows(Object columns, View<const Value> saved, Arena& scratch) {
+  const Form form = columns.adapter->form;
+  if (form != Form::record && form != Form::tuple) {
+    for (const Value& leaf : saved.leaves()) {  // A named enum's column has several.
+      if (!leaf.is_tensor() || leaf.as_tensor().dims().empty()) continue;
+      const auto rows = static_cast<std::size_t>(leaf.as_tensor().dims()[0]);
+      if (rows <= leaf.as_tensor().size()) return rows;  // Empty rows would cost a file nothing.
+    }
+    return std::nullopt;
   }
-  return count;
+  Fitter(scratch, false).fit(columns, saved);  // For old names.
+  Children fields(&scratch);
+  columns.adapter->children(columns.address, fields, scratch);
+  for (std::size_t nth = 0; nth < fields.size(); ++nth) {
+    const auto position = saved.find(form == Form::record ? fields[nth].key : KeyView(nth));
+    if (!position) continue;
+    if (const auto rows = count_rows(fields[nth].object, saved.child(*position), scratch)) {
+      return rows;
+    }
+  }
+  return std::nullopt;
 }
 
 void prepare_to_fill(void* memory, std::size_t size) noexcept { advise_huge_pages(memory, size); }

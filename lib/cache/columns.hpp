@@ -9,9 +9,6 @@
 
 namespace nestbuf::detail {
 
-/// Marks a template's tensor whose elements are C++ `bool`s, which must get no byte but 0 or 1.
-inline constexpr LeafType kBoolColumn = {"bool"};
-
 /// Where one member lies in each struct, and in each element of the arrays around it.
 struct Cells {
   std::byte* first;

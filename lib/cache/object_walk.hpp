@@ -42,4 +42,13 @@ struct ObjectLayout {
 [[nodiscard]] View<const Value> view_object(Object root, Numbers numbers,
                                             const std::shared_ptr<Arena>& scratch);
 
+/// Marks a template's tensor whose elements are C++ `bool`s, which must get no byte but 0 or 1.
+inline constexpr LeafType kCppBools = {"bool"};
+
+/// `target`, with that mark if it is a tensor of bools.
+[[nodiscard]] inline Value marking_bools(const Value& target) {
+  const bool has_bools = target.is_tensor() && target.as_tensor().dtype() == DType::boolean;
+  return has_bools ? target.with_type(kCppBools) : target;
+}
+
 }  // namespace nestbuf::detail

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "cache/columns.hpp"
+#include "cache/object_walk.hpp"
 #include "cache/specs.hpp"
 #include "core/bytes.hpp"
 #include "core/describe.hpp"
@@ -84,8 +84,8 @@ LeafMatch match_tensor(const Value& saved, const Value& like, const SpecView& wa
   if (differs && !can_cast(found->dtype, wanted.dtype)) return mistyped(saved, like);
   if (differs && !may_cast) return mistyped(saved, like, " (allow a cast to convert it)");
   // The destination may be a C++ bool, which must get 0 or 1 whatever byte was saved.
-  const bool to_bools = wanted.dtype == DType::boolean && (saved.as_tensor().dims().empty() ||
-                                                           ValueAccess::type(like) == &kBoolColumn);
+  const bool to_bools = wanted.dtype == DType::boolean &&
+                        (saved.as_tensor().dims().empty() || ValueAccess::type(like) == &kCppBools);
   if (!differs && !to_bools) return {saved};
   return {arena.make<Tensor>(cast_tensor(saved.as_tensor(), wanted.dtype)), differs};
 }

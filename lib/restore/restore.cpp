@@ -185,7 +185,8 @@ class ObjectTemplate final : public Guide {
     if (ValueAccess::is_borrowed_copy(target) && !leaf.adapter->is_parsed) {
       throw UsageError("this is a copy that `borrow` made: restore the object itself");
     }
-    return target;
+    const bool has_leaf_traits = leaf.adapter->takes_lists;
+    return has_leaf_traits ? marking_bools(target) : target;
   }
 
   [[nodiscard]] bool is_unused(const StandIn& stand_in, const RestorePlan& plan) const {

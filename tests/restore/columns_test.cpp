@@ -2,8 +2,10 @@
 #include <chrono>
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <span>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "nestbuf/enum.hpp"
@@ -44,6 +46,10 @@ struct Grid {
   bool operator==(const Grid&) const = default;
 };
 
+struct Flags {
+  std::array<bool, 2> each = {};
+};
+
 }  // namespace nestbuf::test::columns
 
 template <>
@@ -58,6 +64,11 @@ struct nestbuf::Conversion<nestbuf::test::columns::Percent> {
 template <>
 struct nestbuf::LeafTraits<nestbuf::test::columns::Grid> {
   static Tensor view(auto& grid) { return {grid.cells.data(), DType::int16, {2, 3}, {2, 4}}; }
+};
+
+template <>
+struct nestbuf::LeafTraits<nestbuf::test::columns::Flags> {
+  static Tensor view(auto& flags) { return {flags.each.data(), DType::boolean, {2}}; }
 };
 
 namespace nestbuf::test::columns {
@@ -98,6 +109,22 @@ struct Event {
 NESTBUF_STRUCT(Event, NESTBUF_RENAMED(color, "hue"), took, NESTBUF_DEFAULT(cost, 4),
                NESTBUF_SKIP(cached));
 NESTBUF_COLUMNS(Event);
+
+struct Labeled {
+  float mass = 0;
+  int cost = 0;
+  std::string label;
+  bool operator==(const Labeled&) const = default;
+};
+NESTBUF_STRUCT(Labeled, NESTBUF_RENAMED(mass, "weight"), cost, NESTBUF_SKIP(label));
+NESTBUF_COLUMNS(Labeled);
+
+struct Owner {
+  float mass = 0;
+  std::unique_ptr<int> owned;
+};
+NESTBUF_STRUCT(Owner, mass, NESTBUF_SKIP(owned));
+NESTBUF_COLUMNS(Owner);
 
 std::vector<Body> bodies(std::size_t count) {
   std::vector<Body> all(count);
@@ -160,6 +187,28 @@ TEST(Columns, FollowTheRulesOfARestore) {
   EXPECT_TRUE(none.empty());
 }
 
+TEST(Columns, TakeTheirLengthOnlyFromTheStructsFields) {
+  const RestoreOptions lax = {.allow_missing = true, .allow_unexpected = true};
+  const Nest<> saved = dict({{"bins", row({0})}, {"counts", row({0})}, {"weight", row({2, 3})}});
+  EXPECT_THAT(load<std::vector<Labeled>>(saved, lax),
+              ElementsAre(Labeled{2, 0, ""}, Labeled{3, 0, ""}));
+
+  const std::uint8_t pixel = 0;  // As many structs would not fit in memory.
+  const Tensor image(&pixel, DType::uint8, {1LL << 46}, {0});
+  EXPECT_THROW(static_cast<void>(load<std::vector<Body>>(dict({{"image", image}}))), RestoreError);
+}
+
+TEST(Columns, ThatChangeLengthKeepWhatIsNotRestored) {
+  const Nest<> saved = dict({{"mass", row({2, 3})}});
+  std::vector<Labeled> labeled = {{1, 5, "first"}};
+  restore(saved, labeled, {.allow_missing = true, .resize = true});
+  EXPECT_THAT(labeled, ElementsAre(Labeled{2, 5, "first"}, Labeled{3, 0, ""}));
+
+  auto owners = load<std::vector<Owner>>(saved);
+  owners.pop_back();
+  EXPECT_THROW(restore(saved, owners, {.resize = true}), RestoreError);
+}
+
 TEST(Columns, ChangeNothingIfTheFileIsDamaged) {
   std::vector<std::byte> bytes = dumps(bodies(100));
   bytes[5000] ^= std::byte{1};
@@ -180,6 +229,8 @@ TEST(Columns, GiveABoolOnlyZeroOrOne) {
   for (const auto& small : {restored, decoded}) {
     EXPECT_EQ(std::bit_cast<std::uint8_t>(small.at(1).alive), 1);
   }
+  const auto flags = load<Flags>(saved, {.subtree = {"alive"}});
+  EXPECT_EQ(std::bit_cast<std::uint8_t>(flags.each[1]), 1);
 }
 
 TEST(Columns, TakeMembersThatHaveNoPlainAddress) {

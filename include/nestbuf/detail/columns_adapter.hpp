@@ -6,6 +6,7 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <ranges>
@@ -93,8 +94,10 @@ NESTBUF_API void add_columns(Object first, std::size_t count, std::size_t size, 
 NESTBUF_API void add_column_defaults(const Adapter& item, std::span<std::byte> (*rows)(void* self),
                                      Children& out, Arena& scratch);
 
-/// How many items saved columns stand for. None if `saved` has no column.
-[[nodiscard]] NESTBUF_API std::optional<std::size_t> count_rows(View<const Value> saved);
+/// The length that the first of these columns has in `saved`. None if none of them is there.
+[[nodiscard]] NESTBUF_API std::optional<std::size_t> count_rows(Object columns,
+                                                                View<const Value> saved,
+                                                                Arena& scratch);
 
 /// Tells the system that all of this new memory is about to be written.
 NESTBUF_API void prepare_to_fill(void* memory, std::size_t size) noexcept;
@@ -135,16 +138,18 @@ class ColumnsAdapter final : public TypedAdapter<T> {
 
   void* stage(void* self, View<const Value> saved, [[maybe_unused]] Resize which,
               Arena& scratch) const override {
-    if constexpr (requires(T& items) { items.resize(0); }) {
-      const std::size_t size = count_rows(saved).value_or(get(self).size());
-      if (size == get(self).size() || (which == Resize::empty && !get(self).empty()))
-        return nullptr;
-      T& staged = scratch.make<T>(get(self).get_allocator());
+    if constexpr (requires { get(self).resize(0); }) {
+      // Items that remain are copied, so that they keep whatever is not restored.
+      constexpr bool kCanKeep = std::copy_constructible<Item>;
+      const T& items = get(self);
+      if (!items.empty() && (which == Resize::empty || !kCanKeep)) return nullptr;
+      const std::size_t size = count_rows({self, this}, saved, scratch).value_or(items.size());
+      if (size == items.size()) return nullptr;
+      T& staged = scratch.make<T>(items.get_allocator());
       staged.reserve(size);
       prepare_to_fill(staged.data(), size * sizeof(Item));
-      if constexpr (std::is_trivially_copyable_v<Item> && std::is_copy_assignable_v<Item>) {
-        // The items that remain keep their skipped members.
-        staged.assign(get(self).data(), get(self).data() + std::min(size, get(self).size()));
+      if constexpr (kCanKeep) {
+        std::copy_n(items.begin(), std::min(size, items.size()), std::back_inserter(staged));
       }
       staged.resize(size);
       return std::addressof(staged);
