@@ -195,12 +195,13 @@ class Fitter::Respelled final : public Adapter {
  public:
   using Spellings = std::pmr::map<KeyView, KeyView>;  // From an own key to the saved one.
 
-  Respelled(const Adapter& inner, Spellings spellings, Children defaults, Nest<Value> own_keys)
+  Respelled(const Adapter& inner, Spellings spellings, Children defaults,
+            const Nest<Value>& own_keys)
       : Adapter(inner.form, inner.type, inner.writable, inner.type_name),
         defaulted(std::move(defaults)),
         inner_(inner),
         spellings_(std::move(spellings)),
-        own_keys_(std::move(own_keys)) {
+        own_keys_(own_keys) {
     keeps_items = inner.keeps_items;
     as_list = inner.as_list;
   }

@@ -36,7 +36,7 @@ class Fitter {
   std::pmr::vector<Write> writes;
 
  private:
-  class Respelled;
+  class Respelled;  // NOLINT(cppcoreguidelines-virtual-class-destructor): it is final.
 
   // Null if the object's own adapter will do.
   const Respelled* respell(Object object, const Structure& saved);

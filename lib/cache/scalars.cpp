@@ -94,9 +94,10 @@ std::string time_name(const TimeUnit& unit) {
     const auto [times, den] = ratio_of(unit, base);
     if (!is_numpy_count || den != 1 || times > INT32_MAX) continue;
     const std::string count = times == 1 ? "" : std::to_string(static_cast<std::int32_t>(times));
-    return std::string(kNumPyTimes[unit.is_date]) + '[' + count + std::string(base.name) + ']';
+    return std::string(kNumPyTimes[unit.is_date ? 1 : 0]) + '[' + count + std::string(base.name) +
+           ']';
   }
-  return std::string(kOtherTimes[unit.is_date]) + '[' + std::to_string(unit.num) + '/' +
+  return std::string(kOtherTimes[unit.is_date ? 1 : 0]) + '[' + std::to_string(unit.num) + '/' +
          std::to_string(unit.den) + ']';
 }
 
@@ -111,8 +112,8 @@ std::int64_t take_count(std::string_view& text) noexcept {
 std::optional<NamedUnit> saved_unit(std::string_view name, const TimeUnit& own) {
   if (!is_time_type(name)) return NamedUnit{name, own.num, own.den};
   if (name == "datetime.timedelta") name = "numpy.timedelta64[us]";
-  const bool is_numpy = take_prefix(name, kNumPyTimes[own.is_date]);
-  if (!is_numpy && !take_prefix(name, kOtherTimes[own.is_date])) return std::nullopt;
+  const bool is_numpy = take_prefix(name, kNumPyTimes[own.is_date ? 1 : 0]);
+  if (!is_numpy && !take_prefix(name, kOtherTimes[own.is_date ? 1 : 0])) return std::nullopt;
   if (!take_prefix(name, "[") || !name.ends_with(']')) return std::nullopt;
   name.remove_suffix(1);
   const std::int64_t count = take_count(name);

@@ -243,7 +243,7 @@ TEST(StandardTypes, TakeOtherSpellingsOfTheSameValue) {
 }
 
 TEST(StandardTypes, APathThatPythonWouldShortenIsAPlainString) {
-  for (const char* name : {"", "out/", "./a", "a/./b", "a/.", "a//b"}) {
+  for (const std::string_view name : {"", "out/", "./a", "a/./b", "a/.", "a//b"}) {
     EXPECT_EQ(dumps(std::filesystem::path(name)), dumps(leaf(name))) << name;
   }
   for (const char* name : {".", "/", "../a", "/.a/b."}) {
