@@ -87,7 +87,7 @@ double enter(const std::string& name, const fs::path& folder, int repetitions) {
   const double memory = extra_memory([&] { Library::read(file, restored); });
   if (restored != *bodies) throw std::logic_error(name + " gives a wrong result");
 
-  const auto add = [&](const std::string& job, auto work) {
+  const auto add = [&](const std::string& job, const auto& work) {
     add_timed(job + ' ' + name, work)->Iterations(1)->Repetitions(repetitions);
   };
   const auto remove_copy = [](const benchmark::State& /*state*/) { fs::remove("bodies.copy"); };

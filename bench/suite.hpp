@@ -19,7 +19,7 @@ namespace nestbuf::bench {
 using Median = benchmark::BenchmarkReporter::Run;
 
 /// Registers `work`, to be timed by the wall clock. What it returns counts as used.
-inline auto* add_timed(const std::string& name, auto work) {
+inline auto* add_timed(const std::string& name, const auto& work) {
   const auto loop = [work](benchmark::State& state) {
     for ([[maybe_unused]] auto run : state) {
       if constexpr (std::is_void_v<decltype(work())>) {

@@ -28,7 +28,8 @@ class Item {
   template <class U>
     requires(!std::same_as<U, Item>)
   Item(const U& item) noexcept
-      : address_(&item), add_([](Builder<T>& builder, const void* address) {
+      : address_(static_cast<const void*>(&item)),
+        add_([](Builder<T>& builder, const void* address) {
           builder.add(*static_cast<const U*>(address));
         }) {}
   template <MustBeTaken<T> U>

@@ -136,7 +136,8 @@ Object column_of_tensors(Object member, Cells cells, Arena& scratch) {
 // `member` is the first of the cells, or a copy of it. `room` is what is left of its struct.
 // NOLINTNEXTLINE(misc-no-recursion): only as deep as the user's types.
 Object column_of(Object member, std::size_t room, Cells cells, Arena& scratch) {
-  const Adapter& adapter = member.adapter->as_list ? *member.adapter->as_list : *member.adapter;
+  const Adapter& adapter =
+      member.adapter->as_list != nullptr ? *member.adapter->as_list : *member.adapter;
   if (adapter.number) {
     return make_column<MemoryColumn>(scratch, cells, *adapter.number, adapter.writable);
   }

@@ -96,7 +96,7 @@ struct Small {
 NESTBUF_STRUCT(Small, mass, alive);
 NESTBUF_COLUMNS(Small);
 
-enum class Color : std::int16_t { red = -1, green = 5 };
+enum class Color : std::int16_t { red = -1, green = 5 };  // NOLINT(performance-enum-size)
 NESTBUF_ENUM(Color, red, green);
 
 struct Event {

@@ -35,6 +35,7 @@ NESTBUF_STRUCT(Item, NESTBUF_RENAMED(mass, "weight"), id, charge, alive, at, nam
 
 std::vector<Item> items(unsigned count) {
   std::vector<Item> all;
+  all.reserve(count);
   for (unsigned i = 0; i < count; ++i) {
     all.push_back({static_cast<float>(i) / 3,
                    i % 2 == 0 ? i : ~std::uint64_t{i},

@@ -119,6 +119,7 @@ class NESTBUF_API DescriptorBuilder {
   State& state();
   void leave_script();
 
+  // NOLINTNEXTLINE(modernize-use-default-member-init): its first value is not in this header.
   const BuilderCall* next_;             // In the script, or else one that no call equals.
   const BuilderCall* first_ = nullptr;  // Of the script, if there is one.
   State* state_ = nullptr;              // Null while the given script holds.
