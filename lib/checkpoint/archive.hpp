@@ -54,6 +54,10 @@ class Archive {
   [[nodiscard]] std::size_t index_of(const Chunk& chunk) const noexcept {
     return manifest_.payloads[chunk.tensor].first_chunk + (chunk.offset / kChunkSize);
   }
+  /// For a file with codecs.
+  [[nodiscard]] const StoredChunk& entry_of(const Chunk& chunk) const noexcept {
+    return manifest_.stored_chunks[index_of(chunk)];
+  }
   [[noreturn]] void throw_damage(const Chunk& chunk, std::string reason,
                                  std::uint64_t offset) const;
   [[noreturn]] void throw_mismatch(const Chunk& chunk, std::uint64_t offset) const;

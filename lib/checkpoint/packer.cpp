@@ -9,17 +9,20 @@ namespace nestbuf::detail {
 
 Packer::Packer(const ManifestBuilder& layout, const BaseTensors& bases, const Encoded& manifest,
                const Limits& limits, unsigned workers, std::size_t room)
-    : layout_(&layout), bases_(&bases), manifest_(&manifest), limits_(&limits), workers_(workers) {
-  for (Worker& worker : workers_) {
-    worker.coded = allocate_buffer(room);
-    if (!bases.empty()) worker.base = allocate_buffer(room);
-  }
+    : layout_(&layout),
+      bases_(&bases),
+      manifest_(&manifest),
+      limits_(&limits),
+      room_(room),
+      workers_(workers) {
+  if (bases.empty()) return;
+  for (Worker& worker : workers_) worker.base = allocate_buffer(room);
 }
 
-void Packer::encode(std::size_t batch, const std::byte* raw, unsigned worker) {
+void Packer::encode(std::size_t batch, std::byte* slot, unsigned worker) {
   Worker& own = workers_[worker];
   std::size_t index = layout_->chunks().batches()[batch].first;
-  std::size_t at = 0;
+  std::byte* raw = slot;
   for (const Chunk& chunk : layout_->chunks().chunks(batch)) {
     std::span<std::byte> base;
     if (!bases_->empty()) {
@@ -31,15 +34,15 @@ void Packer::encode(std::size_t batch, const std::byte* raw, unsigned worker) {
     }
     const DType dtype = layout_->tensors()[chunk.tensor].as_tensor().dtype();
     const auto [codec, bytes] =
-        own.coder.encode({raw + at, chunk.size}, dtype, base, {own.coded.get() + at, chunk.size});
+        own.coder.encode({raw, chunk.size}, dtype, base, {raw + room_, chunk.size});
     const Digest checksum = codec == ChunkCodec::raw ? manifest_->chunks[index] : hash_of(bytes);
     manifest_->stored_chunks[index++] = {0,     checksum, static_cast<std::uint32_t>(bytes.size()),
                                          codec, 0,        0};
-    at += padded(chunk.size);
+    raw += padded(chunk.size);
   }
 }
 
-std::span<const std::byte> Packer::place(std::size_t batch, std::byte* raw, unsigned worker) {
+std::span<const std::byte> Packer::place(std::size_t batch, std::byte* slot) {
   const std::span<const Chunk> chunks = layout_->chunks().chunks(batch);
   std::size_t index = layout_->chunks().batches()[batch].first;
   std::size_t at = 0;
@@ -53,15 +56,14 @@ std::span<const std::byte> Packer::place(std::size_t batch, std::byte* raw, unsi
     }
     entry.offset = end_;
     end_ += entry.size;
-    const std::byte* const bytes =
-        (entry.codec == ChunkCodec::raw ? raw : workers_[worker].coded.get()) + at;
+    const std::byte* const bytes = slot + at + (entry.codec == ChunkCodec::raw ? 0 : room_);
     if (chunks.size() == 1) return {bytes, entry.size};
-    std::memmove(raw + size, bytes, entry.size);  // No chunk grows, so later ones stay whole.
+    std::memmove(slot + size, bytes, entry.size);  // No chunk grows, so later ones stay whole.
     size += entry.size;
     at += padded(chunk.size);
     ++index;
   }
-  return {raw, size};
+  return {slot, size};
 }
 
 }  // namespace nestbuf::detail

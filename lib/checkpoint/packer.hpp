@@ -18,18 +18,18 @@ namespace nestbuf::detail {
 /// It borrows its arguments.
 class Packer {
  public:
-  /// `room` is the padded size of the largest batch.
+  /// `room` is the padded size of the largest batch. Each batch lies in a slot of twice that: its
+  /// raw chunks, padded, and then their coded forms, each `room` bytes after its raw one.
   Packer(const ManifestBuilder& layout, const BaseTensors& bases, const Encoded& manifest,
          const Limits& limits, unsigned workers, std::size_t room);
 
-  /// Encodes a batch whose chunks lie padded at `raw`, and have their digests. Workers may call
-  /// this at once. The errors of a base pass through.
-  void encode(std::size_t batch, const std::byte* raw, unsigned worker);
+  /// Encodes a batch whose chunks have their digests. Workers may call this at once. The errors of
+  /// a base pass through.
+  void encode(std::size_t batch, std::byte* slot, unsigned worker);
 
-  /// Gives the batch that the worker has encoded its place in the file, and returns its bytes,
-  /// which may overwrite `raw`. Call it for one batch at a time, in order.
-  [[nodiscard]] std::span<const std::byte> place(std::size_t batch, std::byte* raw,
-                                                 unsigned worker);
+  /// Gives an encoded batch its place in the file, and returns its bytes, which lie in the slot.
+  /// Call it for one batch at a time, in order.
+  [[nodiscard]] std::span<const std::byte> place(std::size_t batch, std::byte* slot);
 
   /// Of the bytes that were placed, in the file.
   [[nodiscard]] std::uint64_t end() const noexcept { return end_; }
@@ -37,7 +37,6 @@ class Packer {
  private:
   struct Worker {
     ChunkCoder coder;
-    std::shared_ptr<std::byte> coded;  // Each chunk is where it is in the raw batch.
     std::shared_ptr<std::byte> base;
   };
 
@@ -45,6 +44,7 @@ class Packer {
   const BaseTensors* bases_;
   const Encoded* manifest_;
   const Limits* limits_;
+  std::size_t room_;
   std::vector<Worker> workers_;
   std::uint64_t end_ = sizeof(Header);
   std::uint64_t expanded_ = 0;  // The raw bytes so far that have no base.

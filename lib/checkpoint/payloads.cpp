@@ -92,7 +92,7 @@ class PayloadSource final : public StoredSource {
       const std::size_t length = std::min(kChunkSize, archive_->size_of(payload_) - at);
       const Chunk chunk = {payload_, static_cast<std::uint32_t>(length), at};
       if (archive_->manifest().has_codecs) {
-        const StoredChunk& stored = archive_->manifest().stored_chunks[archive_->index_of(chunk)];
+        const StoredChunk& stored = archive_->entry_of(chunk);
         out.push_back({&archive_->input(), stored.offset, stored.size});
       } else {
         out.push_back({&archive_->input(), archive_->offset_of(chunk), padded(length)});
@@ -146,11 +146,11 @@ void verify_payloads(const Archive& archive, PayloadIds payloads) {
     return archive.offset_of(a) + padded(a.size) != archive.offset_of(b);
   };
   const ChunkList chunks = chunks_of(archive, payloads, batch_size);
+  if (archive.manifest().has_codecs) {
+    unpack_batches(archive, chunks, batch_size);
+    return;
+  }
   for_each_batch(archive.input(), chunks, archive.options(), [&](std::span<const Chunk> rest) {
-    if (archive.manifest().has_codecs) {
-      unpack_chunks(archive, rest, batch_size);
-      return;
-    }
     while (!rest.empty()) {
       const auto before = std::ranges::adjacent_find(rest, breaks) - rest.begin();
       const std::size_t count = std::min(static_cast<std::size_t>(before) + 1, rest.size());
@@ -175,11 +175,11 @@ std::span<const Tensor> load_payloads(const Archive& archive, PayloadIds payload
     return tensors[position_of(payloads, chunk.tensor)].values<std::byte>().data() + chunk.offset;
   };
   const ChunkList chunks = chunks_of(archive, payloads, load_batch_size(archive.input()));
+  if (archive.manifest().has_codecs) {
+    unpack_batches(archive, chunks, staged_read_size(archive), place_of);
+    return tensors;
+  }
   for_each_batch(archive.input(), chunks, archive.options(), [&](std::span<const Chunk> batch) {
-    if (archive.manifest().has_codecs) {
-      unpack_chunks(archive, batch, staged_read_size(archive), place_of);
-      return;
-    }
     std::vector<Input::Range> ranges;
     for (const Chunk& chunk : batch) {
       add_range(ranges, {archive.offset_of(chunk), {place_of(chunk), padded(chunk.size)}});

@@ -1,8 +1,10 @@
 #include "checkpoint/unpack.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
 
+#include "checkpoint/loading.hpp"
 #include "codec/chunk_coder.hpp"
 #include "nestbuf/error.hpp"
 
@@ -75,21 +77,29 @@ class Unpacker {
   bool verify_;
 };
 
+void hint_chunks(const Archive& archive, std::span<const Chunk> chunks) {
+  for (auto chunk = chunks.begin(); chunk != chunks.end();) {
+    const std::uint64_t start = archive.entry_of(*chunk).offset;
+    std::uint64_t end = start;
+    for (; chunk != chunks.end() && archive.entry_of(*chunk).offset == end; ++chunk) {
+      end += archive.entry_of(*chunk).size;
+    }
+    read_ahead(archive.input(), start, end - start);
+  }
+}
+
 }  // namespace
 
 void unpack_chunks(const Archive& archive, std::span<const Chunk> chunks, std::size_t read_size,
-                   const std::function<std::byte*(const Chunk&)>& place_of) {
-  const auto entry_of = [&](const Chunk& chunk) -> const StoredChunk& {
-    return archive.manifest().stored_chunks[archive.index_of(chunk)];
-  };
+                   const PlaceOf& place_of) {
   const Unpacker unpacker(archive, !place_of);
   while (!chunks.empty()) {
-    const StoredChunk& first = entry_of(chunks.front());
+    const StoredChunk& first = archive.entry_of(chunks.front());
     std::size_t count = 1;
     std::size_t size = first.size;
     std::size_t largest = chunks.front().size;
     for (; count < chunks.size(); ++count) {
-      const StoredChunk& next = entry_of(chunks[count]);
+      const StoredChunk& next = archive.entry_of(chunks[count]);
       if (next.offset != first.offset + size || size + next.size > read_size) break;
       size += next.size;
       largest = std::max<std::size_t>(largest, chunks[count].size);
@@ -107,13 +117,29 @@ void unpack_chunks(const Archive& archive, std::span<const Chunk> chunks, std::s
     if (!window) archive.input().read(first.offset, {staging, size});
     const std::byte* stored = window ? window.get() : staging;
     for (const Chunk& chunk : chunks.first(count)) {
-      const std::size_t stored_size = entry_of(chunk).size;
+      const std::size_t stored_size = archive.entry_of(chunk).size;
       unpacker.unpack(chunk, {stored, stored_size}, place_of ? place_of(chunk) : result,
                       block.get());
       stored += stored_size;
     }
     chunks = chunks.subspan(count);
   }
+}
+
+// The disk would idle while the workers decode, so it is kept a few batches ahead of them.
+void unpack_batches(const Archive& archive, const ChunkList& chunks, std::size_t read_size,
+                    const PlaceOf& place_of) {
+  constexpr std::size_t kLead = 3;
+  std::atomic<std::size_t> hinted = 0;
+  const auto hint_next = [&] {
+    const std::size_t batch = hinted++;
+    if (batch < chunks.batches().size()) hint_chunks(archive, chunks.chunks(batch));
+  };
+  for (std::size_t i = 0; i < kLead; ++i) hint_next();
+  for_each_batch(archive.input(), chunks, archive.options(), [&](std::span<const Chunk> batch) {
+    hint_next();
+    unpack_chunks(archive, batch, read_size, place_of);
+  });
 }
 
 }  // namespace nestbuf::detail

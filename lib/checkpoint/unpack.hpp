@@ -10,6 +10,8 @@
 
 namespace nestbuf::detail {
 
+using PlaceOf = std::function<std::byte*(const Chunk&)>;
+
 /// Reads, checks and decodes chunks whose `tensor` is a payload, each into `place_of(chunk)`, which
 /// may be its own base. Neighbours in the file are read together, up to `read_size` bytes.
 ///
@@ -18,6 +20,10 @@ namespace nestbuf::detail {
 ///
 /// Throws `CorruptError` for damage and `UsageError` for a wrong base. Both name the leaf.
 void unpack_chunks(const Archive& archive, std::span<const Chunk> chunks, std::size_t read_size,
-                   const std::function<std::byte*(const Chunk&)>& place_of = {});
+                   const PlaceOf& place_of);
+
+/// `unpack_chunks` for every batch, on the archive's threads and with its progress.
+void unpack_batches(const Archive& archive, const ChunkList& chunks, std::size_t read_size,
+                    const PlaceOf& place_of = {});
 
 }  // namespace nestbuf::detail

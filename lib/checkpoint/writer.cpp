@@ -3,8 +3,7 @@
 #include <strings.h>
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
+#include <atomic>
 #include <optional>
 #include <vector>
 
@@ -13,6 +12,7 @@
 #include "checkpoint/envelope.hpp"
 #include "checkpoint/file_kind.hpp"
 #include "checkpoint/packer.hpp"
+#include "checkpoint/pipeline.hpp"
 #include "checkpoint/stored_descriptor.hpp"
 #include "checkpoint/streams.hpp"
 #include "core/describe.hpp"
@@ -24,30 +24,6 @@ namespace {
 
 // Writes take turns, so more threads than this would only hold more buffers.
 constexpr unsigned kMaxWriters = 8;
-
-// Lets jobs through one at a time, in the order of their numbers.
-class Turns {
- public:
-  /// False if the work was abandoned.
-  bool wait(std::size_t turn) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return current_ >= turn; });
-    return current_ == turn;
-  }
-  void pass(std::size_t turn) { raise(turn + 1); }
-  void abandon() { raise(SIZE_MAX); }
-
- private:
-  void raise(std::size_t turn) {
-    const std::scoped_lock lock(mutex_);
-    current_ = std::max(current_, turn);
-    changed_.notify_all();
-  }
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::size_t current_ = 0;
-};
 
 View<const Value> within_limits(View<const Value> state, const Limits& limits) {
   check_leaf_count(state.leaf_count(), limits);
@@ -104,27 +80,37 @@ std::uint64_t Writer::write_payloads(Sink& sink) {
   const ChunkList& chunks = layout_.chunks();
   const unsigned workers = std::min(worker_count(options_->threads, chunks.bytes()), kMaxWriters);
   const std::size_t room = std::min<std::uint64_t>(kChunkSize, layout_.manifest_offset());
-  const auto buffers = allocate_buffer(workers * room);
+  // With two to spare, the others go on while one worker writes.
+  const std::size_t slots = workers > 1 ? workers + 2 : 1;
+  const std::size_t slot_size = compresses() ? 2 * room : room;
+  const auto buffers = allocate_buffer(slots * slot_size);
+  const auto slot_of = [&](std::size_t batch) {
+    return buffers.get() + (batch % slots * slot_size);
+  };
   std::optional<Packer> packer;
   if (compresses()) packer.emplace(layout_, bases_, manifest_, options_->limits, workers, room);
-  Turns turns;
-  parallel_for(chunks.batches().size(), workers, [&](std::size_t index, unsigned worker) {
+
+  std::atomic<std::uint64_t> written = 0;
+  std::uint64_t reported = 0;
+  const auto report = [&](unsigned worker) {
+    if (worker != 0 || !options_->progress || written == reported) return;
+    reported = written;
+    options_->progress(reported, chunks.bytes());
+  };
+  const auto prepare = [&](std::size_t index, unsigned worker) {
+    report(worker);
+    stage(index, slot_of(index));
+    if (packer) packer->encode(index, slot_of(index), worker);
+  };
+  const auto write_out = [&](std::size_t index, unsigned worker) {
     const ChunkList::Batch& batch = chunks.batches()[index];
-    std::byte* const buffer = buffers.get() + (worker * room);
-    try {
-      stage(index, buffer);
-      if (packer) packer->encode(index, buffer, worker);
-      if (!turns.wait(index)) return;
-      const std::span<const std::byte> bytes =
-          packer ? packer->place(index, buffer, worker) : std::span(buffer, batch.padded_size);
-      if (!bytes.empty()) sink.write(bytes);
-      turns.pass(index);
-    } catch (...) {
-      turns.abandon();
-      throw;
-    }
-    if (worker == 0 && options_->progress) options_->progress(batch.bytes_done, chunks.bytes());
-  });
+    const std::span<const std::byte> bytes = packer ? packer->place(index, slot_of(index))
+                                                    : std::span(slot_of(index), batch.padded_size);
+    if (!bytes.empty()) sink.write(bytes);
+    written = batch.bytes_done;
+    report(worker);
+  };
+  make_and_take(chunks.batches().size(), workers, slots, prepare, write_out);
   if (options_->progress) options_->progress(chunks.bytes(), chunks.bytes());
   return packer ? packer->end() : layout_.manifest_offset();
 }
@@ -179,9 +165,10 @@ std::vector<std::byte> dumps(View<const Value> state, const SaveOptions& options
   Writer writer(state, options);
   std::vector<std::byte> bytes;
   bytes.reserve(writer.size());
+  advise_huge_pages(bytes.data(), bytes.capacity());
   VectorSink sink(bytes);
   writer.write(sink);
-  if (writer.compresses()) bytes.shrink_to_fit();
+  if (bytes.size() < bytes.capacity() / 2) bytes.shrink_to_fit();  // This copies them all.
   return bytes;
 }
 

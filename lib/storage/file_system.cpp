@@ -82,6 +82,9 @@ int FileSystem::flock(int fd, int operation) { return ::flock(fd, operation); }
 void* FileSystem::mmap(std::size_t size, int protection, int flags, int fd, off_t offset) {
   return ::mmap(nullptr, size, protection, flags, fd, offset);
 }
+void FileSystem::start_reading(int fd, off_t offset, off_t size) {
+  ::posix_fadvise(fd, offset, size, POSIX_FADV_WILLNEED);
+}
 
 FileSystem& file_system() noexcept {
   // Never destroyed: a file may be closed while static objects are.

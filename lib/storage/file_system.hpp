@@ -50,6 +50,8 @@ class FileSystem {
   virtual int list(const char* path, std::vector<std::string>& names);
   virtual int flock(int fd, int operation);
   virtual void* mmap(std::size_t size, int protection, int flags, int fd, off_t offset);
+  /// Starts reading a range into the page cache, without waiting for it.
+  virtual void start_reading(int fd, off_t offset, off_t size);
 };
 
 [[nodiscard]] FileSystem& file_system() noexcept;

@@ -27,6 +27,15 @@ class FileInput final : public Input {
             [length = size()](std::byte* pages) { ::munmap(pages, length); }};
   }
 
+  void read_ahead(std::uint64_t offset, std::uint64_t count) const {
+    // Linux cuts each hint down to about the disk's largest request.
+    constexpr std::uint64_t kPiece = 512 << 10;
+    for (std::uint64_t done = 0; done < count; done += kPiece) {
+      file_system().start_reading(file_->fd(), static_cast<off_t>(offset + done),
+                                  static_cast<off_t>(std::min(kPiece, count - done)));
+    }
+  }
+
  protected:
   [[nodiscard]] std::size_t read_some(std::uint64_t offset,
                                       std::span<std::byte> out) const override {
@@ -100,6 +109,11 @@ std::shared_ptr<const Input> open_input(const std::filesystem::path& file) {
 std::shared_ptr<const std::byte> window_of(const Input& input, std::uint64_t offset) {
   const auto* const memory = dynamic_cast<const MemoryInput*>(&input);
   return memory != nullptr ? memory->window(offset) : nullptr;
+}
+
+void read_ahead(const Input& input, std::uint64_t offset, std::uint64_t size) {
+  if (const auto* const file = dynamic_cast<const FileInput*>(&input))
+    file->read_ahead(offset, size);
 }
 
 std::shared_ptr<const Input> shared_input(std::span<std::byte> bytes,

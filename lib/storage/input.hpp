@@ -20,6 +20,9 @@ using nestbuf::memory_input;
 /// memory: a file is never mapped for this, since cutting it off would then kill the process.
 [[nodiscard]] std::shared_ptr<const std::byte> window_of(const Input& input, std::uint64_t offset);
 
+/// A hint that these bytes will be read soon. Only a file takes it.
+void read_ahead(const Input& input, std::uint64_t offset, std::uint64_t size);
+
 /// `memory_input`, for memory that passes for its own mapping: `Reader::mapped` gives views of it.
 [[nodiscard]] std::shared_ptr<const Input> shared_input(std::span<std::byte> bytes,
                                                         std::shared_ptr<const void> owner);

@@ -5,6 +5,8 @@
 #include "checkpoint/malformed.hpp"
 #include "hash/hasher.hpp"
 #include "nestbuf/nestbuf.hpp"
+#include "storage/file_system.hpp"
+#include "support/temp_dir.hpp"
 
 namespace nestbuf::test {
 namespace {
@@ -110,6 +112,27 @@ TEST(Compressed, ThreadsChangeNoByteAndEveryWayReadsIt) {
   Nest<Value> live = state(0);
   restore(open_bytes(file, {.base = live}), live, {.threads = 3});
   EXPECT_EQ(live, now);
+}
+
+TEST(Compressed, ALoadAsksAheadForItsOwnBytesAndNoOthers) {
+  struct Hints : detail::FileSystem {
+    off_t end = 0;
+    Hints() { detail::set_file_system(this); }
+    ~Hints() override { detail::set_file_system(nullptr); }
+    void start_reading(int /*fd*/, off_t offset, off_t size) override {
+      EXPECT_EQ(offset, end);
+      end += size;
+    }
+  };
+  const Nest<Value> state =
+      dict({{"a", counting(9'000)}, {"b", counting(300'000)}, {"c", counting(9'001)}});
+  const TempDir folder;
+  save(folder / "file", state, {.compress = true});
+  const Draft draft(dumps(state, {.compress = true}), detail::kCheckpointMagic);
+  Hints hints;
+  hints.end = static_cast<off_t>(draft.stored_chunks[1].offset);
+  EXPECT_EQ(open(folder / "file").at({"b"}).load(), state["b"]);
+  EXPECT_EQ(hints.end, draft.stored_chunks.back().offset);
 }
 
 TEST(Compressed, AWriterStaysWithinTheLimitOnExpansion) {

@@ -4,6 +4,7 @@ sources = files(
   'malformed_descriptor_test.cpp',
   'malformed_flatbuffer_test.cpp',
   'malformed_manifest_test.cpp',
+  'pipeline_test.cpp',
   'reader_test.cpp',
   'round_trip_test.cpp',
 )
