@@ -5,7 +5,6 @@
 #include "calls.hpp"
 #include "checkpoint/writer.hpp"
 #include "convert.hpp"
-#include "core/buffer.hpp"
 #include "core/describe.hpp"
 #include "leaves.hpp"
 #include "part.hpp"
@@ -50,7 +49,6 @@ nb::object save_bytes(nb::handle state, const SaveOptions& options) {
   detail::Writer writer(converted.view(), options);
   nb::object bytes =
       own(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(writer.size())));
-  detail::advise_huge_pages(PyBytes_AS_STRING(bytes.ptr()), writer.size());
   MemorySink sink(PyBytes_AS_STRING(bytes.ptr()));
   converted.is_large() || options.base ? unlocked([&] { writer.write(sink); }) : writer.write(sink);
   if (!writer.compresses()) return bytes;
