@@ -18,9 +18,9 @@ namespace {
 // Over deferred tensors of any source. To read them is to restore them with themselves as template.
 class DerivedStore final : public Store {
  public:
-  DerivedStore(Reader origin, Nest<Value> state, std::string name, LoadOptions options)
+  DerivedStore(Reader origin, const Nest<Value>& state, std::string name, LoadOptions options)
       : origin_(std::move(origin)),
-        state_(std::move(state)),
+        state_(state),
         name_(std::move(name)),
         options_(std::move(options)) {}
 
@@ -96,8 +96,7 @@ Reader reader_as(const Reader& reader, DType dtype,
     if (cast == nullptr) cast = &scratch.make<Tensor>(cast_tensor(leaf.as_tensor(), dtype));
     return Value(*cast).with_type(scratch.make<LeafType>(leaf.type()));
   });
-  return reader_of(
-      std::make_shared<DerivedStore>(reader, std::move(state), std::move(file), options));
+  return reader_of(std::make_shared<DerivedStore>(reader, state, std::move(file), options));
 }
 
 }  // namespace nestbuf::detail
