@@ -18,7 +18,7 @@ SECTIONS = {
     "dropins": "Drop-ins",
     "keys": "Cache keys",
     "checkpoints": "Checkpoints",
-    "compression": "Compression and deltas",
+    "compress": "Compression and deltas",
     "distributed": "Sharded checkpoints",
     "jax_processes": "JAX on two processes",
     "trainers": "Trainers",

@@ -124,20 +124,22 @@ nb::object take_shortcut(Objects shortcut, PyObject* args, PyObject* keywords) {
 }
 
 PyObject* call_front(PyObject* self, PyObject* args, PyObject* keywords) noexcept {
-  static const nb::handle kShortcut = lasting_name("_shortcut");
-  static const nb::handle kCall = lasting_name("_call");
-  nb::object result;
   try {
-    const nb::object shortcut = own(PyObject_GetAttr(self, kShortcut.ptr()));
-    if (!shortcut.is_none()) result = take_shortcut(items_of(shortcut), args, keywords);
+    static const nb::handle kShortcut = lasting_name("_shortcut");
+    static const nb::handle kCall = lasting_name("_call");
+    nb::object result;
+    if (const nb::object shortcut = own(PyObject_GetAttr(self, kShortcut.ptr()));
+        !shortcut.is_none()) {
+      result = take_shortcut(items_of(shortcut), args, keywords);
+    }
     if (result.is_valid()) return result.release().ptr();
-    result = keywords != nullptr ? nb::borrow(keywords) : nb::dict();
+    const nb::object named = keywords != nullptr ? nb::borrow(keywords) : nb::dict();
+    const std::array<PyObject*, 3> stack = {self, args, named.ptr()};
+    return PyObject_VectorcallMethod(kCall.ptr(), stack.data(), stack.size(), nullptr);
   } catch (...) {
     raise_current_exception();
     return nullptr;
   }
-  const std::array<PyObject*, 3> stack = {self, args, result.ptr()};
-  return PyObject_VectorcallMethod(kCall.ptr(), stack.data(), stack.size(), nullptr);
 }
 
 PyObject* digest_text(PyObject* /*module*/, PyObject* text) noexcept {

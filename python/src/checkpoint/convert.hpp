@@ -15,7 +15,7 @@ class ForeignFiles {
  public:
   /// None for any other file. Only what is under `subtree` is sure to be in the document. Call it
   /// without the GIL.
-  [[nodiscard]] std::optional<Document> read(const detail::Location& file, const Path& subtree);
+  [[nodiscard]] std::optional<Document> read(const detail::Location& place, const Path& subtree);
 
  private:
   std::list<values::Converted> states_;

@@ -54,7 +54,7 @@ nb::object finish(const Recipe& recipe, const nb::object& stored) {
 // An object that keeps the tensor's memory alive.
 nb::object keeper_of(const Tensor& tensor) {
   auto owner = std::make_unique<std::shared_ptr<const void>>(tensor.owner());
-  const nb::capsule keeper(owner.get(), [](void* held) noexcept {
+  nb::capsule keeper(owner.get(), [](void* held) noexcept {
     delete static_cast<std::shared_ptr<const void>*>(held);
   });
   std::ignore = owner.release();

@@ -72,7 +72,9 @@ void list_shards(const values::Converted& converted, const nb::dict& sharded, co
     first = std::min(first, leaf);
     if (first != leaf) index.ties.emplace(leaf, first);
   }
-  for (const auto& [stand_ins, leaf] : first_leaves) job.sharded.push_back(leaf);
+  for (const auto [name, stand_ins] : sharded) {
+    job.sharded.push_back(first_leaves.at(stand_ins.ptr()));
+  }
   if (std::ranges::count(job.sharded, SIZE_MAX) > 0) {
     throw UsageError("the state has no place for one of the sharded tensors");
   }

@@ -5,6 +5,7 @@
 
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "frameworks/frameworks.hpp"
 
@@ -96,7 +97,7 @@ const Tensor* describe_torch(PyObject* object, const void* stand_in, Arena& aren
   const auto dtype = dtype_for(code, object);
   std::int64_t rank = 0;
   std::int64_t* dims = nullptr;
-  if (!dtype || shim->rank(handle, &rank) != 0 || static_cast<std::size_t>(rank) > kMaxRank ||
+  if (!dtype || shim->rank(handle, &rank) != 0 || rank < 0 || std::cmp_greater(rank, kMaxRank) ||
       shim->dims(handle, &dims) != 0) {
     return nullptr;
   }
