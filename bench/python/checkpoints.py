@@ -6,12 +6,10 @@ is not timed.
 
 from __future__ import annotations
 
-import argparse
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +21,7 @@ import safetensors.numpy
 import safetensors.torch
 import torch
 import workloads
-from harness import Call, Report, duration, evict, in_turn, one_core
+from harness import Call, Report, duration, evict, in_turn, one_core, run_parts
 
 import nestbuf
 
@@ -190,15 +188,7 @@ def manager(report: Report, folder: Path, rounds: int) -> None:
 
 def main() -> None:
     parts = {"big": big, "gpt2": gpt2, "many": many, "orbax": against_orbax, "manager": manager}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--folder", default=".", help="on the disk to measure")
-    parser.add_argument("--rounds", type=int, default=15)
-    options = parser.parse_args()
-    report = Report("numpy", "safetensors", "torch", "orbax-checkpoint")
-    for name in options.only:
-        with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-            parts[name](report, Path(folder), options.rounds)
+    run_parts(__doc__, parts, 15, "numpy", "safetensors", "torch", "orbax-checkpoint")
 
 
 if __name__ == "__main__":

@@ -5,11 +5,9 @@ Our sizes are of whole files, and our checksums are on. Each result is checked b
 
 from __future__ import annotations
 
-import argparse
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -19,7 +17,7 @@ import torch
 import zipnn
 import zstandard
 from fine_tuned import GPT2, SMOL, State, published, trained
-from harness import Call, Report, duration, evict, in_turn, one_core
+from harness import Call, Report, duration, evict, in_turn, one_core, run_parts
 
 import nestbuf
 
@@ -197,15 +195,7 @@ def deltas(report: Report, folder: Path, rounds: int) -> None:
 
 def main() -> None:
     parts = {part.__name__: part for part in (bfloat16, float32, moments, disk, noise, deltas)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--folder", default=".", help="on the disk to measure")
-    parser.add_argument("--rounds", type=int, default=9)
-    options = parser.parse_args()
-    report = Report("zipnn", "zstandard", "safetensors", "torch")
-    for name in options.only:
-        with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-            parts[name](report, Path(folder), options.rounds)
+    run_parts(__doc__, parts, 9, "zipnn", "zstandard", "safetensors", "torch")
 
 
 if __name__ == "__main__":

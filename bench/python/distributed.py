@@ -5,14 +5,12 @@ Files are read from the page cache. Each save makes a new folder; deleting it is
 
 from __future__ import annotations
 
-import argparse
 import ctypes
 import functools
 import multiprocessing
 import os
 import shutil
 import statistics
-import tempfile
 import time
 import warnings
 from collections.abc import Mapping
@@ -23,7 +21,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 import workloads
-from harness import Call, Report, duration
+from harness import Call, Report, duration, run_parts
 from torch.distributed.checkpoint.metadata import MetadataIndex, TensorProperties
 from torch.distributed.checkpoint.storage import WriteResult
 from torch.distributed.device_mesh import init_device_mesh
@@ -192,17 +190,9 @@ def index(report: Report, folder: Path, rounds: int) -> None:
 
 def main() -> None:
     parts = {"big": big, "index": index}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--folder", default=".", help="on the disk to measure")
-    parser.add_argument("--rounds", type=int, default=7)
-    options = parser.parse_args()
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     warnings.filterwarnings("ignore", "torch.distributed is disabled")
-    report = Report("torch")
-    for name in options.only:
-        with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-            parts[name](report, Path(folder).resolve(), options.rounds)
+    run_parts(__doc__, parts, 7, "torch")
 
 
 if __name__ == "__main__":

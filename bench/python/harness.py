@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import argparse
 import gc
 import os
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -97,3 +99,21 @@ class Report:
         self, label: str, ours: Call, peers: Mapping[str, Call], target: float, rounds: int = 11
     ) -> None:
         self.speedup(label, measure({"nestbuf": ours, **peers}, rounds), target)
+
+
+def run_parts(
+    description: str | None,
+    parts: Mapping[str, Callable[[Report, Path, int], None]],
+    rounds: int,
+    *distributions: str,
+) -> None:
+    """Runs the parts that the command line names, each in a new folder."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--folder", default=".", help="on the disk to measure")
+    parser.add_argument("--rounds", type=int, default=rounds)
+    options = parser.parse_args()
+    report = Report(*distributions)
+    for name in options.only:
+        with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+            parts[name](report, Path(folder).resolve(), options.rounds)
