@@ -65,7 +65,8 @@ def table(sections: dict[str, list[list[str]]]) -> str:
         "",
         f"Written by `./dev bench` on {machine()}, Python {sys.version.split()[0]}.",
         "[Performance](performance.md) has the method. A result such as 3x is a speed-up over the",
-        "fastest peer in its row, so under 1x the peer wins.",
+        "fastest peer in its row, so under 1x the peer wins. It is the median over rounds, and the",
+        "lowest and the highest round follow in parentheses.",
         "",
         "| Measure | Result | Target | Detail |",
         "|---|---|---|---|",
@@ -79,7 +80,9 @@ def table(sections: dict[str, list[list[str]]]) -> str:
 
 def chart(rows: list[list[str]], file: Path) -> None:
     results = {measure: result for measure, result, _, _ in rows}
-    ratios = {CHARTED[name]: float(results[name][:-1]) for name in CHARTED if name in results}
+    ratios = {
+        CHARTED[name]: float(results[name].split("x")[0]) for name in CHARTED if name in results
+    }
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "nestbuf"})
     figure, axes = pyplot.subplots(figsize=(9, 4.2), layout="constrained")
     colors = ["#2b6cb0" if ratio >= 1 else "#c05621" for ratio in ratios.values()]

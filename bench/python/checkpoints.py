@@ -21,7 +21,7 @@ import safetensors.numpy
 import safetensors.torch
 import torch
 import workloads
-from harness import Call, Report, duration, evict, in_turn, one_core, run_parts
+from harness import Call, Report, Times, duration, evict, in_turn, one_core, run_parts
 
 import nestbuf
 
@@ -35,7 +35,7 @@ print(peak() - before)
 """
 
 
-def time_saves(folder: Path, state: Any, durable: bool, rounds: int) -> dict[str, float]:
+def time_saves(folder: Path, state: Any, durable: bool, rounds: int) -> Times:
     path = folder / "saved"
 
     def theirs() -> None:

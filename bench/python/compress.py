@@ -17,7 +17,7 @@ import torch
 import zipnn
 import zstandard
 from fine_tuned import GPT2, SMOL, State, published, trained
-from harness import Call, Report, duration, evict, in_turn, one_core, run_parts
+from harness import Call, Report, Times, evict, in_turn, one_core, run_parts
 
 import nestbuf
 
@@ -99,7 +99,7 @@ def moments(report: Report, _: Path, __: int) -> None:
     at_most(report, "size of Adam's two moments", sum(ratios.values()) / 2, "raw", 0.835, detail)
 
 
-def time_saves(file: Path, calls: Mapping[str, Call], rounds: int) -> dict[str, float]:
+def time_saves(file: Path, calls: Mapping[str, Call], rounds: int) -> Times:
     def clean() -> None:
         file.unlink()
         os.sync()
@@ -140,10 +140,7 @@ def noise(report: Report, folder: Path, rounds: int) -> None:
             "compressed": lambda d=durable: nestbuf.save(file, state, d, compress=True),
             "plain": lambda d=durable: nestbuf.save(file, state, d),
         }
-        times = time_saves(file, calls, rounds)
-        detail = ", ".join(f"{name} {duration(seconds)}" for name, seconds in times.items())
-        ratio = times["compressed"] / times["plain"]
-        at_most(report, f"{label} of random bytes", ratio, "plain", 1.15, detail)
+        report.cost(f"{label} of random bytes", time_saves(file, calls, rounds), 1.15)
 
 
 def against_xor(

@@ -21,7 +21,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 import workloads
-from harness import Call, Report, duration, run_parts
+from harness import Call, Report, Times, duration, medians, run_parts
 from torch.distributed.checkpoint.metadata import MetadataIndex, TensorProperties
 from torch.distributed.checkpoint.storage import WriteResult
 from torch.distributed.device_mesh import init_device_mesh
@@ -52,7 +52,7 @@ def in_processes(*jobs: Call) -> Any:
     return results.get()
 
 
-def together(calls: Mapping[str, Call], rounds: int, before: Call) -> dict[str, float]:
+def together(calls: Mapping[str, Call], rounds: int, before: Call) -> Times:
     """The median seconds of each call, from when all ranks start until all are done."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
@@ -63,10 +63,10 @@ def together(calls: Mapping[str, Call], rounds: int, before: Call) -> dict[str, 
             call()
             dist.barrier()
             times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(values) for name, values in times.items()}
+    return medians(times)
 
 
-def big_on_rank(rank: int, folder: Path, rounds: int) -> dict[str, dict[str, float]]:
+def big_on_rank(rank: int, folder: Path, rounds: int) -> dict[str, Times]:
     torch.set_num_threads(1)  # As torchrun has it.
     dist.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=RANKS)
     mesh = init_device_mesh("cpu", (RANKS,))

@@ -9,7 +9,7 @@ from pathlib import Path
 import safetensors.torch
 import torch
 import workloads
-from harness import Call, Report, duration, in_turn
+from harness import Call, Report, in_turn
 
 import nestbuf
 
@@ -32,9 +32,7 @@ def stall(report: Report, folder: Path, state: dict[str, torch.Tensor]) -> None:
             "pinned copy": bare_copy,
         }
         times = in_turn(calls, ROUNDS, manager.wait)
-    ratio = times["nestbuf"] / times["pinned copy"]
-    each = ", ".join(f"{name} {duration(seconds)}" for name, seconds in times.items())
-    report.line("stall of a background save of big", f"{ratio:.3g}", "1.2", each, ratio <= 1.2)
+    report.cost("stall of a background save of big", times, 1.2)
 
 
 def load(report: Report, folder: Path, state: dict[str, torch.Tensor]) -> None:

@@ -8,13 +8,40 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from itertools import repeat
 from pathlib import Path
 
 Call = Callable[[], object]
+
+
+class Seconds(float):
+    """The median of some rounds, which it keeps."""
+
+    rounds: Sequence[float]
+
+    def __new__(cls, rounds: Sequence[float]) -> Seconds:
+        self = super().__new__(cls, statistics.median(rounds))
+        self.rounds = rounds
+        return self
+
+    def __getnewargs__(self) -> tuple[Sequence[float]]:
+        return (self.rounds,)
+
+
+Times = Mapping[str, Seconds]
+
+
+def medians(rounds: Mapping[str, Sequence[float]]) -> Times:
+    return {name: Seconds(each) for name, each in rounds.items()}
+
+
+def ratio_of(above: Seconds, below: Seconds) -> tuple[float, str]:
+    """Takes the ratio within each round. Gives the median, and the lowest and highest as text."""
+    each = [a / b for a, b in zip(above.rounds, below.rounds, strict=True)]
+    return statistics.median(each), f"({min(each):.3g} to {max(each):.3g})"
 
 
 def seconds_per_call(call: Call, count: int) -> float:
@@ -24,7 +51,7 @@ def seconds_per_call(call: Call, count: int) -> float:
     return (time.perf_counter() - start) / count
 
 
-def measure(calls: Mapping[str, Call], rounds: int = 11, batch: float = 0.01) -> dict[str, float]:
+def measure(calls: Mapping[str, Call], rounds: int = 11, batch: float = 0.01) -> Times:
     """The median seconds of each call. A round runs each in turn, for about `batch` seconds."""
     counts = {}
     for name, call in calls.items():
@@ -37,10 +64,10 @@ def measure(calls: Mapping[str, Call], rounds: int = 11, batch: float = 0.01) ->
     for _ in range(rounds):
         for name, call in calls.items():
             times[name].append(seconds_per_call(call, counts[name]))
-    return {name: statistics.median(values) for name, values in times.items()}
+    return medians(times)
 
 
-def in_turn(calls: Mapping[str, Call], rounds: int, after: Call = lambda: None) -> dict[str, float]:
+def in_turn(calls: Mapping[str, Call], rounds: int, after: Call = lambda: None) -> Times:
     """The median seconds of each call. Neither `after` nor freeing a result is timed."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     for turn in range(rounds):
@@ -50,7 +77,7 @@ def in_turn(calls: Mapping[str, Call], rounds: int, after: Call = lambda: None) 
             times[name].append(time.perf_counter() - start)
             del result
             after()
-    return {name: statistics.median(values) for name, values in times.items()}
+    return medians(times)
 
 
 def evict(folder: Path) -> None:
@@ -76,6 +103,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 1e-9:.3g} ns"
 
 
+def durations(times: Times) -> str:
+    return ", ".join(f"{name} {duration(seconds)}" for name, seconds in times.items())
+
+
 class Report:
     """Prints a row for each measure, in the form that report.py reads."""
 
@@ -86,14 +117,20 @@ class Report:
 
     def line(self, label: str, result: str, target: str, detail: str, met: bool = True) -> None:
         target += "" if met else " **missed**"
-        print(f"{label:<48} | {result:<16} | {target:<20} | {detail}", flush=True)
+        print(f"{label:<48} | {result:<22} | {target:<20} | {detail}", flush=True)
 
-    def speedup(self, label: str, times: Mapping[str, float], target: float = 0) -> None:
+    def speedup(self, label: str, times: Times, target: float = 0) -> None:
         """`target` is the least speed-up of "nestbuf" over the fastest of the others, if any."""
-        ratio = min(times[name] for name in times if name != "nestbuf") / times["nestbuf"]
-        each = ", ".join(f"{name} {duration(seconds)}" for name, seconds in times.items())
-        result = f"{ratio:.3g}x"
-        self.line(label, result, f"{target:g}x" if target else "", each, ratio >= target)
+        fastest = min(times[name] for name in times if name != "nestbuf")
+        ratio, spread = ratio_of(fastest, times["nestbuf"])
+        result, wanted = f"{ratio:.3g}x {spread}", f"{target:g}x" if target else ""
+        self.line(label, result, wanted, durations(times), ratio >= target)
+
+    def cost(self, label: str, times: Times, limit: float = 0) -> None:
+        """The first time may be at most `limit` times the second, if there is a limit."""
+        ratio, spread = ratio_of(*times.values())
+        result, wanted = f"{ratio:.3g} {spread} of the time", f"at most {limit:g}" if limit else ""
+        self.line(label, result, wanted, durations(times), not limit or ratio <= limit)
 
     def compare(
         self, label: str, ours: Call, peers: Mapping[str, Call], target: float, rounds: int = 11

@@ -10,7 +10,6 @@ import itertools
 import os
 import shutil
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import workloads
-from harness import Call, Report
+from harness import Call, Report, medians
 
 PROCESSES = 2
 
@@ -53,8 +52,7 @@ def compare(folder: Path, rounds: int) -> None:
             sync_global_devices("after")
             times[name].append(time.perf_counter() - start)
         if report is not None:
-            medians = {name: statistics.median(each) for name, each in times.items()}
-            report.speedup(f"{label}, {PROCESSES} JAX processes", medians, 1)
+            report.speedup(f"{label}, {PROCESSES} JAX processes", medians(times), 1)
 
     def clean_theirs() -> None:
         if jax.process_index() == 0:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas
 import torch
 import workloads
-from harness import Report, duration, measure, one_core
+from harness import Report, measure, one_core
 
 import nestbuf
 
@@ -55,19 +55,11 @@ def double(x: Any) -> Any:
     return 2 * shift(x)
 
 
-def report_cost(report: Report, label: str, times: dict[str, float], limit: float) -> None:
-    """The first time may be at most `limit` times the second."""
-    ours, other = times.values()
-    each = ", ".join(f"{name} {duration(seconds)}" for name, seconds in times.items())
-    ratio = ours / other
-    report.line(label, f"{ratio:.3g} of the time", f"at most {limit:g}", each, ratio <= limit)
-
-
 def compare_hits(report: Report) -> None:
     ours, theirs = nestbuf.cached(double), functools.lru_cache(double)
     assert ours(7) == theirs(7)  # Or else the miss would set the length of a round.
     times = measure({"nestbuf": lambda: ours(7), "lru_cache": lambda: theirs(7)})
-    report_cost(report, "memory hit on one integer / lru_cache", times, 5)
+    report.cost("memory hit on one integer / lru_cache", times, 5)
     with tempfile.TemporaryDirectory() as folder:
         stored = nestbuf.cached(directory=folder)(double)
         peer = joblib.Memory(folder, verbose=0).cache(double)
@@ -92,7 +84,7 @@ def compare_misses(report: Report, entries: int = 10_000) -> None:
             for _ in range(entries):
                 calls[name]()
         times = measure(calls, rounds=3, batch=0.7)
-        report_cost(report, "miss among 10,000 entries, full / with room", times, 1.25)
+        report.cost("miss among 10,000 entries, full / with room", times, 1.25)
 
 
 def cleaned(frame: Any) -> Any:

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import gc
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -18,7 +17,7 @@ from typing import Any
 
 import torch
 import transformers
-from harness import Report, duration
+from harness import Report, duration, medians
 
 from nestbuf.integrations.transformers import Trainer
 
@@ -70,8 +69,8 @@ def main(saves: int = 5, between: int = 10) -> None:
     report = Report("torch", "transformers")
     trainers = {"nestbuf": Trainer, "Trainer": transformers.Trainer}
     clocks = {name: timed(cls, saves, between) for name, cls in trainers.items()}
-    means = {name: statistics.mean(clock.stalls) for name, clock in clocks.items()}
-    report.speedup("Trainer's stall for a checkpoint of GPT-2", means, 3)
+    stalls = medians({name: clock.stalls for name, clock in clocks.items()})
+    report.speedup("Trainer's stall for a checkpoint of GPT-2", stalls, 3)
     for name, clock in clocks.items():
         detail = f"stalls of {', '.join(map(duration, clock.stalls))}"
         # This shows what writing in the background costs where training has no core to spare.

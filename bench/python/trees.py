@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import statistics
 import time
 from collections import OrderedDict
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from functools import partial
 from typing import Any
 
 import optree
-from harness import Report
+from harness import Report, medians
 from jax import tree_util
 from workloads import STRUCTURES
 
@@ -56,8 +55,7 @@ def compare_once_each(
             for each in trees:
                 flatten(each)
             samples[name].append((time.perf_counter() - start) / count)
-    times = {name: statistics.median(values) for name, values in samples.items()}
-    report.speedup(label, times, target)
+    report.speedup(label, medians(samples), target)
 
 
 def compare(report: Report, name: str, tree: Any) -> None:
