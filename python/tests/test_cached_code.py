@@ -85,6 +85,12 @@ EDITS = {
         "import helpers; helpers.K = 2",
         "helpers.K",
     ),
+    "sys.modules": (
+        "import sys\ndef f(x): return sys.modules['helpers'].K",
+        "import helpers; helpers.K = 2",
+        "helpers.K",
+    ),
+    "own module": ("import sys\nK = 1\ndef f(x): return sys.modules[__name__].K", "K = 2", "app.K"),
     "getattr": (
         "import helpers\ndef f(x): return getattr(helpers, 'K')",
         "helpers.K = 2",
@@ -217,7 +223,6 @@ COUNTERS = [
     "class N:\n n = 0\n def add(self): self.n += 1\ncount = N().add",
     "def count(): count.n += 1\ncount.n = 0",
     "def make(n):\n def count():\n  nonlocal n\n  n += 1\n return count\ncount = make(0)",
-    "n = None\nclass N: 0\ndef count():\n global n\n if n is None: n = N()",
     "import logging, threading\nlog, lock = logging.getLogger('a'), threading.Lock()\n"
     "def count():\n with lock: log.debug('called')",
 ]

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
+from packaging.specifiers import SpecifierSet
 from scipy import sparse
 from sklearn import cluster, ensemble, linear_model, neighbors, preprocessing
 from sklearn.base import clone
@@ -244,6 +245,30 @@ def test_the_order_of_a_set_counts_however_the_code_gets_at_it(body, project):
     plain = project(f"def f(x):\n {body}").f
     f, given = cached(plain), [Plain(set(members)) for members in ([0, 8], [8, 0])]
     assert list(map(f, given)) == list(map(plain, given))
+
+
+def test_the_order_of_a_private_set_in_a_packages_object_counts():
+    def holding(members):
+        thing = SpecifierSet()
+        thing._specs = frozenset(members)
+        return thing
+
+    def plain(thing):
+        return list(thing)
+
+    given = [holding(members) for members in ([0, 8], [8, 0])]
+    assert list(map(cached(plain), given)) == list(map(plain, given)) == [[0, 8], [8, 0]]
+
+
+def test_the_order_of_a_modules_bookkeeping_does_not_count():
+    def module_with(names):
+        module = torch.nn.Module()
+        module._non_persistent_buffers_set = set(names)
+        return module
+
+    training = cached(lambda module: module.training)
+    assert training(module_with([0, 8])) == training(module_with([8, 0]))
+    assert training.cache_info().hits == 1
 
 
 class Image(torch.Tensor):

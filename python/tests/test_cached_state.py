@@ -1,5 +1,6 @@
 """State that a cached function reads or changes besides the values of its arguments."""
 
+import ast
 import functools
 import importlib
 import logging
@@ -71,7 +72,7 @@ def test_a_draw_from_a_global_generator_is_not_kept(name, seed, draw, cache):
 def test_a_draw_by_a_package_that_is_being_imported_does_not_count(tmp_path, monkeypatch):
     (tmp_path / "drawing.py").write_text("import random\nrandom.random()")
     monkeypatch.syspath_prepend(tmp_path)
-    load = cached(lambda name: importlib.import_module(name).__name__)
+    load = cached(ignore="importlib.import_module")(lambda x: importlib.import_module(x).__name__)
     load("drawing")
     del sys.modules["drawing"]
     assert load.cache_info().currsize == 1
@@ -123,44 +124,111 @@ def test_the_generators_can_be_watched_under_a_transformation():
 )
 def test_a_result_that_depends_on_earlier_calls_is_not_kept(source, cache, project):
     f = cache(project(source).f)
-    assert [f(), f(), f()] == [1, 2, 3]
+    with pytest.warns(RuntimeWarning, match="was not cached"):
+        assert [f(), f(), f()] == [1, 2, 3]
     assert ".n and uses it" in f.explain_miss()
+
+
+MEMOS = [
+    "M = None\ndef f(x):\n global M\n if M is None: M = {'k': K}\n return M['k'] * x",
+    "M = {}\ndef f(x):\n if x not in M: M[x] = K * x\n return M[x]",
+    "M = {}\ndef f(x):\n try: return M[x]\n except KeyError: M[x] = K * x\n return M[x]",
+    "M = {}\ndef f(x):\n if M.get('k') is None: M['k'] = K\n return M['k'] * x",
+    "class C:\n def __init__(self): self.k, self.memo = None, {}\n def get(self, x):\n"
+    "  if self.k is None: self.k = K\n  if x not in self.memo: self.memo[x] = self.k * x\n"
+    "  return self.memo[x]\nM = C()\ndef f(x): return M.get(x)",
+    "M = {}\ndef f(x): return M.setdefault(x, K * x)",
+    "import types\nM = types.SimpleNamespace(k=None)\n"
+    "def f(x):\n if M.k is None: M.k = K\n return M.k * x",
+    "import functools\nclass C:\n @functools.cached_property\n def k(self): return K\n"
+    "M = C()\ndef f(x): return M.k * x",
+]
+
+
+@pytest.mark.filterwarnings("ignore:the result was not cached")
+@pytest.mark.parametrize(
+    "source",
+    [
+        *MEMOS,
+        "M = {}\ndef f(x):\n was = x in M\n if not was: M[x] = K * x\n return M[x], was",
+        "M = None\ndef f(x):\n global M\n if M is None and x > 1: M = K\n return M",
+        "M = {}\ndef f(x): return M.setdefault(x % 1, x)",
+        "S = {}\ndef f(x):\n if x in S: return 'again'\n S[x] = x\n return 'new'",
+        "S = None\ndef f(x):\n global S\n y = x\n if S is None: S = y\n return x - S",
+        "def g(): 0\ndef f(x):\n if hasattr(g, 'warm'): return x\n g.warm = True",
+    ],
+)
+def test_a_memo_never_causes_a_wrong_hit(source, cache, project):
+    def results(wrap):
+        for calls in ([1, 2, 1, 2], [2, 1, 1]):  # Each starts as a new process would.
+            f = wrap(project(source).f)
+            for k in (2, 3) if calls[0] == 1 else (3,):
+                project(f"K = {k}")
+                yield from map(f, calls)
+
+    assert list(results(cache)) == list(results(lambda f: f))
+
+
+@pytest.mark.parametrize("source", MEMOS)
+def test_calls_hit_once_a_memo_is_full_or_if_it_is_ignored(source, cache, project):
+    f = cache(project(f"K = 2\n{source}").f)
+    with pytest.warns(RuntimeWarning, match="only saves time") as caught:
+        assert [f(x) for x in [1, 2] * 3] == [2, 4] * 3
+    assert f.cache_info().hits >= 2
+    advised = ast.literal_eval(str(caught[0].message).partition("ignore=")[2])
+    f = cache(project(source).f, ignore=advised)
+    assert [f(x) for x in [1, 2] * 3] == [2, 4] * 3
+    assert f.cache_info().misses == 2, f.explain_miss()
+
+
+def test_a_helper_under_functools_cache_is_no_memo(cache, project):
+    source = "import functools\n@functools.cache\ndef g(): return 2\ndef f(x): return g() * x"
+    f = cache(project(source).f)
+    assert ([f(1), f(1)], f.cache_info().misses) == ([2, 2], 1)
+
+
+def test_the_rest_of_a_variable_counts_beside_an_ignored_part(project):
+    source = "import types\nM = types.SimpleNamespace(a=1, b=1)\ndef g(): return M.a + M.b\n"
+    app = project(f"{source}def f(): return g()\ndef h(M): return g()")
+    f, h = cached(ignore="M.a")(app.f), cached(ignore="M.a")(app.h)
+    assert (f(), h({})) == (2, 2)
+    app.M.a = 2
+    assert (f(), h({})) == (2, 3)
+    app.M.b = 2
+    assert (f(), h({})) == (4, 4)
 
 
 @pytest.mark.parametrize(
     "source",
     [
-        "M = None\ndef f(x):\n global M\n if M is None: M = {'k': 2}\n return M['k'] * x",
-        "M = {}\ndef f(x):\n if x not in M: M[x] = 2 * x\n return M[x]",
-        "M = {}\ndef f(x):\n try: return M[x]\n except KeyError: M[x] = 2 * x\n return M[x]",
-        "M = {}\ndef f(x):\n if M.get('k') is None: M['k'] = abs(2)\n return M['k'] * x",
-        "class C:\n def __init__(self): self.k, self.memo = None, {}\n def get(self, x):\n"
-        "  if self.k is None: self.k = abs(2)\n  if x not in self.memo: self.memo[x] = self.k * x\n"
-        "  return self.memo[x]\nM = C()\ndef f(x): return M.get(x)",
-        "M = {}\ndef f(x): return M.setdefault(x, 2 * x)",
         "class C:\n n = 0\n def __call__(self, x):\n  self.n += 1\n  return 2 * x\n"
         "M = C()\ndef f(x): return M(x)",
         "import itertools\nM = itertools.count()\ndef f(x):\n print(next(M))\n return 2 * x",
     ],
 )
-def test_a_memo_or_a_counter_within_an_object_causes_no_miss(source, cache, project):
+def test_a_counter_within_an_object_causes_no_miss(source, cache, project):
     f = cache(project(source).f)
     assert [f(x) for x in (1, 2, 1, 2)] == [2, 4, 2, 4]
     assert f.cache_info().misses == 2, f.explain_miss()
 
 
-def test_a_record_of_what_was_seen_is_no_memo(cache, project):
-    source = "S = {}\ndef f(x):\n if x in S: return 'again'\n S[x] = x\n return 'new'"
-    f = cache(project(source).f)
-    assert [f(1), f(1)] == ["new", "again"]
-
-
-def test_what_is_set_once_from_an_argument_is_no_memo(cache, project):
-    source = "S = None\ndef f(x):\n global S\n y = x\n if S is None: S = y\n return x - S"
-    f = cache(project(source).f)
-    assert [f(1), f(3)] == [0, 2]
-    project("S = None")
-    assert [f(3), f(1)] == [0, -2]
+@pytest.mark.parametrize(
+    "module",
+    [
+        "importlib.import_module('help' + end)",
+        "importlib.import_module(f'help{end}')",
+        "__import__('help{}'.format(end))",
+        "load('helpers')",
+        "sys.modules['help' + end]",
+    ],
+)
+def test_a_call_that_computes_the_name_of_a_module_is_not_kept(module, cache, project):
+    imports = "import importlib, sys\nfrom importlib import import_module as load"
+    f = cache(project(f"{imports}\ndef f(end='ers'): return {module}.K").f)
+    for k in (1, 2):
+        project(f"K = {k}", "helpers")
+        with pytest.warns(RuntimeWarning, match=r"ignore=\['importlib.import_module'\]"):
+            assert f() == k
 
 
 def test_a_counter_that_is_only_printed_causes_no_miss(cache, project):
@@ -169,6 +237,7 @@ def test_a_counter_that_is_only_printed_causes_no_miss(cache, project):
     assert f.cache_info().misses == 2
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_call_that_changes_an_object_is_not_kept(cache):
     x = np.eye(2)
     fit = cache(lambda model: model.fit(x, x[0]).score(x, x[0]))

@@ -8,13 +8,13 @@ import io
 import re
 import types
 from collections.abc import Iterator
-from inspect import CO_VARARGS, CO_VARKEYWORDS
 from typing import Any, NamedTuple
 
 from .._core import caching
 from .flow import COLLECTING, UNSURE, Facts, Role, facts_of
-from .steps import ARE_KNOWN, ATTRIBUTES, GLOBALS, VARIABLES, Steps, steps_of
+from .steps import ARE_KNOWN, ATTRIBUTES, GLOBALS, VARIABLES, Step, Steps, steps_of
 
+_IMPORTING = ("import_module", "__import__")
 _TALLIES = (
     *(int, float, str, list, set, dict, io.TextIOWrapper, io.StringIO),
     *(collections.Counter, collections.defaultdict, collections.deque),
@@ -53,6 +53,9 @@ class Summary(NamedTuple):
     """Further facts, which hold if its result is used."""
     environment: frozenset[str]
     """The environment variables that it reads. "" stands for one whose name it computes."""
+    modules: frozenset[str]
+    """Those that it takes from `sys.modules`. "" stands for one that it takes or imports by a name
+    that it computes, and "__name__" for its own."""
 
 
 def _text_of(constant: Any) -> str:
@@ -99,26 +102,56 @@ def _is_tally(steps: Steps, start: int, end: int) -> bool:
     return is_updated and last.opname != "STORE_NAME" and last.argval == steps[start].argval
 
 
+def _key_at(steps: Steps, at: int, is_called: bool) -> Step | None:
+    """The one step that loads the key of `table[key]`, `table.get(key)` or `function(key)`.
+
+    `steps[at]` loads the table or the function. A call may have one more simple argument.
+    """
+    ahead = [
+        step for step in steps[at + 1 : at + 8] if step.opname not in ("PUSH_NULL", "KW_NAMES")
+    ]
+    is_get = ahead[0].opname in ATTRIBUTES and ahead[0].argval == "get"
+    key, *rest = ahead[is_get:]
+    kinds = [each.opname for each in rest] + ["", ""]
+    if not (is_get or is_called):
+        return key if kinds[0] in ("BINARY_SUBSCR", "STORE_SUBSCR") else None
+    count = 1 + (kinds[0] in ("LOAD_CONST", *VARIABLES))
+    call = count - (kinds[count - 1] != "LOAD_CONST")  # The names of keywords may be a constant.
+    is_whole = call < len(rest) and kinds[call].startswith("CALL") and rest[call].arg == count
+    return key if is_whole and (call < count or "KW" in kinds[call]) else None
+
+
+def _text(key: Step | None) -> str:
+    return key.argval if key is not None and key.is_text else ""
+
+
+def _loads_of(steps: Steps, names: tuple[str, ...]) -> list[int]:
+    kinds = (*GLOBALS, *ATTRIBUTES, "LOAD_DEREF", "IMPORT_FROM")
+    return [at for at, step in enumerate(steps) if step.opname in kinds and step.argval in names]
+
+
 def _environment(steps: Steps) -> Iterator[str]:
-    steps = [step for step in steps if step.opname != "PUSH_NULL"]
-    for at, step in enumerate(steps):
-        is_name = step.opname in (*GLOBALS, *ATTRIBUTES, "LOAD_DEREF", "IMPORT_FROM")
-        if not is_name or step.argval not in ("environ", "environb", "getenv", "expandvars"):
-            continue
-        is_get = steps[at + 1].opname in ATTRIBUTES and steps[at + 1].argval == "get"
-        first, *rest = steps[at + 1 + is_get : at + 4 + is_get]
-        kinds = [each.opname for each in rest] + ["", ""]
-        if first.opname == "CONTAINS_OP":  # As in `"NAME" in os.environ`.
-            first = steps[at - 2]
+    for at in _loads_of(steps, ("environ", "environb", "getenv", "expandvars")):
+        if steps[at + 1].opname == "CONTAINS_OP":  # As in `"NAME" in os.environ`.
             is_whole = steps[at - 1].opname in GLOBALS and not steps[at - 1].is_jump_target
-        elif is_get or step.argval == "getenv":
-            count = 1 + (kinds[0] in ("LOAD_CONST", *VARIABLES))
-            is_whole = kinds[count - 1].startswith("CALL") and rest[count - 1].arg == count
-        elif kinds[0] == "STORE_SUBSCR":
-            continue
-        else:
-            is_whole = kinds[0] == "BINARY_SUBSCR"
-        yield first.argval if is_whole and first.is_text else ""
+            yield _text(steps[at - 2] if is_whole else None)
+        elif [step.opname for step in steps[at + 2 : at + 3]] != ["STORE_SUBSCR"]:
+            yield _text(_key_at(steps, at, steps[at].argval == "getenv"))
+
+
+def _importers(steps: Steps) -> Iterator[str]:
+    """For each use of `import_module` or `__import__`, the module, or "" if that is computed."""
+    for at, step in enumerate(steps):
+        if step.opname in (*VARIABLES, *ATTRIBUTES) and step.argval in _IMPORTING:
+            yield _text(_key_at(steps, at, True))
+
+
+def _modules(steps: Steps) -> Iterator[str]:
+    yield from (name for name in _importers(steps) if not name)
+    for at in _loads_of(steps, ("modules",)):
+        if steps[at - 1].argval == "sys" and steps[at + 1].opname != "CONTAINS_OP":
+            key = _key_at(steps, at, False)
+            yield "__name__" if key is not None and key.argval == "__name__" else _text(key)
 
 
 def _uses(steps: Steps) -> Iterator[Use]:
@@ -138,14 +171,10 @@ def _uses(steps: Steps) -> Iterator[Use]:
 
 
 def _imports(steps: Steps) -> Iterator[Import]:
+    for name in filter(None, _importers(steps)):
+        module = name.lstrip(".")
+        yield Import("", module, ("__name__",), len(name) - len(module), ())
     for start, step in enumerate(steps):
-        if step.opname.startswith("LOAD") and step.argval in ("import_module", "__import__"):
-            # From Python 3.13, a `PUSH_NULL` may come between a function and its arguments.
-            first = next(each for each in steps[start + 1 :] if each.opname != "PUSH_NULL")
-            if first.is_text:
-                name = first.argval
-                module = name.lstrip(".")
-                yield Import("", module, ("__name__",), len(name) - len(module), ())
         if step.opname != "IMPORT_NAME":
             continue
         level, names = steps[start - 2].argval, steps[start - 1].argval
@@ -161,14 +190,6 @@ def _imports(steps: Steps) -> Iterator[Import]:
                     break
 
 
-def _given(code: types.CodeType) -> set[str]:
-    """The variables whose values may come from the arguments, apart from `self`."""
-    parameters = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-    if parameters <= {"self", "cls"} and not code.co_flags & (CO_VARARGS | CO_VARKEYWORDS):
-        return set()
-    return {*code.co_varnames, *code.co_cellvars} - {"self", "cls"}
-
-
 def summarize(code: types.CodeType) -> Summary:
     return _summarize(code, id(code))
 
@@ -178,11 +199,9 @@ def _summarize(code: types.CodeType, address: int) -> Summary:
     """The address is there since code objects that are equal may still differ in what counts."""
     steps = list(steps_of(code))
     uses, imports = list(_uses(steps)), list(_imports(steps))
-    facts, returned = facts_of(steps, _given(code) - {line.name for line in imports})
-    if code.co_name in ("__init__", "__post_init__"):  # It gives attributes their first values.
-        facts = {fact for fact in facts if fact[0] is not Role.ADVANCED}
+    facts, returned = facts_of(steps)
     facts.update((Role.NAMED, name) for name in code.co_names)
-    environment = set(_environment(steps))
+    environment, modules = frozenset(_environment(steps)), frozenset(_modules(steps))
     if not ARE_KNOWN:
         uses += [Use(True, name, (), False) for name in code.co_names]
         uses += [Use(False, name, (), False) for name in code.co_freevars]
@@ -192,6 +211,7 @@ def _summarize(code: types.CodeType, address: int) -> Summary:
         imports += inner.imports
         facts |= inner.facts | inner.returned
         environment |= inner.environment
+        modules |= inner.modules
     parts = (
         (code.co_code, getattr(code, "co_exceptiontable", b""), code.co_consts),
         (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags),
@@ -199,7 +219,7 @@ def _summarize(code: types.CodeType, address: int) -> Summary:
     )
     digest = caching.digest(_text_of(parts))
     unique = tuple(dict.fromkeys(uses))
-    return Summary(digest, unique, tuple(imports), facts, returned, frozenset(environment))
+    return Summary(digest, unique, tuple(imports), facts, returned, environment, modules)
 
 
 def is_plain_tally(value: Any, attributes: tuple[str, ...]) -> bool:

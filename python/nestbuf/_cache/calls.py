@@ -15,7 +15,7 @@ from .._core import CacheKey, caching
 from .._errors import UnsupportedError, UsageError
 from .arguments import Parameters, file_digests, omitted_by
 from .bytecode import tallies_of
-from .changes import Places, is_feedback, places_in
+from .changes import Places, feedback_in, places_in
 from .contents import Contents, Hidden, contents_of, overlaps, refusal, refuse_sentinel
 from .flow import ANY
 from .modes import GLOBAL_GENERATORS, current_directory, environment_for, modes_for
@@ -25,6 +25,7 @@ from .reach import Reach, function_guards, global_names, short_name
 
 _KEPT_REACHES = 16
 _SHOWN = 6
+_IMPORTS = "importlib.import_module"
 
 # For each variable that a cached function changed: the digest that it left, and the one which that
 # stands for. Functions that share a counter share its line.
@@ -144,7 +145,8 @@ class Keys:
         """A parameter's name stands for its default too, but not for a global of that name."""
         owner = name_of(inspect.unwrap(self._function)).replace(":", ".")
         names = self._current_parameters().names
-        return {f"{owner}.{name}" if name in names else name for name in self._options["ignore"]}
+        paths = (path.replace("/", ".") for path in self._options["ignore"])
+        return {f"{owner}.{path}" if path.partition(".")[0] in names else path for path in paths}
 
     def _new_reach(self, roots: list[Any], parameters: Parameters) -> Reach:
         inner = inspect.unwrap(self._function)
@@ -272,6 +274,9 @@ class Keys:
         def settle() -> Call | Unkept:
             if generators and contents_of(generators).digest != drawn:
                 return Unkept("the function draws from a random generator")
+            if call.reach.computes_modules and not call.reach.ignores(_IMPORTS):
+                advice = f"import it by a statement, or pass ignore={[_IMPORTS]}"
+                return Unkept(f"the function computes the name of a module: {advice}", True)
             if len(sys.modules) != modules and "random" not in call.reach.packages:
                 states.pop("random", None)  # Some packages draw from it as they are imported.
             if used := [name for name in states if GLOBAL_GENERATORS[name]() != states[name]]:
@@ -310,8 +315,9 @@ class Keys:
             if name not in reach.values or not (name in before or reach.is_assigned(name)):
                 continue
             then = found.get(name) or _places(call.reach, name)
-            if is_feedback(short_name(name), then, _places(reach, name), reach.facts):
-                return Unkept(f"the function both changes {name} and uses it")
+            if used := feedback_in(short_name(name), then, _places(reach, name), reach.facts):
+                advice = f"if that only saves time, pass ignore={used}"
+                return Unkept(f"the function both changes {name} and uses it: {advice}", True)
         reached: dict[str, Any] = dict(call.trace.reached)
         for name in changed:
             left, first = _left.get(name, ("", None))
@@ -323,7 +329,9 @@ class Keys:
 
 
 def _places(reach: Reach, name: str) -> Places:
-    return places_in(short_name(name), reach.value_of(name)) if name in reach.values else {}
+    if name not in reach.values:
+        return {}
+    return places_in(short_name(name), reach.value_of(name), reach.omitted_in(name))
 
 
 def _digest(trace: Trace) -> str:

@@ -8,25 +8,31 @@ from collections.abc import Set
 from typing import Any, TypeAlias
 
 from .._values import encoding
-from .contents import contents_of
+from .contents import Omitted, contents_of
 from .flow import UNSURE, Role
 from .objects import COLLECTIONS, SCALARS, is_definition, state_of
 
 Places: TypeAlias = "dict[tuple[Any, ...], tuple[Any, Any]]"
 """By its path, the class and the value or digest of all that a variable holds."""
 
-_EMPTY = type(None), None
-
 
 def _holds_objects(thing: Any) -> bool:
     return type(thing) in COLLECTIONS and not SCALARS.issuperset(map(type, thing))
 
 
-def places_in(name: str, value: Any) -> Places:
+def _is_omitted(path: tuple[Any, ...], omitted: Omitted | None) -> bool:
+    for step in path:
+        omitted = omitted and omitted.get(str(step), {})
+    return omitted is None
+
+
+def places_in(name: str, value: Any, omitted: Omitted) -> Places:
     places: Places = {}
     pending: list[tuple[tuple[Any, ...], Any]] = [((name,), value)]
     seen: dict[int, Any] = {}
     for path, thing in pending:
+        if _is_omitted(path[1:], omitted):
+            continue
         cls = type(thing)
         is_record = dataclasses.is_dataclass(cls) or cls is types.SimpleNamespace
         if cls in SCALARS or is_definition(thing):
@@ -55,29 +61,32 @@ def _watched_names(path: tuple[Any, ...], after: Places, facts: Set[Any]) -> tup
     if any((Role.PASSED, step) in facts for step in path[:-1]):
         return path
     for at in reversed(range(1, len(path))):
-        is_changed = (Role.ASSIGNED, path[at]) in facts or (Role.ADVANCED, path[at]) in facts
+        is_changed = (Role.ASSIGNED, path[at]) in facts or (Role.CHANGED, path[at]) in facts
         if is_changed and not issubclass(after[path[:at]][0], dict):
             return path[at:]
     return path
 
 
-def is_feedback(name: str, before: Places, after: Places, facts: Set[Any]) -> bool:
-    """False for a counter, which no result is made from, and for a memo, which is only filled."""
+def _attributes_in(path: tuple[Any, ...], places: Places) -> str:
+    """The start of the path as text, up to its first item."""
+    for at in range(1, len(path)):
+        if type(path[at]) is not str or issubclass(places[path[:at]][0], COLLECTIONS):
+            return ".".join(path[:at])
+    return ".".join(path)
+
+
+def feedback_in(name: str, before: Places, after: Places, facts: Set[Any]) -> list[str]:
+    """What has changed in the variable and is also used, as `ignore` would name it.
+
+    A counter that no result is made from is none. A memo is: its form cannot show that it saves
+    only time, nor that it would be filled with the same values again.
+    """
     changed = {path for path in (*before, *after) if before.get(path) != after.get(path)}
-    is_unsure = facts >= UNSURE
+    is_unsure, found = facts >= UNSURE, set()
     for path in changed or {(name,)}:
         if path[:-1] in changed:
             continue
         *above, last = path if is_unsure else _watched_names(path, after, facts)
-        is_used = (Role.USED, last) in facts or any((Role.WHOLE, step) in facts for step in above)
-        if not (is_used or is_unsure):
-            continue
-        was_empty = path in after and before.get(path, _EMPTY) == _EMPTY
-        if not was_empty or any((Role.ADVANCED, step) in facts for step in (*above, last)):
-            return True
-        if len(path) > 1 and issubclass(after[path[:-1]][0], dict):
-            # It is no memo if the code counts or lists its items, or only asks what it has seen.
-            table = path[-2]
-            if is_unsure or (Role.SURVEYED, table) in facts or (Role.FETCHED, table) not in facts:
-                return True
-    return False
+        if is_unsure or (Role.USED, last) in facts or any((Role.WHOLE, x) in facts for x in above):
+            found.add(_attributes_in(path, after))
+    return sorted(found)

@@ -24,6 +24,18 @@ Omitted: TypeAlias = "dict[str, Omitted | None]"
 Hidden: TypeAlias = Mapping[int, Container[str]]
 """By the address of an object, attributes that it is taken not to have."""
 
+# The sets of names whose order does not reach a result by way of their package's own code, each
+# with the name under which other code reads it. Objects that hold them can hit in another process.
+_UNORDERED = {
+    name: name
+    for name in (
+        "_non_persistent_buffers_set",  # Of PyTorch's modules. The rest is of Transformers' models.
+        *("_keep_in_fp32_modules", "_keep_in_fp32_modules_strict", "_no_split_modules"),
+        *("_keys_to_ignore_on_load_missing", "_keys_to_ignore_on_load_unexpected"),
+        *("_keys_to_ignore_on_save", "_skip_keys_device_placement"),
+    )
+} | {"__pydantic_fields_set__": "model_fields_set"}
+
 
 class TracedError(UnsupportedError):
     """The value stands for an array while a framework traces a function."""
@@ -73,12 +85,13 @@ def _is_sortable(member: Any) -> bool:
 
 
 def _holders(thing: Any, state: dict[Any, Any]) -> dict[int, str]:
-    """The attributes that hold sets, but for those that a package's own code is meant to read."""
+    """The attributes that hold sets, but for those whose order a package's own code may show."""
     names = {id(x): name for name, x in state.items() if type(x) in (set, frozenset)}
     if not names or isinstance(thing, COLLECTIONS):
         return {}
-    is_own = not any(map(is_installed, type(thing).__mro__[:-1]))
-    return {at: n for at, n in names.items() if type(n) is str and (is_own or n.startswith("_"))}
+    if any(map(is_installed, type(thing).__mro__[:-1])):
+        return {at: _UNORDERED[name] for at, name in names.items() if name in _UNORDERED}
+    return {at: name for at, name in names.items() if type(name) is str}
 
 
 def _is_joblibs(file: Any) -> bool:

@@ -96,7 +96,7 @@ def cached(
     version: with a directory, any state that the key should also cover.
     max_bytes: the most that the function's files may take.
     typed: has no effect, as types always count.
-    ignore: parameters, paths in them such as "self.connection", and variables that do not count.
+    ignore: parameters and variables that do not count, or parts of them, as in "self.connection".
     files: parameters that are paths, whose files count by their contents.
     share: in memory, give every caller the same result, and not a copy of its own.
 

@@ -7,10 +7,9 @@ so code that is not recognized gets all the roles that it could have.
 
 from __future__ import annotations
 
-import collections
 import enum
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from .steps import ATTRIBUTES, IS_NULL_LAST, VARIABLES, Steps
@@ -37,19 +36,14 @@ class Role(enum.Enum):
     """It occurs at all, as a global or an attribute."""
     ASSIGNED = enum.auto()
     """A global, a closure's variable or an attribute of this name is set."""
-    ADVANCED = enum.auto()
-    """It is changed in a way that no memo is, as by `+=`, `append` or an assignment that always
-    happens."""
+    CHANGED = enum.auto()
+    """A statement changes it, or something that lies within it."""
     USED = enum.auto()
     """Its value goes somewhere other than back into itself or into a log."""
     WHOLE = enum.auto()
     """It is used, and not just for an item under a literal key."""
     PASSED = enum.auto()
     """It is handed on or returned, so that any of its attributes may show."""
-    SURVEYED = enum.auto()
-    """It is used, and not just to look keys up in."""
-    FETCHED = enum.auto()
-    """It is used, and not just in a test such as `key in table`."""
     ORDERED = enum.auto()
     """If it is a set, its order may show."""
     DROPPED = enum.auto()
@@ -143,14 +137,6 @@ def _target(steps: Steps, last: int, chains: dict[int, _Chain]) -> list[str]:
     return chain.names + [key.argval] * (key is step or key.is_text)
 
 
-def _can_be_skipped(steps: Steps, last: int) -> bool:
-    return any(
-        step.opname.startswith("RETURN")
-        or (step.is_jump and step.opname != "FOR_ITER" and step.argval > steps[last].offset)
-        for step in steps[:last]
-    )
-
-
 def _roles(steps: Steps, chain: _Chain) -> Facts:
     """Those that follow from the use of the chain's value."""
     after = steps[chain.end]
@@ -167,9 +153,6 @@ def _roles(steps: Steps, chain: _Chain) -> Facts:
     first, beside = steps[chain.start], steps[chain.end if IS_NULL_LAST else chain.start - 1]
     is_called = chain.method or "NULL" in first.argrepr.split() or beside.opname == "PUSH_NULL"
     facts |= {(Role.PASSED, name) for name in outer[-1:] if not (is_called or is_lookup)}
-    facts |= {(Role.SURVEYED, name) for name in outer[-1:] if not is_lookup}
-    facts |= {(Role.SURVEYED, name) for name in outer[:-1] if name not in chain.keyed}
-    facts |= {(Role.FETCHED, name) for name in outer[: len(outer) - is_test]}
     return facts | {(Role.ORDERED, name) for name in chain.names[: len(chain.names) - is_blind]}
 
 
@@ -240,36 +223,13 @@ def _only_shows(statement: Steps, target: list[str]) -> bool:
     return target[-1] in _SHOWING or target == ["next"]
 
 
-def _fills_memo(
-    steps: Steps, last: int, target: list[str], loaded: list[_Chain], given: Container[str]
-) -> bool:
-    """Whether the assignment can be that of a value which is worked out the first time only."""
-    before, is_item = steps[last - 1], steps[last].opname == "STORE_SUBSCR"
-    if _is_update(steps, last) or not _can_be_skipped(steps, last):
-        return False
-    end = _start_of(steps, last, 1) if is_item or steps[last].opname == "STORE_ATTR" else last
-    sources = [chain for chain in loaded if chain.start < (end or 0)]
-    if not sources and (start := _start_of(steps, last, 0)) is not None:
-        return start + 1 != end or steps[start].opname != "LOAD_CONST"  # A mere mark of a visit.
-    if any(chain.names[-1:] == target[-1:] for chain in sources):
-        return False
-    # What may depend on an argument must be kept under a key that does too.
-    is_keyed = is_item and not before.is_text
-    return is_keyed or not any(name in given for each in sources for name in each.names[:1])
-
-
-def facts_of(steps: Steps, given: Container[str]) -> tuple[Facts, Facts]:
-    """The roles of names in any case, and those that they have if the code's result is used.
-
-    `given` has the variables whose values may come from the arguments.
-    """
+def facts_of(steps: Steps) -> tuple[Facts, Facts]:
+    """The roles of names in any case, and those that they have if the code's result is used."""
     chains = {chain.start: chain for chain in _chains(steps)}
     facts = _indirect_facts(steps, chains.values())
     returned: Facts = set()
     roles = {start: _roles(steps, chain) for start, chain in chains.items()}
     facts.update(fact for each in roles.values() for fact in each if fact[0] is Role.ORDERED)
-    stores: collections.Counter[str] = collections.Counter()
-    aliases: list[tuple[str, str]] = []  # As from `entry = table[key]`.
     for last, step in enumerate(steps):
         if step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "DELETE_GLOBAL"):
             facts.add((Role.ASSIGNED, step.argval))
@@ -281,22 +241,17 @@ def facts_of(steps: Steps, given: Container[str]) -> tuple[Facts, Facts]:
         ]
         if step.opname == "RETURN_VALUE":
             returned.update(*(roles.pop(chain.start) for chain in loaded))
-        if step.opname == "STORE_FAST" and loaded:
-            aliases += [(step.argval, name) for name in loaded[0].names[-1:]]
         if not target:
             continue
         inert = [chain for chain in loaded if _flows_back(steps, chain, target)]
         if step.opname == "POP_TOP":
             facts.add((Role.DROPPED, target[-1]))
             if any(chain.method in COLLECTING for chain in loaded):
-                facts.update((Role.ADVANCED, name) for name in loaded[0].names[-1:])
+                facts.update((Role.CHANGED, name) for name in loaded[0].names[-1:])
             inert = loaded if _only_shows(steps[start:last], target) else inert
         else:
-            stores[target[-1]] += 1
-            if stores[target[-1]] > 1 or not _fills_memo(steps, last, target, loaded, given):
-                facts.update((Role.ADVANCED, name) for name in target)
+            facts.update((Role.CHANGED, name) for name in target)
         for chain in inert:
             is_called = step.opname == "POP_TOP" and chain is loaded[0]
             roles[chain.start] = set() if is_called else {(Role.USED, chain.method)}
-    facts |= {(Role.ADVANCED, name) for alias, name in aliases if (Role.ADVANCED, alias) in facts}
     return facts.union(*roles.values()), returned

@@ -210,6 +210,8 @@ def state_of(thing: Any) -> dict[Any, Any]:
     if isinstance(thing, io.IOBase) and (thing.closed or not thing.readable()):
         return {}  # A log.
     cls: Any = type(thing)
+    if cls is types.SimpleNamespace:
+        return attributes_of(thing)
     is_native = layout_of(cls)[1]
     if (parts := subclass_parts(thing)) is not None:
         return {**parts[1], ("array",): parts[0]}

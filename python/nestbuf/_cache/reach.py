@@ -14,12 +14,14 @@ import re
 import sys
 import types
 from collections.abc import Callable, Container, Iterable, Mapping
+from importlib import import_module
 from typing import Any
 
 from .._core import caching
 from .._errors import UnsupportedError
+from .arguments import omitted_by
 from .bytecode import Import, Summary, Use, is_plain_tally, summarize
-from .contents import Contents, contents_of, refusal
+from .contents import Contents, Omitted, contents_of, refusal
 from .flow import ANY, COLLECTING, SUMMARIES, UNSURE, Facts, Role
 from .modes import uses_directory
 from .objects import (
@@ -83,8 +85,8 @@ def short_name(name: str) -> str:
     return name.rpartition(".")[2].partition("#")[0]
 
 
-def _is_patch(thing: Any) -> bool:
-    """Whether it is a function of the user's, although a package holds it."""
+def _is_users(thing: Any) -> bool:
+    """Whether it is a function of the user's, whichever package holds it."""
     is_function = isinstance(thing, types.FunctionType)
     return is_function and version_of(package_of(thing.__globals__.get("__name__"))) is None
 
@@ -112,6 +114,7 @@ class Reach:
     def __init__(self, roots: Iterable[Any], home: str | None, ignore: Iterable[str]) -> None:
         """The package `home` is the user's own even if it is installed."""
         self._home, self._ignore = home, set(ignore)
+        self._omitted = omitted_by(self._ignore)
         self._names: dict[Any, str] = {}
         self._taken: collections.Counter[str] = collections.Counter()
         self._pending: list[Any] = []
@@ -128,6 +131,8 @@ class Reach:
         self.ignored: set[str] = set()
         self.environment: set[str] = set()
         """As in a `Summary`."""
+        self.computes_modules = False
+        """Whether it gets a module by a name that it computes, and so reaches unknown code."""
         self.facts: Facts = set()
         self._returned: list[tuple[Any, Facts]] = []
         self._frozen: dict[str, Contents] = {}
@@ -209,9 +214,13 @@ class Reach:
     def value_of(self, name: str) -> Any:
         return self._readers[name]() if name in self._readers else self.values[name]
 
+    def omitted_in(self, name: str) -> Omitted:
+        """The parts of a variable that `ignore` names, as in "MODEL.table"."""
+        return self._omitted.get(short_name(name)) or {}
+
     def read(self, name: str, short: str) -> Contents:
         try:
-            return contents_of(self.value_of(name))
+            return contents_of(self.value_of(name), omitted=self.omitted_in(name))
         except UnsupportedError as error:
             raise refusal(error, name, short) from error.__cause__
 
@@ -308,7 +317,7 @@ class Reach:
         )
         if isinstance(value, types.ModuleType):
             return self._installed(value, attributes[1:])
-        if callable(value) and not _is_patch(value):
+        if callable(value) and not _is_users(value):
             self._offered.append(value)
             return self._installed(value, attributes[1:]) if isinstance(value, type) else None
         is_fixed = name in own and own[name] is value and _is_frozen(value)
@@ -341,6 +350,17 @@ class Reach:
         uses = [use.attributes for use in summary.uses if use.name == line.name] or [()]
         found = [self._member(module, line.attributes + attributes) for attributes in uses]
         return [] if is_installed else found
+
+    def _loaded(self, name: str, namespace: dict[str, Any]) -> Any:
+        """For one of a summary's `modules`."""
+        if name == "__name__":
+            return self._namespace(namespace)
+        self.computes_modules |= not name
+        if not name or self._is_installed(name):
+            return None
+        module = sys.modules.get(name)
+        self.guards.append((sys.modules, name, *([module] if name in sys.modules else ())))
+        return self._define(module) if isinstance(module, types.ModuleType) else None
 
     def _attributes(self, thing: Any, skipped: Container[str] = ()) -> Any:
         owner, attributes = self.name_for(thing), dict(vars(thing))
@@ -388,6 +408,10 @@ class Reach:
                 if use.name in ("globals", "eval", "exec") and use.name not in namespace:
                     found.append((use.name, self._namespace(namespace)))
         imports = [self._import(line, namespace, summary) for line in summary.imports]
+        if _is_users(function):  # What an installed package imports counts as part of it.
+            imports += [self._loaded(name, namespace) for name in sorted(summary.modules)]
+            aliases = {use.name for use in summary.uses if use.is_global} - {"import_module"}
+            self.computes_modules |= any(namespace.get(x) is import_module for x in aliases)
         return summary.digest, found, imports, self._attributes(function)
 
     def _only_adds(self, use: Use, value: Any, holder: Any, name: str | None) -> bool:
@@ -427,6 +451,7 @@ class Reach:
     def _cached(self, cached: Any) -> Any:
         options, ignored = cached._nestbuf_counted()
         self._ignore |= ignored
+        self._omitted = omitted_by(self._ignore)
         counted = self._variable(self.name_for(cached), "options", options)
         return counted, self._attributes(cached, ("__annotations__",))
 
