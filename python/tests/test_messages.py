@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import datetime
 import enum
+import io
 import itertools
 import mmap
 import os
@@ -168,6 +169,48 @@ def test_a_batch_is_the_stack_and_goes_back():
         reward = out["reward"]
         assert nestbuf.structural_equal(schema.decode_batch(messages, out=out), expected)
         assert reward.tolist() == [0, 0.5, 1, 1.5]
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        list(enum.IntEnum("Move", "LEFT RIGHT")),
+        list(enum.Enum("Act", {"GELU": "ge;lu", "value": "=."}, type=str)),
+        list(map(enum.IntFlag("Access", "READ WRITE"), [1, 3])),
+    ],
+)
+def test_a_member_without_its_class_equals_its_value(members):
+    writer = Schema({"a": members[0]})
+    reader = Schema.from_bytes(writer.to_bytes())
+    messages, values = [writer.encode({"a": m}) for m in members], [m.value for m in members]
+    for _ in range(3):
+        assert [reader.decode(each)["a"] for each in messages] == values
+        assert [writer.encode(reader.decode(each)) for each in messages] == messages
+        assert reader.decode_batch(messages) == {"a": values}
+        assert writer.decode(messages[1])["a"] is members[1]
+
+
+@pytest.mark.parametrize("base", [enum.Enum, enum.IntEnum])
+def test_members_without_their_class_can_be_sent_on(base):
+    moves = base("Move", "LEFT RIGHT")
+    states = [{"a": member} for member in moves]
+    for _ in range(2):
+        pipe = io.BytesIO()
+        sender = nestbuf.Sender(pipe)
+        for state in states:
+            sender.send(state)
+        states = list(nestbuf.Receiver(io.BytesIO(pipe.getvalue())))
+        found = [state["a"] for state in states]
+        assert found == ([1, 2] if base is enum.IntEnum else ["Move.LEFT", "Move.RIGHT"])
+
+
+def test_a_member_of_a_large_enum_needs_its_class():
+    large = enum.IntEnum("Large", [f"M{n}" for n in range(500)])
+    writer = Schema(large.M0)
+    message = writer.encode(large.M7)
+    assert Schema.from_bytes(writer.to_bytes(), types=[large]).decode(message) is large.M7
+    with pytest.raises(nestbuf.UnsupportedError, match="pass its enum in types="):
+        Schema.from_bytes(writer.to_bytes()).decode(message)
 
 
 def test_a_batch_has_lists_for_text():

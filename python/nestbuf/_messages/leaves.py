@@ -12,8 +12,9 @@ from .. import _core
 from .._checkpoint.loader import LeafType, Loader
 from .._checkpoint.save_load import dumps, restore
 from .._frameworks import host
-from .._values import encoding
+from .._values import encoding, enums
 
+_ENUM = "enum["
 _NUMBER = "number"
 """The type name of a tensor of rank 0 that stands for a number, such as a `numpy.float32`."""
 
@@ -27,7 +28,11 @@ def _encode_leaf(leaf: Any, in_static: bool) -> encoding.Encoded | None:
     """A file widens NumPy's numbers, but a message holds them as they are."""
     if not in_static and _is_numpy_number(type(leaf)):  # type: ignore[arg-type]
         return host.import_numpy().asarray(leaf), _NUMBER, "", None
-    return encoding.encode_for_file(leaf, in_static)
+    encoded = encoding.encode_for_file(leaf, in_static)
+    if encoded and not in_static and encoded[1].startswith(_ENUM):
+        # A schema has no notes, so the attributes of an enum's field have its members' values.
+        return *encoded[:2], enums.values_beside(leaf), encoded[3]
+    return encoded
 
 
 _core.messages.set_leaf_encoder(_encode_leaf)
@@ -35,7 +40,9 @@ _core.messages.set_leaf_encoder(_encode_leaf)
 
 class _MessageLoader(Loader):
     def leaf(self, saved: LeafType) -> Any:
-        name, _, dtype = saved
+        name, attributes, dtype = saved
+        if name.startswith(_ENUM) and dtype is None:
+            return self.noted_scalar(saved, attributes)
         if name != _NUMBER or dtype is None:
             return super().leaf(saved)
         recipe = Loader("numpy", None, ()).leaf(("", "", dtype))

@@ -67,7 +67,7 @@ class Log:
             return self.batch(key)
         return self._open().read(key)
 
-    def batch(self, records: Iterable[int], out: Any = None) -> Any:
+    def batch(self, records: Iterable[int], *, out: Any = None) -> Any:
         """These records as `Schema.decode_batch` stacks them. Each must fit the first's schema."""
         numbers = records.tolist() if hasattr(records, "tolist") else records
         batch = self._open().batch(tuple(numbers), out)

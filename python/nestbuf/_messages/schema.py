@@ -107,7 +107,7 @@ class Schema:
             return out
         return write_over(out, self._native.decode(data))
 
-    def decode_batch(self, messages: Iterable[Bytes] | Bytes, out: Any = None) -> Any:
+    def decode_batch(self, messages: Iterable[Bytes] | Bytes, *, out: Any = None) -> Any:
         """One state whose arrays stack those of the messages. Strings become lists.
 
         messages: any iterable of them, or one buffer that holds them end to end.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 import inspect
 import sys
 import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._errors import CorruptError, UnsupportedError
@@ -16,6 +17,8 @@ from .._frameworks.type_rows import Leaf, Stored
 from . import notes, stand_ins
 
 _MAX_NOTE_BYTES = 1024
+_UNSAVED = notes.write(value="?")
+_PARSERS: dict[str, Any] = {"s": str, "i": int, "f": float, "b": bytes.fromhex}
 
 
 def declared_by(cls: type) -> Iterator[type]:
@@ -35,21 +38,48 @@ def declared_by(cls: type) -> Iterator[type]:
             yield hint
 
 
-def _note(value: object) -> str:
+def _value_text(member: object) -> str:
     """Empty for a member that is equal to nothing but itself."""
-    if isinstance(value, str):
-        text = f"s:{str.__str__(value)}"
-    elif isinstance(value, int):
-        text = f"i:{int.__repr__(value)}" if value.bit_length() < 8 * _MAX_NOTE_BYTES else "?"
-    elif isinstance(value, float):
-        text = f"f:{float.__repr__(value)}"
-    elif isinstance(value, bytes):
-        text = f"b:{bytes.hex(value)}"
-    else:
+    if isinstance(member, str):
+        return f"s:{str.__str__(member)}"
+    if isinstance(member, int):
+        return f"i:{int.__repr__(member)}" if member.bit_length() < 8 * _MAX_NOTE_BYTES else "?"
+    if isinstance(member, float):
+        return f"f:{float.__repr__(member)}"
+    return f"b:{bytes.hex(member)}" if isinstance(member, bytes) else ""
+
+
+def _or_unsaved(note: str) -> str:
+    return note if len(note.encode(errors="surrogatepass")) <= _MAX_NOTE_BYTES else _UNSAVED
+
+
+def _note(member: object) -> str:
+    text = _value_text(member)
+    return text and _or_unsaved(notes.write(value=text))
+
+
+def _table(members: Mapping[str, object]) -> str:
+    values = {f".{name}": _value_text(members[name]) for name in members if name.isidentifier()}
+    return _or_unsaved(notes.write(value="?", **values))
+
+
+@functools.lru_cache(maxsize=256)
+def _table_of(cls: Any) -> str:
+    if not issubclass(cls, str | int | float | bytes):
         return ""
-    note = notes.write(value=text)
-    fits = len(note.encode(errors="surrogatepass")) <= _MAX_NOTE_BYTES
-    return note if fits else notes.write(value="?")
+    return notes.write(value="flags") if issubclass(cls, enum.Flag) else _table(cls.__members__)
+
+
+def _member_name(type_name: str, stored: str) -> str:
+    return stored.removeprefix(f"{type_name.removeprefix('enum[').removesuffix(']')}.")
+
+
+def values_beside(member: Any) -> str:
+    """For a field of a schema, which may hold any member: a note with all the values known."""
+    if isinstance(member, stand_ins.Member):
+        return member.table or _table({_member_name(member.type_name, member.stored): member})
+    cls: Any = type(member)
+    return _table_of(cls) if isinstance(member, enum.Enum) else ""
 
 
 def _encode(member: enum.Enum) -> Stored:
@@ -72,14 +102,14 @@ def _encode_stand_in(member: Any) -> Stored:
     return Stored(member.stored, name=member.type_name, note=_note(member))
 
 
-_PARSERS: dict[str, Any] = {"s": str, "i": int, "f": float, "b": bytes.fromhex}
-
-
 def without_class(type_name: str, note: str, stored: Any) -> Any:
     """What stands for a member: its value if the member was equal to that, or else its name."""
     if type(stored) is not str:
         return stored
-    text = notes.read(note).get("value", "")
+    entries, which = notes.read(note), _member_name(type_name, stored)
+    text = entries.get(f".{which}") or entries.get("value", "")
+    table = note if entries.get("value") in ("?", "flags") else ""
+    text = f"i:{which}" if text == "flags" else text
     if text == "?":
         raise UnsupportedError(
             f"the value of {stored!r:.100} was not saved: pass its enum in types="
@@ -88,7 +118,7 @@ def without_class(type_name: str, note: str, stored: Any) -> Any:
     if kind not in _PARSERS:
         return stand_ins.text(type_name, stored)
     try:
-        return stand_ins.member(type_name, stored, _PARSERS[kind](value))
+        return stand_ins.member(type_name, stored, _PARSERS[kind](value), table)
     except ValueError:
         raise CorruptError(f"malformed: {text!r:.100} is no value of an enum") from None
 

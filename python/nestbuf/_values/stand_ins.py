@@ -34,17 +34,19 @@ class Member:
 
     type_name: str
     stored: str
+    table: str
+    """The values of the other members, if it came from a message."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return member, (self.type_name, self.stored, type(self).__bases__[1](self))
+        return member, (self.type_name, self.stored, type(self).__bases__[1](self), self.table)
 
 
 _MEMBERS = {base: type(base.__name__, (Member, base), {}) for base in (str, int, float, bytes)}
 
 
-def member(type_name: str, stored: str, value: Any) -> Member:
+def member(type_name: str, stored: str, value: Any, table: str) -> Member:
     leaf: Member = _MEMBERS[type(value)](value)
-    leaf.type_name, leaf.stored = type_name, stored
+    leaf.type_name, leaf.stored, leaf.table = type_name, stored, table
     return leaf
 
 
