@@ -11,14 +11,21 @@ class Descriptor:
     """The structure of a tree, without its leaves. Immutable, hashable and picklable."""
 
     @property
-    def num_leaves(self) -> int: ...
+    def num_leaves(self) -> int:
+        """The number of leaves."""
     @property
-    def type(self) -> Any: ...
-    def unflatten(self, leaves: Iterable[Any], /) -> Any: ...
-    def flatten_up_to(self, tree: Any) -> list[Any]: ...
-    def paths(self) -> list[tuple[Any, ...]]: ...
-    def keys(self) -> list[Any]: ...
-    def children(self) -> list[Descriptor]: ...
+    def type(self) -> Any:
+        """The class of the root, or None for a leaf."""
+    def unflatten(self, leaves: Iterable[Any], /) -> Any:
+        """A tree of this structure with these leaves."""
+    def flatten_up_to(self, tree: Any) -> list[Any]:
+        """For each leaf of this structure, the subtree that `tree` has there."""
+    def paths(self) -> list[tuple[Any, ...]]:
+        """The path of each leaf: a tuple of keys, field names and indices."""
+    def keys(self) -> list[Any]:
+        """The root's keys, field names or indices, in flatten order."""
+    def children(self) -> list[Descriptor]:
+        """The descriptors of the root's children, in flatten order."""
 
 def tree_flatten(
     tree: Any,
@@ -28,7 +35,9 @@ def tree_flatten(
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
     registry: str | None = None,
-) -> tuple[list[Any], Descriptor]: ...
+) -> tuple[list[Any], Descriptor]:
+    """The list of the tree's leaves, and its descriptor. Dicts go in sorted key order."""
+
 def tree_leaves(
     tree: Any,
     /,
@@ -37,7 +46,9 @@ def tree_leaves(
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
     registry: str | None = None,
-) -> list[Any]: ...
+) -> list[Any]:
+    """The list of the tree's leaves. Dicts go in sorted key order."""
+
 def tree_structure(
     tree: Any,
     /,
@@ -46,8 +57,12 @@ def tree_structure(
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
     registry: str | None = None,
-) -> Descriptor: ...
-def tree_unflatten(descriptor: Descriptor, leaves: Iterable[Any], /) -> Any: ...
+) -> Descriptor:
+    """The tree's descriptor."""
+
+def tree_unflatten(descriptor: Descriptor, leaves: Iterable[Any], /) -> Any:
+    """A tree of this structure with these leaves."""
+
 def tree_map(
     f: Callable[..., Any],
     tree: Any,
@@ -57,7 +72,8 @@ def tree_map(
     none_is_leaf: bool = True,
     dataclass_is_leaf: bool = True,
     registry: str | None = None,
-) -> Any: ...
+) -> Any:
+    """A tree like the first, of `f` on each leaf and on what the others have there."""
 
 @final
 class CacheKey:
@@ -69,7 +85,12 @@ def cache_key(
     leaves: Literal["content", "signature", "identity"] = "content",
     *,
     ignore_dict_order: bool = False,
-) -> CacheKey: ...
+) -> CacheKey:
+    """A hashable snapshot of the state, for use in this process.
+
+    It counts all that `check_types` does, and also dict order, devices, `requires_grad`,
+    and classes and functions by identity. It keeps arrays alive only by 'identity'.
+    """
 
 # What follows serves the package itself.
 

@@ -2,11 +2,13 @@
 
 A page's blocks run in order, in one namespace and one empty folder:
 
-- `python`: a comment after a `print` is its output. A block with `>>>` is a doctest.
+- `python`: a comment after a `print` is its output. A block with `>>>` is a doctest. One whose
+  first line is `# NAME.py` is written to that file, for later commands to run.
 - `sh`: must succeed. One that installs or builds, by `SETS_UP`, is not run.
 - `console`: the lines after each `$ command` are its output.
 """
 
+import ast
 import doctest
 import inspect
 import pathlib
@@ -18,10 +20,16 @@ import types
 
 import pytest
 
+import nestbuf
+
 ROOT = pathlib.Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-SETS_UP = re.compile(r"^(\./dev|pip|sudo|meson) ", re.MULTILINE)
+SETS_UP = re.compile(r"^(\./dev|pip|sudo|meson|g\+\+) ", re.MULTILINE)
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT)).removeprefix("docs/")
 
 
 def blocks_of(page):
@@ -74,7 +82,9 @@ def run_page(page, folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "sample", module)
     for language, code, skipped in samples_of(page):
         place = f"{page.name}:{skipped}"
-        if language == "python":
+        if language == "python" and (script := re.match(r"# (\w+\.py)\n", code)):
+            pathlib.Path(script[1]).write_text(code)
+        elif language == "python":
             run_python(page, code, skipped, vars(module))
         elif language == "sh":
             result = run_shell(code)
@@ -85,7 +95,7 @@ def run_page(page, folder, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:torch.distributed is")
-@pytest.mark.parametrize("page", [p for p in PAGES if samples_of(p)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if samples_of(p)], ids=name_of)
 def test_samples_run(page, tmp_path, monkeypatch, request):
     schemes = {s for _, code, _ in samples_of(page) for s in re.findall(r"(\w+)://", code)}
     assert schemes <= {"s3"}, "a sample may reach only the tests' own server"
@@ -110,6 +120,7 @@ def test_no_sample_escapes_by_its_label():
         "python\n>>> 1 + 1\n3",
         "sh\nfalse\ntrue",
         "console\n$ echo 2\n3",
+        "python\n# two.py\nprint(2)\n```\n```console\n$ python two.py\n3",
     ],
 )
 def test_a_wrong_sample_fails(block, tmp_path, monkeypatch):
@@ -117,3 +128,20 @@ def test_a_wrong_sample_fails(block, tmp_path, monkeypatch):
     page.write_text(f"```{block}\n```\n")
     with pytest.raises(AssertionError):
         run_page(page, tmp_path, monkeypatch)
+
+
+def test_the_api_reference_lists_every_public_name():
+    text = "".join(page.read_text() for page in PAGES if page.parent.name == "api")
+    listed = re.findall(r"^- `nestbuf\.(\w+)`$", text, re.MULTILINE)
+    assert sorted([*listed, "__version__"]) == sorted(nestbuf.__all__)
+
+
+def test_the_stub_has_the_docstrings_of_the_extension():
+    """The site and editors read the stub, and `help` reads the extension."""
+    stub = ast.parse((ROOT / "python/nestbuf/_core.pyi").read_text())
+    public = [(nestbuf, node) for node in stub.body if getattr(node, "name", "") in nestbuf.__all__]
+    for owner, node in public:
+        compiled = getattr(owner, node.name)
+        if getattr(nestbuf._core, node.name, compiled) is compiled:
+            assert inspect.getdoc(compiled).endswith(ast.get_docstring(node)), node.name
+            public += [(compiled, item) for item in node.body if isinstance(item, ast.FunctionDef)]

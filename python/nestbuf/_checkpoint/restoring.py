@@ -55,6 +55,8 @@ class RestoreError(StructureError):
 
 
 class Restored(NamedTuple):
+    """What `restore` returns."""
+
     state: Any
     report: RestoreReport
 
