@@ -19,6 +19,10 @@ def round_trip(state, **options):
     return nestbuf.loads(nestbuf.dumps(state), **options)
 
 
+def restore(saved, like, **options):
+    return nestbuf.restore(io.BytesIO(nestbuf.dumps(saved)), like, **options)
+
+
 def _array_parts(array):
     torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
     if torch is not None and isinstance(array, torch.Tensor):
