@@ -348,9 +348,11 @@ def test_an_unknown_object_is_loaded_once_and_after_the_weights(file):
     nestbuf.save(file, [Master(source), source])
     nestbuf.restore(file, [master := Master(model), model], in_place=True)
     assert master.seen == [(1, source.weight.tolist())]
-    nestbuf.save(file, [{}, source])
-    with pytest.raises(nestbuf.Error, match="Master failed to load its state, so the restore is"):
-        nestbuf.restore(file, [master, model], in_place=True)
+    nestbuf.save(file, [{}, source, {}, {"step": 2}, random.Random(1)])
+    state = [master, model, Master(model), last := Master(model), noise := random.Random(2)]
+    with pytest.raises(nestbuf.Error, match=r"at 0: the Master failed.*but this object and 2 is"):
+        nestbuf.restore(file, state, in_place=True)
+    assert last.seen[0][0] == 2 and noise.random() == random.Random(1).random()
 
 
 def test_an_optimizer_that_has_state_is_overwritten_and_an_object_may_occur_twice(file):

@@ -189,16 +189,23 @@ class LiveObjects:
         return None
 
     def load(self) -> None:
+        """The arrays are written by now, so an object that fails does not hold up the others."""
         self._undo.pop_all()
+        failures: list[tuple[_Entry, Exception]] = []
         for entry in self._in_order():
             if entry.is_loaded:
                 continue
             try:
                 entry.holder.load(entry.states[0])
             except Exception as error:
-                name = type(entry.holder.live).__name__
-                reason = f"the {name} failed to load its state, so the restore is partly done"
-                raise Error(f"{reason}: {error}").at(entry.path) from error
+                failures.append((entry, error))
+        if failures:
+            (first, cause), *others = failures
+            also = "".join(f" and {_core.describe_path(entry.path)}" for entry, _ in others)
+            raise Error(
+                f"the {type(first.holder.live).__name__} failed to load its state. Everything but "
+                f"this object{also} is restored. The cause is {type(cause).__name__}: {cause}"
+            ).at(first.path) from cause
 
 
 def _quietly(undo: Callable[[], None]) -> None:
