@@ -152,9 +152,9 @@ def layouts(folder):
     # As of a column-major tensor, a shard is not contiguous.
     strided = torch.zeros(3, 7, 5, dtype=torch.int64).permute(2, 1, 0)
     for placements in [(Shard(1), Shard(1)), (Shard(2), Shard(0)), (Replicate(), Shard(2))]:
-        wanted = {"blocks": spread(cube * 0, grid, *placements), "tied": [strided]}
+        wanted = {"blocks": spread(cube * 0, grid, *placements), "tied": [strided] * 2}
         dcp.load(wanted, storage_reader=Reader(folder))
-        assert_same(whole(wanted), {"blocks": cube, "tied": [cube + 1]})
+        assert_same(whole(wanted), {"blocks": cube, "tied": [cube + 1] * 2})
 
 
 def differing_ranks(folder):
@@ -192,6 +192,15 @@ def save_own(folder):
         loaded = blank(state) | {"again": None}
         dcp.load(loaded, storage_reader=Reader(folder))
     assert_same(loaded, state | {"again": state["rng"]})
+
+
+def lists_of_each_ranks_length(folder):
+    def queue(fill):
+        return {"queue": [{"w": torch.full((1,), fill)} for _ in range(dist.get_rank() + 1)]}
+
+    dcp.save(queue(1), storage_writer=Writer(folder))
+    dcp.load(loaded := queue(0), storage_reader=Reader(folder))
+    assert_same(loaded, queue(1))
 
 
 def load_lowest(folder):

@@ -70,6 +70,10 @@ def test_ranks_that_differ_in_their_data_or_their_folder(ranks, tmp_path):
     ranks(2, "differing_ranks", tmp_path)
 
 
+def test_a_list_may_be_longer_on_other_ranks(ranks, tmp_path):
+    ranks(3, "lists_of_each_ranks_length", tmp_path)
+
+
 def test_each_rank_gets_its_own_values_back_or_is_told(ranks, tmp_path):
     ranks(3, "save_own", tmp_path)
     ranks(2, "load_lowest", tmp_path)

@@ -236,6 +236,19 @@ def test_a_load_may_take_some_entries_of_the_root_and_some_tensors(tmp_path):
     assert load({"step": 0}, tmp_path / "b") == {"step": 1}
 
 
+@pytest.mark.parametrize("item", [lambda x: x, lambda x: {"w": x}])
+def test_a_list_of_tensors_that_is_too_short_is_refused(tmp_path, item):
+    save({"ema": [item(torch.ones(1)) for _ in range(3)]}, tmp_path)
+    first = torch.zeros(1)
+    with fails("at ema: the saved list has 3 items, but the state's has 1"):
+        load({"ema": [item(first)]}, tmp_path)
+    assert first == 0
+    for blank in (None, [], [None]):
+        assert len(load({"ema": blank}, tmp_path)["ema"]) == 3
+    load({"ema": [item(first)]}, tmp_path, dcp.DefaultLoadPlanner(allow_partial_load=True))
+    assert first == 1
+
+
 @dataclasses.dataclass
 class Quantized:
     codes: object

@@ -113,6 +113,12 @@ class Saved:
         """Whether this rank saved the step without this entry."""
         return self._rank is not None and name in self._partial and name not in self._own[1]
 
+    def is_own(self, node: Node) -> bool:
+        """Whether this rank saved any entry at or below it."""
+        if self.is_uneven(node) and has_entries(node.part):
+            return any(self.is_own(child.node) for child in self.children(node))
+        return not self.is_others(node.name)
+
     def own(self, node: Node) -> Node:
         """The entry as this rank saved it."""
         part = self._own[0].get(node.name) if node.name in self._differing else None

@@ -22,7 +22,7 @@ from .._values import encoding
 from .._values.saved_classes import lacks_functions
 from . import _internals, _tensors
 from ._saved import ABSENT, Child, Node, Saved, by_step, has_entries
-from ._storage import Steps, at, name_of
+from ._storage import Steps, at, is_flattened, name_of
 
 
 def containers_in(state: Any) -> Iterator[Any]:
@@ -274,8 +274,9 @@ class Changes:
     ) -> dict[Any, Any]:
         """What a container takes of the saved items that it lacks.
 
-        The root, and a container of tensors, say which entries the caller wants. Any other is one
-        value, such as a scheduler's milestones, and a part of it would be wrong.
+        The root, and a mapping of tensors, say which entries the caller wants. A list of tensors
+        must have room for all. Any other container is one value, such as a scheduler's milestones,
+        and a part of it would be wrong.
         """
         is_mapping = isinstance(live, Mapping)
         if is_mapping and node.steps and not live and not in_optimizer:
@@ -286,10 +287,21 @@ class Changes:
         ):
             found = {child.key: self.fresh(child.node, in_optimizer) for child in lacking}
         else:
+            if not is_mapping and is_flattened(live):  # Any other list is replaced as one value.
+                self._refuse_short_list(node, live, lacking)
             return {}
         added = {key: value for key, value in found.items() if value is not ABSENT}
         self._saved.with_classes(list(added.items()), node)
         return added
+
+    def _refuse_short_list(self, node: Node, live: list[Any], lacking: list[Child]) -> None:
+        """Items that only other ranks have saved do not count."""
+        is_allowed = getattr(self._call.planner, "allow_partial_load", False)
+        if not is_allowed and any(self._saved.is_own(child.node) for child in lacking):
+            raise StructureError(
+                f"at {node.name}: the saved list has {node.part.size} items, but the state's has "
+                f"{len(live)}. To take the list as it was saved, put None in its place"
+            )
 
     def _adopt(self, node: Node, mapping: Any, added: dict[Any, Any], keys: list[Any]) -> None:
         """Gives a mapping the attributes and the order that `restore` would."""
