@@ -181,6 +181,15 @@ def test_a_damaged_checkpoint_displaces_no_intact_one(runs, tmp_path):
     assert steps(run) == [6, 7]
 
 
+def test_a_checkpoint_that_is_saved_again_stays_private(runs, tmp_path):
+    run = copy_of(runs, "ours", tmp_path)
+    modes = {run / "checkpoint-8": 0o700, run / "checkpoint-8/optimizer.nestbuf": 0o600}
+    for path, mode in modes.items():
+        path.chmod(mode)
+    trained(run, str(run / "checkpoint-6"))
+    assert {path: path.stat().st_mode & 0o777 for path in modes} == modes
+
+
 def test_a_kill_between_the_two_renames_of_a_replacement_loses_nothing(runs, tmp_path):
     aside = tmp_path / "_nestbuf-unfinished-0/replaced/checkpoint-6"
     shutil.copytree(runs[0] / "ours/checkpoint-6", aside)

@@ -177,10 +177,15 @@ class Workspace:
     def publish(self, name: str) -> None:
         """Seals the folder of this name, and moves it into the run."""
         draft, target = self.path / name, self.run / name
-        for old in target.glob("*"):  # As under the stock Trainer, the user's own files stay.
-            is_trainers = any(fnmatch.fnmatch(old.name, each) for each in _TRAINERS_FILES)
-            if not is_trainers and not (draft / old.name).exists():
-                (shutil.copytree if old.is_dir() else shutil.copy2)(old, draft / old.name)
+        # As under the stock Trainer, an existing folder keeps its permissions and other files.
+        if target.is_dir():
+            shutil.copystat(target, draft)
+        for old in target.glob("*"):
+            if (new := draft / old.name).exists():
+                shutil.copystat(old, new)
+                new.touch()
+            elif not any(fnmatch.fnmatch(old.name, each) for each in _TRAINERS_FILES):
+                (shutil.copytree if old.is_dir() else shutil.copy2)(old, new)
         seal(draft)
         try:
             draft.rename(target)
