@@ -6,6 +6,7 @@ import io
 import os
 import pathlib
 import runpy
+import types
 
 import lightning
 import pytest
@@ -17,7 +18,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 from trainer_runs import TOKENS, Net, lightning_trainer
 
 import nestbuf
-from nestbuf.integrations.lightning import CheckpointIO
+from nestbuf.integrations.lightning import CheckpointIO, KeepRandomState
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore:::torchdata")
 SECOND_EPOCH = "epoch=1-step=12.ckpt"
@@ -100,9 +101,24 @@ def test_it_loads_what_the_stock_plugin_would(tmp_path):
     loaded = CheckpointIO().load_checkpoint(tmp_path / "new/a.ckpt")
     assert nestbuf.structural_equal(loaded, stock, check_types=True)
     assert loaded["state_dict"]._metadata == stock["state_dict"]._metadata
+    for is_zip in (True, False):
+        torch.save(stock, data := io.BytesIO(), _use_new_zipfile_serialization=is_zip)
+        data.seek(0)
+        model = Net.load_from_checkpoint(data)
+        assert nestbuf.structural_equal(model.state_dict(), stock["state_dict"])
     CheckpointIO().remove_checkpoint(tmp_path / "new/a.ckpt")
     with pytest.raises(FileNotFoundError):
         CheckpointIO().load_checkpoint(tmp_path / "new/a.ckpt")
+
+
+def test_the_random_state_displaces_nothing_and_is_not_dropped_in_silence():
+    trainer = types.SimpleNamespace(world_size=1, validating=True)
+    checkpoint = {"random_state": "the user's"}
+    KeepRandomState().on_save_checkpoint(trainer, None, checkpoint)
+    assert checkpoint["random_state"] == "the user's"
+    trainer.world_size, trainer.state = 2, types.SimpleNamespace(fn="fit")
+    with pytest.warns(UserWarning, match="those of 1 processes, and this run has 2"):
+        KeepRandomState().on_load_checkpoint(trainer, None, checkpoint)
 
 
 def test_damage_is_noticed(tmp_path):
@@ -114,9 +130,10 @@ def test_damage_is_noticed(tmp_path):
         Net.load_from_checkpoint(file)
     with pytest.raises(nestbuf.CorruptError, match=r"a\.ckpt"):
         fitted(tmp_path, resume=file)
-    os.truncate(file, 0)
-    with pytest.raises(nestbuf.CorruptError, match=r"a\.ckpt"):
-        Net.load_from_checkpoint(file)
+    for size in (20, 3, 0):
+        os.truncate(file, size)
+        with pytest.raises(nestbuf.CorruptError, match=r"a\.ckpt"):
+            Net.load_from_checkpoint(file)
 
 
 def test_map_location_places_the_model(tmp_path):

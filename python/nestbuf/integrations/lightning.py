@@ -1,4 +1,4 @@
-"""Checkpoints for Lightning. docs/lightning.md has the whole story.
+"""Checkpoints for Lightning. See docs/lightning.md.
 
 `load_from_checkpoint` goes through no plugin, so importing this module wraps the function that it
 reads files with. Files that are not nestbuf's reach that function as before.
@@ -11,20 +11,21 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import fsspec  # type: ignore[import-untyped]
 import torch
 from lightning.fabric.plugins import TorchCheckpointIO
-from lightning.fabric.utilities.cloud_io import get_filesystem
 from lightning.fabric.utilities.data import AttributeDict
 from lightning.pytorch import Callback
 from lightning.pytorch.core import saving
 from lightning.pytorch.utilities import parsing
 
 from .._checkpoint import save_load
-from .._errors import UnsupportedError
+from .._checkpoint.reader import Reader
+from .._errors import CorruptError, UnsupportedError, WrongFormatError
 from .._frameworks.type_rows import locate
 from .._trees import registry
 from .._values import encoding
@@ -33,7 +34,10 @@ from .._values.saved_classes import objects_in
 
 __all__ = ["CheckpointIO", "KeepRandomState"]
 
-_MAGIC = b"\x89NESTBUF"
+# Keys of a file's metadata: the user's classes that it holds, and the device of its weights.
+_CLASSES, _DEVICE = "lightning.classes", "lightning.device"
+# A key of the checkpoint itself, beside those that the user's hooks add.
+_RANDOM_STATE = "nestbuf_random_state"
 # Where a checkpoint has hyperparameters, and their class if they are OmegaConf's.
 _HYPERPARAMETERS = {
     "hyper_parameters": "hparams_type",
@@ -51,16 +55,6 @@ def _resolved(file: Any) -> Any:
         return file
     system, name = fsspec.core.url_to_fs(os.fspath(file))
     return name if isinstance(system, fsspec.get_filesystem_class("file")) else file
-
-
-def _is_ours(file: Any) -> bool:
-    if isinstance(file, str | os.PathLike):
-        with get_filesystem(os.fspath(file)).open(os.fspath(file), "rb") as opened:
-            return _is_ours(opened)
-    position = file.tell()
-    start = file.read(len(_MAGIC))
-    file.seek(position)
-    return _MAGIC.startswith(start)  # One that is cut off sooner is reported as damaged.
 
 
 def _classes_in(tree: Any) -> Iterator[type]:
@@ -128,21 +122,37 @@ def _device_for(map_location: Any, saved: str) -> Any:
     return None if placed is None else placed.device
 
 
-def _load(file: Any, map_location: Any, weights_only: bool | None) -> dict[str, Any]:
-    with save_load.open(_resolved(file)) as reader:
-        metadata = reader.metadata
-        places = json.loads(metadata.get("classes", "[]"))
-        types = [_allowed_class(place, file, weights_only) for place in places]
-        device = _device_for(map_location, metadata.get("device", "cpu"))
+def _load(reader: Reader, map_location: Any, weights_only: bool | None) -> dict[str, Any]:
+    with reader:
+        places = json.loads(reader.metadata.get(_CLASSES, "[]"))
+        types = [_allowed_class(place, reader._part.file, weights_only) for place in places]
+        device = _device_for(map_location, reader.metadata.get(_DEVICE, "cpu"))
         checkpoint: dict[str, Any] = save_load.load_part(
             reader._part, None, (), None, device, types
         )
     for key, type_key in _HYPERPARAMETERS.items():
         if _is_config(checkpoint.get(key)):
             checkpoint[type_key] = type(checkpoint[key])
-    if "module_versions" in checkpoint:
-        checkpoint["state_dict"]._metadata = checkpoint.pop("module_versions")
     return checkpoint
+
+
+def _load_either(
+    stock: Callable[..., Any], file: Any, map_location: Any, weights_only: bool | None
+) -> Any:
+    """A file of another format goes to `stock`, and a file object is then back at its position."""
+    position = None if isinstance(file, str | os.PathLike) else file.tell()
+    try:
+        reader = save_load.open(_resolved(file))
+    except WrongFormatError as error:
+        reason = str(error)
+    else:
+        return _load(reader, map_location, weights_only)
+    if position is not None:
+        file.seek(position)
+    try:
+        return stock(file, map_location=map_location, weights_only=weights_only)
+    except EOFError as error:  # It is cut off before it shows its format.
+        raise CorruptError(reason) from error
 
 
 class CheckpointIO(TorchCheckpointIO):
@@ -160,12 +170,10 @@ class CheckpointIO(TorchCheckpointIO):
             if _is_config(state.get(key)):
                 state.pop(type_key, None)
         weights = state.get("state_dict", {})
-        if versions := getattr(weights, "_metadata", None):  # `load_state_dict` goes by these.
-            state["module_versions"] = versions
         tensors = (each for each in objects_in(weights) if isinstance(each, torch.Tensor))
         metadata = {
-            "classes": json.dumps(_users_classes(state)),
-            "device": next((str(each.device) for each in tensors), "cpu"),
+            _CLASSES: json.dumps(_users_classes(state)),
+            _DEVICE: next((str(each.device) for each in tensors), "cpu"),
         }
         path = _resolved(path)
         if "://" not in str(path):
@@ -176,9 +184,10 @@ class CheckpointIO(TorchCheckpointIO):
         self, path: Any, map_location: Any = "cpu", weights_only: bool | None = None
     ) -> dict[str, Any]:
         """Checks every byte, and raises `CorruptError` for a damaged file."""
-        if _is_ours(path):
-            return _load(path, map_location, weights_only)
-        return super().load_checkpoint(path, map_location, weights_only)
+        checkpoint: dict[str, Any] = _load_either(
+            super().load_checkpoint, path, map_location, weights_only
+        )
+        return checkpoint
 
 
 class KeepRandomState(Callback):
@@ -198,13 +207,21 @@ class KeepRandomState(Callback):
         if trainer.world_size > 1:
             torch.distributed.all_gather_object(ranks, ranks[0])
         is_mid_epoch = trainer.validating or not trainer.is_last_batch
-        checkpoint["random_state"] = {"ranks": ranks, "is_mid_epoch": is_mid_epoch}
+        checkpoint[_RANDOM_STATE] = {"ranks": ranks, "is_mid_epoch": is_mid_epoch}
 
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        saved = checkpoint.get("random_state")
-        if saved and trainer.state.fn == "fit" and len(saved["ranks"]) == trainer.world_size:
-            self._saved = save_load.loads(saved["ranks"][trainer.global_rank].numpy().tobytes())
-            self._is_mid_epoch = saved["is_mid_epoch"]
+        saved = checkpoint.get(_RANDOM_STATE)
+        if saved is None or trainer.state.fn != "fit":
+            return
+        if (count := len(saved["ranks"])) != trainer.world_size:
+            warnings.warn(
+                f"the random generators are not restored: the checkpoint has those of {count} "
+                f"processes, and this run has {trainer.world_size}",
+                stacklevel=2,
+            )
+            return
+        self._saved = save_load.loads(saved["ranks"][trainer.global_rank].numpy().tobytes())
+        self._is_mid_epoch = saved["is_mid_epoch"]
 
     # Starting to iterate over the data draws numbers. Between two epochs an unbroken run draws them
     # too, so the state is set before that. Within an epoch it does not, so the state is set after.
@@ -234,9 +251,9 @@ def _teach_load_from_checkpoint() -> None:
     @functools.wraps(stock)
     def pl_load(file: Any, map_location: Any = None, weights_only: bool | None = None) -> Any:
         # Lightning hands what starts with "http" to PyTorch's download cache.
-        if not str(file).startswith(("http://", "https://")) and _is_ours(file):
-            return _load(file, map_location, weights_only)
-        return stock(file, map_location=map_location, weights_only=weights_only)
+        if str(file).startswith(("http://", "https://")):
+            return stock(file, map_location=map_location, weights_only=weights_only)
+        return _load_either(stock, file, map_location, weights_only)
 
     vars(saving)["pl_load"] = pl_load
 
