@@ -77,7 +77,7 @@ void export_safetensors(const Location& file, bool sharded, const Document& docu
   std::optional<ModelFiles::Turn> turn;
   if (!options.replace) {
     // Another export's shards have no index for a moment.
-    if (sharded) turn.emplace(model, options.progress, 0);
+    if (sharded && model.is_local()) turn.emplace(model, options.progress, 0);
     check_no_rival(model, sharded, tensors);
     turn.reset();
   }

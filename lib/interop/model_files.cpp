@@ -9,6 +9,7 @@
 #include <random>
 #include <thread>
 
+#include "core/bytes.hpp"
 #include "interop/formats.hpp"
 #include "interop/json.hpp"
 #include "interop/safetensors.hpp"
@@ -17,6 +18,9 @@
 
 namespace nestbuf::detail {
 namespace {
+
+constexpr const char* kExportLock = ".nestbuf-export.lock";
+constexpr auto kLongestTurn = std::chrono::minutes(1);
 
 std::string zero_padded(std::size_t number, std::size_t width) {
   const std::string digits = std::to_string(number);
@@ -34,6 +38,14 @@ ModelFiles::ModelFiles(const Location& target)
 std::string ModelFiles::shard_name(std::size_t nth, std::size_t count, std::string_view tag) const {
   return stem_ + '-' + zero_padded(nth + 1, 5) + "-of-" + zero_padded(count, 5) +
          (tag.empty() ? "" : ".") + std::string(tag) + ".safetensors";
+}
+
+std::string ModelFiles::marker_name(std::string_view tag) const {
+  return stem_ + "-00000-of-00000." + std::string(tag) + ".safetensors";
+}
+
+bool ModelFiles::is_marker(std::string_view name) const {
+  return is_shard_name(name) && name.starts_with(stem_ + "-00000-of-00000.new");
 }
 
 std::string ModelFiles::new_tag() { return "new" + zero_padded(std::random_device()(), 10); }
@@ -93,7 +105,8 @@ ModelFiles::Names ModelFiles::shards_without_index() const {
   Names found;
   if (has(target_)) return found;
   for (const std::string& name : list()) {
-    // A tagged shard is what a killed export has left.
+    // Beside a marker, any shard is what an unfinished export has left. A tagged one always is.
+    if (is_marker(name)) return {};
     if (is_shard_name(name) && name.size() == shard_name(0, 0, "").size()) found.insert(name);
   }
   if (found.empty()) return found;
@@ -123,7 +136,8 @@ void ModelFiles::remove(const std::string& name) const {
 
 void ModelFiles::sweep(const Names& superseded) const {
   const Names kept = in_use();
-  for (const std::string& name : list()) {
+  const std::vector<std::string> names = list();
+  for (const std::string& name : Names(names.begin(), names.end())) {
     const bool was_shard =
         superseded.contains(name) && format_of_name(name) == FileFormat::safetensors;
     if ((was_shard || is_shard_name(name)) && name != target_ && !kept.contains(name)) remove(name);
@@ -144,17 +158,47 @@ void ModelFiles::remove_rivals(bool durable) const {
 }
 
 ModelFiles::Turn::Turn(const ModelFiles& model, const Progress& progress, std::uint64_t done) {
-  if (!model.is_local() || !folder_.open(model.folder(), O_RDONLY | O_DIRECTORY)) return;
-  while (retry([&] { return file_system().flock(folder_.fd(), LOCK_EX | LOCK_NB); }) != 0 &&
-         errno == EWOULDBLOCK) {
+  const auto wait = [&](int milliseconds) {
     if (progress) progress(done, done);
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+  };
+  if (model.is_local()) {
+    if (!folder_.open(model.folder(), O_RDONLY | O_DIRECTORY)) return;
+    while (retry([&] { return file_system().flock(folder_.fd(), LOCK_EX | LOCK_NB); }) != 0 &&
+           errno == EWOULDBLOCK) {
+      wait(10);
+    }
+    return;
+  }
+  lock_ = model.place() / kExportLock;
+  tag_ = new_tag();
+  const auto fill = [&](Sink& sink) { sink.write(as_bytes(tag_)); };
+  std::string seen;
+  auto since = std::chrono::steady_clock::now();
+  while (!lock_.storage->write(lock_.path, fill, Storage::Put::exclusive, false)) {
+    const auto now = std::chrono::steady_clock::now();
+    if (const std::string before = std::exchange(seen, holder()); seen != before) since = now;
+    if (seen == tag_) return;  // The client has repeated a request whose answer was lost.
+    if (now - since > kLongestTurn) lock_.remove();
+    wait(200);
   }
 }
 
 ModelFiles::Turn::~Turn() {
   // Closing is not enough if a child process has inherited the descriptor.
   if (folder_.fd() >= 0) file_system().flock(folder_.fd(), LOCK_UN);
+  try {
+    if (lock_.storage && holder() == tag_) lock_.remove();
+  } catch (...) {
+    // The next export waits until this one counts as dead.
+  }
+}
+
+std::string ModelFiles::Turn::holder() const {
+  const auto lock = lock_.open();
+  std::string tag(lock ? std::min<std::uint64_t>(lock->size(), tag_.size()) : 0, ' ');
+  if (!tag.empty()) lock->read(0, std::as_writable_bytes(std::span(tag)));
+  return tag;
 }
 
 void ModelFiles::sync() const { folder_.storage->sync(folder_.path); }

@@ -25,6 +25,7 @@ class ModelFiles {
 
   /// While it lives, no other export is halfway through a change to the folder, if that can be
   /// locked. Whoever changes the folder, or judges it by several of its names, takes a turn.
+  /// In a store the lock is an object, and a holder that keeps it for a minute counts as dead.
   class Turn {
    public:
     /// While it waits it reports `done` bytes to `progress`, which may throw to give up.
@@ -34,7 +35,11 @@ class ModelFiles {
     ~Turn();
 
    private:
+    [[nodiscard]] std::string holder() const;
+
     FileHandle folder_;
+    Location lock_;  // In a store.
+    std::string tag_;
   };
 
   /// `target` is the model's index or single file, which need not exist.
@@ -48,6 +53,10 @@ class ModelFiles {
   /// `model-00001-of-00003.safetensors`, with `.TAG` before the ending if there is a tag.
   [[nodiscard]] std::string shard_name(std::size_t nth, std::size_t count,
                                        std::string_view tag = {}) const;
+  /// An empty object that an export to a store has while it uploads. It is named as a shard is, so
+  /// a `sweep` removes it, before any of that export's shards.
+  [[nodiscard]] std::string marker_name(std::string_view tag) const;
+  [[nodiscard]] bool is_marker(std::string_view name) const;
   /// A random tag, for shards whose usual names are still taken.
   [[nodiscard]] static std::string new_tag();
 

@@ -33,6 +33,8 @@ std::vector<std::span<const NamedTensor>> split_into_shards(std::span<const Name
   return shards;
 }
 
+constexpr const char* kOvertaken = "another export has replaced the model meanwhile";
+
 class ShardedExport {
  public:
   ShardedExport(const ModelFiles& model, std::span<const NamedTensor> tensors,
@@ -40,11 +42,10 @@ class ShardedExport {
       : model_(&model),
         options_(&options),
         shards_(split_into_shards(tensors, options.max_shard_size)) {
-    const std::string tag = ModelFiles::new_tag();
     for (std::size_t nth = 0; nth < shards_.size(); ++nth) {
       total_ += layouts_.emplace_back(shards_[nth], metadata, budget).payload_size();
       usual_.push_back(model.shard_name(nth, shards_.size()));
-      tagged_.push_back(model.shard_name(nth, shards_.size(), tag));
+      tagged_.push_back(model.shard_name(nth, shards_.size(), tag_));
     }
     if (!is_utf8(usual_[0]) || has_surrogate(usual_[0])) {
       throw UsageError("the name of an index must be UTF-8");
@@ -52,29 +53,50 @@ class ShardedExport {
     budget.spend(index_text(usual_).size());
   }
 
-  // A store has no renames, links or locks, so the shards are written under their final names.
+  // A store has no renames or links, so the shards are written under their final names. A rival
+  // that finishes first sweeps them away, and the marker with them.
   void upload() {
-    const ModelFiles::Names superseded = model_->listed_by(model_->target());
     const Location& folder = model_->place();
+    const Location marker = folder / model_->marker_name(tag_);
+    const auto put_empty = [&](const Location& object, Storage::Put put) {
+      return folder.storage->write(object.path, [](Sink&) {}, put, false);
+    };
+    const auto expect_marker = [&] {
+      if (!marker.open()) throw UsageError(kOvertaken);
+    };
+    put_empty(marker, Storage::Put::unique);
     // Of two rivals, only one can make an empty first shard, and so have the usual names.
     const bool is_first =
-        usual_names_are_free() && folder.storage->write((folder / usual_[0]).path, [](Sink&) {},
-                                                        Storage::Put::exclusive, false);
+        usual_names_are_free() && put_empty(folder / usual_[0], Storage::Put::exclusive);
     const NameList& names = is_first ? usual_ : tagged_;
+    std::optional<ModelFiles::Turn> turn;
+    ModelFiles::Names superseded;
     try {
       for (std::size_t nth = 0; nth < shards_.size(); ++nth) {
-        (folder / names[nth])
-            .replace([&](Sink& sink) { write_shard(nth, sink); }, options_->durable);
+        const auto fill = [&](Sink& sink) {
+          write_shard(nth, sink);
+          expect_marker();
+        };
+        (folder / names[nth]).replace(fill, options_->durable);
       }
+      turn.emplace(*model_, options_->progress, total_);
+      expect_marker();
       const NameList found = folder.list();
-      if (!std::ranges::all_of(names, [&](const std::string& name) {
-            return std::ranges::count(found, name) != 0;
-          })) {
-        throw UsageError("another export has replaced the model meanwhile");
-      }
+      const auto is_there = [&](const std::string& name) {
+        return std::ranges::count(found, name) != 0;
+      };
+      if (!std::ranges::all_of(names, is_there)) throw UsageError(kOvertaken);
+      superseded = model_->listed_by(model_->target());
     } catch (...) {
       try {
-        for (const std::string& name : names) (folder / name).remove();
+        if (!is_first || marker.open()) {
+          for (const std::string& name : names) (folder / name).remove();
+          marker.remove();
+        } else {  // The usual names may be another export's by now.
+          if (!turn) turn.emplace(*model_, Progress(), total_);
+          const auto is_marker = [&](const std::string& name) { return model_->is_marker(name); };
+          if (std::ranges::none_of(folder.list(), is_marker)) model_->sweep({});
+        }
       } catch (const IoError&) {
         // The first error says more, and a later export sweeps the shards away.
       }
@@ -226,6 +248,7 @@ class ShardedExport {
   std::vector<SafetensorsLayout> layouts_;
   std::uint64_t total_ = 0;
   std::uint64_t written_ = 0;
+  std::string tag_ = ModelFiles::new_tag();
   NameList usual_;
   NameList tagged_;
   std::deque<AtomicFile> files_;
