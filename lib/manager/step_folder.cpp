@@ -4,6 +4,7 @@
 #include <set>
 
 #include "checkpoint/format.hpp"
+#include "core/parallel.hpp"
 #include "hash/chunks.hpp"
 #include "manager/index.hpp"
 #include "nestbuf/error.hpp"
@@ -11,6 +12,10 @@
 
 namespace nestbuf::detail {
 namespace {
+
+// In a bucket each removal is a request, and a step may have thousands of parts.
+constexpr std::size_t kRemovalsPerThread = 4;
+constexpr std::size_t kMostRemovers = 16;
 
 bool has_name(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
@@ -109,11 +114,14 @@ void StepFolder::discard(Token token, bool drafts) const {
 void StepFolder::clear(Token token, bool drafts) const {
   unmark(Marker::Kind::saving, token);
   const bool is_committed = committed_token() == token;
-  for (const std::string& name : folder_.list()) {
-    if (token_of_part(name) == token ? !is_committed : drafts && is_temporary_name(name)) {
-      (folder_ / name).remove();
-    }
-  }
+  std::vector<std::string> names = folder_.list();
+  std::erase_if(names, [&](const std::string& name) {
+    return token_of_part(name) == token ? is_committed : !drafts || !is_temporary_name(name);
+  });
+  const std::size_t workers =
+      folder_.storage->is_local() ? 1 : std::min(names.size() / kRemovalsPerThread, kMostRemovers);
+  parallel_for(names.size(), static_cast<unsigned>(workers),
+               [&](std::size_t nth, unsigned /*worker*/) { (folder_ / names[nth]).remove(); });
   if (durable_) folder_.storage->sync(folder_.path);
   if (step_) (folder_ / "").remove();
   unmark(Marker::Kind::deleting, token);
