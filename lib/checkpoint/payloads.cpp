@@ -101,6 +101,8 @@ class PayloadSource final : public StoredSource {
     }
   }
 
+  [[nodiscard]] bool is_verbatim() const override { return !archive_->manifest().has_codecs; }
+
   [[nodiscard]] StoredForm form() const override {
     const Manifest& manifest = archive_->manifest();
     const std::uint64_t size = archive_->size_of(payload_);

@@ -196,7 +196,7 @@ Comparison::Verdict Comparison::judge(const Value& a, const Value& b) {
       prefetch.add(a.as_tensor(), at, size);
       prefetch.add(b.as_tensor(), at, size);
     }
-    prefetch.start(true);
+    prefetch.start(Prefetch::Keep::if_few);
   };
   if (!by_digest) will_read_both();
   Verdict verdict = {by_digest ? *by_digest : a == b, std::nullopt};

@@ -45,6 +45,7 @@ class FileRange final : public LocatedSource {
               std::vector<InputRange>& out) const override {
     out.push_back({input_.get(), start_ + offset, size});
   }
+  [[nodiscard]] bool is_verbatim() const override { return true; }
   [[nodiscard]] const Input& input() const noexcept { return *input_; }
   [[nodiscard]] std::uint64_t start() const noexcept { return start_; }
 

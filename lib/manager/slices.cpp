@@ -209,6 +209,13 @@ bool tile_exactly(std::span<const Slice> slices, std::span<const std::int64_t> d
   return sum == product(std::array<std::int64_t, kMaxRank>{}, dims);
 }
 
+void plan_boxes(std::span<const Box> boxes, const StoredSlice& stored, Prefetch& plan) {
+  for (const Piece& piece : pieces_of(boxes, kChunkSize)) {
+    const Tensor slice = stored(*piece.slice);
+    plan.add(slice, piece.start, std::min(piece.end, slice.byte_size()) - piece.start);
+  }
+}
+
 void fill_boxes(std::span<const Box> boxes, const StoredSlice& stored, std::size_t piece_size,
                 const LoadOptions& options) {
   const std::vector<Piece> pieces = pieces_of(boxes, piece_size);
@@ -218,10 +225,7 @@ void fill_boxes(std::span<const Box> boxes, const StoredSlice& stored, std::size
   std::vector<std::vector<std::byte>> staging(workers);
   Prefetch prefetch;
   if (remote_source(stored(*pieces.front().slice)) != nullptr) {
-    for (const Piece& piece : pieces) {
-      const Tensor slice = stored(*piece.slice);
-      prefetch.add(slice, piece.start, std::min(piece.end, slice.byte_size()) - piece.start);
-    }
+    plan_boxes(boxes, stored, prefetch);
     prefetch.start();
   }
   parallel_for(pieces.size(), workers, [&](std::size_t index, unsigned worker) {

@@ -43,6 +43,9 @@ struct Box {
   const Tensor* out;
 };
 
+/// Adds what `fill_boxes` would read to a plan.
+void plan_boxes(std::span<const Box> boxes, const StoredSlice& stored, Prefetch& plan);
+
 /// Fills the boxes on several threads, from just the chunks that they meet. Adjacent chunks are
 /// asked for together, up to `piece_size` bytes.
 void fill_boxes(std::span<const Box> boxes, const StoredSlice& stored, std::size_t piece_size,

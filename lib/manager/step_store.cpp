@@ -74,6 +74,10 @@ class StepStore::Source final : public StoredSource {
     joiner_.locate(offset, size, out);
   }
 
+  [[nodiscard]] bool is_verbatim() const override {
+    return slices_.size() == 1 && stored_source(step_->parts_.stored(slices_[0]))->is_verbatim();
+  }
+
   [[nodiscard]] StoredForm form() const override {
     StoredForm total;
     for (const Slice& slice : slices_) {
@@ -92,6 +96,11 @@ class StepStore::Source final : public StoredSource {
   void read_box(Dims offsets, const Tensor& out) const {
     const BoxRead box = {leaf_, {offsets.begin(), offsets.end()}, out};
     step_->read_boxes({&box, 1});
+  }
+
+  void plan_box(Dims offsets, const Tensor& out, Prefetch& plan) const {
+    const Box box = {slices_, offsets, &out};
+    plan_boxes({&box, 1}, [this](const Slice& slice) { return step_->parts_.stored(slice); }, plan);
   }
 
  private:
@@ -165,6 +174,18 @@ void StepStore::read_box(const Tensor& whole, Dims offsets, const Tensor& out, u
   fill_boxes({&box, 1}, [&](const Slice&) { return whole; }, kChunkSize, {.threads = threads});
 }
 
+void StepStore::plan_box(const Tensor& whole, Dims offsets, Dims dims, Prefetch& plan) {
+  const Tensor out(static_cast<const void*>(&whole), whole.dtype(), dims);  // Only for its dims.
+  if (const auto* const source = dynamic_cast<const Source*>(whole.source())) {
+    source->plan_box(offsets, out, plan);
+    return;
+  }
+  const std::vector<std::int64_t> origin(offsets.size());
+  const Slice all = {0, 0, 0, origin, whole.dims()};
+  const Box box = {{&all, 1}, offsets, &out};
+  plan_boxes({&box, 1}, [&](const Slice&) { return whole; }, plan);
+}
+
 std::vector<std::size_t> StepStore::tensor_leaves(const Place& subtree) const {
   std::vector<std::size_t> leaves;
   for (std::size_t i = 0; i < subtree.structure.leaf_count(); ++i) {
@@ -230,6 +251,36 @@ void StepStore::verify(const Place& subtree) const {
   for (const std::size_t leaf : tensor_leaves(subtree)) {
     for (const Slice& slice : index_.slices_of(leaf)) wanted[slice.part].push_back(&slice);
   }
+  verify_slices(wanted);
+}
+
+// A share is a stretch of the slices in the order of their parts, so that it opens few of them.
+void StepStore::verify_share(std::size_t nth, std::size_t count) const {
+  const auto size_of = [&](const Slice& slice) {
+    double bits = dtype_bits(index_.spec_of(slice.leaf).dtype);
+    for (const std::int64_t dim : slice.dims) bits *= static_cast<double>(dim);
+    return bits;
+  };
+  SlicesByPart all;
+  double total = 1;
+  for (const Slice& slice : index_.slices) {
+    all[slice.part].push_back(&slice);
+    total += size_of(slice);
+  }
+  SlicesByPart own;
+  double before = 0;
+  for (const auto& [number, slices] : all) {
+    for (const Slice* slice : slices) {
+      const double middle = (before + (size_of(*slice) / 2)) / total;
+      const auto share = static_cast<std::size_t>(middle * static_cast<double>(count));
+      if (std::min(share, count - 1) == nth) own[number].push_back(slice);
+      before += size_of(*slice);
+    }
+  }
+  verify_slices(own);
+}
+
+void StepStore::verify_slices(const SlicesByPart& wanted) const {
   for (const auto& [number, slices] : wanted) {
     const auto archive = part(number);
     verify_payloads(*archive, payloads_of(*archive, slices));

@@ -26,6 +26,8 @@ class StepStore final : public Store, public std::enable_shared_from_this<StepSt
   [[nodiscard]] Metadata metadata() const override { return index_.metadata; }
   [[nodiscard]] Nest<Value> fetch(Fetch how, const Place& subtree) const override;
   void verify(const Place& subtree) const override;
+  /// Verifies one of `count` shares of the step, which have about as many bytes each.
+  void verify_share(std::size_t nth, std::size_t count) const;
 
   /// A box of a leaf's tensor, and the contiguous tensor that is to hold it. If that is not
   /// writable, the box is only verified.
@@ -53,12 +55,15 @@ class StepStore final : public Store, public std::enable_shared_from_this<StepSt
   /// Fills `out`, which is contiguous, with a box of any tensor that lies within it and splits no
   /// byte. Of a step's deferred tensor it reads only the chunks of the slices that the box meets.
   static void read_box(const Tensor& whole, Dims offsets, const Tensor& out, unsigned threads);
+  /// Adds what `read_box` would read to a plan.
+  static void plan_box(const Tensor& whole, Dims offsets, Dims dims, Prefetch& plan);
 
  private:
   class Source;
   using SlicesByPart = std::map<std::size_t, std::vector<const Slice*>>;
 
   [[nodiscard]] StepIndex load_index();
+  void verify_slices(const SlicesByPart& wanted) const;
   /// The leaves that have the slices of a subtree's tensors, rising.
   [[nodiscard]] std::vector<std::size_t> tensor_leaves(const Place& subtree) const;
 

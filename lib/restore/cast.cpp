@@ -146,6 +146,8 @@ class CastSource final : public TensorSource {
                              std::string(dtype_name(to_)));
   }
 
+  [[nodiscard]] const Tensor& tensor() const noexcept { return tensor_; }
+
  private:
   Tensor tensor_;
   DType to_;
@@ -179,6 +181,11 @@ std::size_t cast_elements(DType from, const std::byte* in, DType to, std::byte* 
 
 Tensor cast_tensor(const Tensor& tensor, DType to) {
   return {std::make_shared<CastSource>(tensor, to), to, tensor.dims()};
+}
+
+const Tensor* uncast(const Tensor& tensor) noexcept {
+  const auto* const cast = dynamic_cast<const CastSource*>(tensor.source());
+  return cast != nullptr ? &cast->tensor() : nullptr;
 }
 
 }  // namespace nestbuf::detail

@@ -24,5 +24,7 @@ namespace nestbuf::detail {
 /// A deferred tensor that converts as it is read. Reading an element that `to` cannot hold throws
 /// `StructureError`.
 [[nodiscard]] Tensor cast_tensor(const Tensor& tensor, DType to);
+/// What a `cast_tensor` converts. Null for any other tensor.
+[[nodiscard]] const Tensor* uncast(const Tensor& tensor) noexcept;
 
 }  // namespace nestbuf::detail

@@ -33,6 +33,27 @@ bool is_chunked(const Transfer& transfer) noexcept {
   return transfer.sink == nullptr || transfer.sink->memory() != nullptr;
 }
 
+bool casts(const Transfer& transfer) noexcept {
+  return transfer.source->dtype() != transfer.origin->dtype();
+}
+
+// In the order in which `Executor::run` reads. Where sinks `may_overlap`, none is written early.
+void plan_reads(std::span<const Transfer> transfers, bool may_overlap, Prefetch& plan) {
+  for (const Transfer& transfer : transfers) {
+    if (!is_chunked(transfer) || remote_source(*transfer.origin) == nullptr) continue;
+    const Tensor* const memory = transfer.sink != nullptr ? transfer.sink->memory() : nullptr;
+    if (memory != nullptr && memory->is_contiguous() && !casts(transfer) && !may_overlap) {
+      plan.add(*transfer.origin, memory->values<std::byte>().data());
+    } else {
+      plan.add(*transfer.origin);
+    }
+  }
+  for (const Transfer& transfer : transfers) {
+    if (is_chunked(transfer) || remote_source(*transfer.origin) == nullptr) continue;
+    if (!transfer.sink->plan_reads(*transfer.origin, plan)) plan.add(*transfer.origin);
+  }
+}
+
 // A sink without host memory stands at its identity, where no tensor's elements are.
 Footprint place_of(const TensorSink& sink) noexcept {
   if (sink.memory() != nullptr) return footprint_of(*sink.memory());
@@ -95,18 +116,16 @@ const Tensor& allocate_like(const Tensor& model, Arena& arena) {
 
 // A wrong base is no damage, and is always found before the first write.
 bool Executor::needs_check(const Transfer& transfer) const noexcept {
-  return transfer.source->dtype() != transfer.origin->dtype() ||
-         (options_.verify_first && transfer.origin->source() != nullptr) ||
+  return casts(transfer) || (options_.verify_first && transfer.origin->source() != nullptr) ||
          is_delta(*transfer.origin);
 }
 
 void Executor::create(const Transfer& transfer) {
-  // A cast that fails within another kind of sink would come back as that sink's own error.
-  const bool casts = transfer.source->dtype() != transfer.origin->dtype();
-  if (options_.dry_run ? needs_check(transfer) : casts && !is_chunked(transfer)) {
+  if (!options_.dry_run) {
+    before_.push_back(transfer);
+  } else if (needs_check(transfer)) {
     before_.push_back({transfer.source, transfer.origin, nullptr, transfer.leaf});
   }
-  if (!options_.dry_run) before_.push_back(transfer);
 }
 
 void Executor::overwrite(const Transfer& transfer) {
@@ -156,7 +175,7 @@ void Executor::schedule(std::span<Transfer> group, const PatchGuard& guard) {
         (is_written(*transfer.origin) || guard.must_read_first(*transfer.origin, *transfer.sink))) {
       const Tensor& copy = allocate_like(*transfer.source, arena_);
       create({transfer.source, transfer.origin, &arena_.make<MemorySink>(copy), transfer.leaf});
-      transfer.source = &copy;
+      transfer.source = transfer.origin = &copy;
     } else if ((alone || memory == nullptr) && needs_check(transfer)) {
       before_.push_back({transfer.source, transfer.origin, nullptr, transfer.leaf});
     }
@@ -182,6 +201,12 @@ Faults Executor::check() {
     total_ += total_bytes(apart_);
     for (const auto& group : groups_) total_ += total_bytes(group);
   }
+  // What is checked now is kept, so that no failed request can leave `write` half done.
+  plan_reads(before_, options_.threads == 1, prefetch_);
+  for (const auto& group : groups_) plan_reads(group, true, prefetch_);
+  const auto is_check = [](const Transfer& transfer) { return transfer.sink == nullptr; };
+  const bool reads_again = !groups_.empty() || std::ranges::any_of(before_, is_check);
+  prefetch_.start(reads_again && !options_.dry_run ? Prefetch::Keep::all : Prefetch::Keep::no);
   Faults faults = run(before_, options_.threads, options_.progress);
   for (const auto& group : groups_) {
     const auto failed = [&](const Transfer& transfer) { return faults.contains(transfer.leaf); };
@@ -201,6 +226,9 @@ Faults Executor::write(const std::function<void()>& commit) {
   };
   std::vector<Transfer> shared;
   for (const auto& group : groups_) shared.insert(shared.end(), group.begin(), group.end());
+  plan_reads(apart_, false, prefetch_);
+  plan_reads(shared, true, prefetch_);
+  prefetch_.start();
   Faults faults = run(apart_, options_.threads, progress);
   faults.merge(run(shared, 1, progress));
   if (!faults.empty()) return faults;
@@ -218,11 +246,9 @@ Faults Executor::run(std::span<const Transfer> transfers, unsigned threads,
     if (!is_chunked(transfers[i])) continue;
     const std::uint64_t size = transfers[i].source->byte_size();
     chunks.add(i, size);
-    prefetch_.add(*transfers[i].origin);
     if (transfers[i].sink != nullptr && transfers[i].sink->memory()->is_contiguous()) continue;
     staging_size = std::max(staging_size, std::min<std::size_t>(size, kChunkSize));
   }
-  prefetch_.start(!overwrites_.empty() && transfers.data() == before_.data());
   const unsigned workers =
       worker_count(has_delta_ ? patch_threads(threads) : threads, chunks.bytes());
   const std::shared_ptr<std::byte> staging = allocate_buffer(workers * staging_size);
@@ -252,8 +278,12 @@ Faults Executor::run(std::span<const Transfer> transfers, unsigned threads,
   Faults faults;
   for (auto& [place, reason] : failed) faults.try_emplace(place.first, std::move(reason));
   for (const Transfer& transfer : transfers) {
-    if (is_chunked(transfer) || !faults.empty()) continue;
-    transfer.sink->write(*transfer.source, {0, transfer.source->byte_size(), nullptr});
+    if (is_chunked(transfer) || (!faults.empty() && !casts(transfer))) continue;
+    try {
+      transfer.sink->write(*transfer.source, {0, transfer.source->byte_size(), nullptr});
+    } catch (const StructureError& error) {
+      faults.try_emplace(transfer.leaf, error.reason());
+    }
     done_ += transfer.source->byte_size();
     if (progress) progress(done_, total_);
   }

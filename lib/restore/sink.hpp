@@ -10,6 +10,8 @@
 
 namespace nestbuf::detail {
 
+class Prefetch;
+
 /// Takes the elements of one tensor.
 class TensorSink {
  public:
@@ -34,7 +36,11 @@ class TensorSink {
   /// The tensor whose elements it overwrites, if there is one.
   [[nodiscard]] virtual const Tensor* target() const noexcept { return memory(); }
 
-  /// Reads the piece of `source`, which has the sink's dtype and dims, into its place.
+  /// For a sink that reads only some of a saved tensor: adds that to the plan, and returns true.
+  virtual bool plan_reads(const Tensor& /*saved*/, Prefetch& /*plan*/) const { return false; }
+
+  /// Reads the piece of `source`, which has the sink's dtype and dims, into its place. Throws
+  /// `StructureError` for a cast that does not fit.
   virtual void write(const Tensor& source, const Piece& piece) const = 0;
 };
 

@@ -9,6 +9,7 @@ layers += static_library(
   'local_storage.cpp',
   'permissions.cpp',
   'prefetch.cpp',
+  'spill_file.cpp',
   'storage.cpp',
   kwargs: layer_defaults,
 )

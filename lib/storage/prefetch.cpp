@@ -4,11 +4,13 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <thread>
 
 #include "core/buffer.hpp"
 #include "core/parallel.hpp"
+#include "storage/spill_file.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -21,6 +23,8 @@ constexpr std::uint64_t kFreeGap = 64 << 10;
 // Enough for a sorted span with its gaps, and for readers on threads that lag.
 constexpr std::uint64_t kKeptBehind = 64 * kMiB;
 constexpr std::uint64_t kLargestRequest = 8 * kMiB;
+// Fewer bytes are as soon copied.
+constexpr std::uint64_t kLeastLanding = 64 << 10;
 
 class PrefetchableInput final : public Input {
  public:
@@ -39,6 +43,10 @@ class PrefetchableInput final : public Input {
     const std::scoped_lock lock(mutex_);
     std::erase_if(windows_, [&](const auto& each) { return each.get() == window; });
   }
+  [[nodiscard]] std::vector<std::shared_ptr<Prefetch::Window>> windows() const {
+    const std::scoped_lock lock(mutex_);
+    return windows_;
+  }
 
  private:
   std::size_t read_some(std::uint64_t offset, std::span<std::byte> out) const override;
@@ -53,6 +61,10 @@ using InputPlace = std::pair<const Input*, std::uint64_t>;
 
 InputPlace start_of(const InputRange& extent) noexcept { return {extent.input, extent.offset}; }
 
+std::shared_ptr<std::byte> allocate_sparse(std::size_t size) {
+  return {static_cast<std::byte*>(::operator new(size)), [](void* p) { ::operator delete(p); }};
+}
+
 const PrefetchableInput& as_prefetchable(const Input* input) noexcept {
   return static_cast<const PrefetchableInput&>(*input);
 }
@@ -61,10 +73,8 @@ const PrefetchableInput& as_prefetchable(const Input* input) noexcept {
 
 class Prefetch::Window : public std::enable_shared_from_this<Window> {
  public:
-  Window(std::vector<InputRange> wanted, bool next_pass) {
-    std::erase_if(wanted, [&](const InputRange& extent) {
-      return !places_.try_emplace(start_of(extent), extent.offset + extent.size, 0).second;
-    });
+  Window(std::vector<InputRange> wanted, Keep keep) {
+    add_places(wanted);
     std::uint64_t total = 0;
     for (const InputRange& extent : wanted) total += extent.size;
     const Input& input = *wanted.front().input;
@@ -80,7 +90,12 @@ class Prefetch::Window : public std::enable_shared_from_this<Window> {
       add_requests(rest.first(count), request_size);
       rest = rest.subspan(count);
     }
-    keeps_all_ = next_pass && requests_.back().position < ahead_ + kKeptBehind;
+    std::uint64_t buffered = requests_.back().position;
+    for (const Request& request : std::span(requests_).first(requests_.size() - 1)) {
+      for (const Input::Range& landing : request.landings) buffered -= landing.out.size();
+    }
+    keeps_in_memory_ = keep != Keep::no && buffered < ahead_ + kKeptBehind;
+    if (keep == Keep::all && !keeps_in_memory_) spill_.emplace(total);
   }
 
   void open() {
@@ -101,40 +116,87 @@ class Prefetch::Window : public std::enable_shared_from_this<Window> {
     threads_.clear();
   }
 
-  [[nodiscard]] bool holds(std::span<const InputRange> wanted) const {
-    return keeps_all_ && std::ranges::all_of(wanted, [&](const InputRange& extent) {
-             return places_.contains(start_of(extent));
-           });
+  [[nodiscard]] bool keeps_all() const noexcept {
+    return keeps_in_memory_ || (spill_ && spill_->is_open());
+  }
+
+  /// Whether a read of this by the thread that made the plan is going to be served here.
+  [[nodiscard]] bool serves(const InputRange& extent) {
+    const Place* const place = place_of(extent.input, extent.offset);
+    if (place == nullptr || place->landing != nullptr || extent.offset + extent.size > place->end) {
+      return false;
+    }
+    const std::scoped_lock lock(mutex_);
+    return owner_ == std::this_thread::get_id() && (keeps_all() || place->request >= dropped_);
   }
 
   /// Fills the start of `out`, and returns how much of it: nothing, if it is not to be had here.
   std::size_t read(const Input* input, std::uint64_t offset, std::span<std::byte> out) {
-    auto place = places_.upper_bound({input, offset});
-    if (place == places_.begin()) return 0;
-    --place;
-    const auto [end, number] = place->second;
-    if (place->first.first != input || offset >= end) return 0;
-    Request& request = requests_[number];
+    const Place* const place = place_of(input, offset);
+    if (place == nullptr) return 0;
+    const bool lands = place->landing != nullptr;
+    if (lands && out.data() != place->landing + (offset - place->start)) return 0;
+    Request& request = requests_[place->request];
     std::unique_lock lock(mutex_);
     advance(request.position);
-    fetch(number, lock);
+    fetch(place->request, lock);
     fetched_.wait(lock, [&] { return request.state != State::sent; });
-    const std::shared_ptr<const std::byte> bytes = request.bytes;
+    if (request.state != State::done) return 0;
+    const auto [bytes, spilled_at] = request.kept;
     lock.unlock();
-    if (!bytes) return 0;
-    const std::size_t count = std::min<std::uint64_t>(out.size(), end - offset);
-    std::copy_n(bytes.get() + (offset - request.extent.offset), count, out.begin());
-    return count;
+    out = out.first(std::min<std::uint64_t>(out.size(), place->end - offset));
+    const std::uint64_t skip = offset - request.extent.offset;
+    if (lands) return out.size();
+    if (!bytes) return spill_ && spilled_at ? spill_->read(*spilled_at + skip, out) : 0;
+    std::copy_n(bytes.get() + skip, out.size(), out.begin());
+    return out.size();
   }
 
  private:
-  enum class State : std::uint8_t { planned, sent, over };
+  enum class State : std::uint8_t { planned, sent, done, failed };
+  struct Kept {
+    std::shared_ptr<const std::byte> bytes;
+    std::optional<std::uint64_t> spilled_at;
+  };
   struct Request {
     InputRange extent;
-    std::uint64_t position;  // The bytes of all requests before it.
+    std::uint64_t position;                   // The bytes of all requests before it.
+    std::vector<Input::Range> landings = {};  // Its buffer has holes for these.
     State state = State::planned;
-    std::shared_ptr<const std::byte> bytes = nullptr;
+    Kept kept = {};
   };
+  // A range that is wanted.
+  struct Place {
+    std::uint64_t start;
+    std::uint64_t end;
+    std::byte* landing;
+    std::size_t request = 0;
+  };
+
+  // Erases the repeats. Bytes that are wanted twice go to a buffer.
+  void add_places(std::vector<InputRange>& wanted) {
+    std::erase_if(wanted, [&](const InputRange& extent) {
+      const auto [found, is_new] = places_.try_emplace(
+          start_of(extent), Place{extent.offset, extent.offset + extent.size, extent.landing});
+      if (!is_new) found->second.landing = nullptr;
+      return !is_new;
+    });
+    std::pair<const InputPlace, Place>* furthest = nullptr;
+    for (auto& next : places_) {
+      const bool follows = furthest != nullptr && furthest->first.first == next.first.first;
+      if (follows && next.second.start < furthest->second.end) {
+        next.second.landing = furthest->second.landing = nullptr;
+      }
+      if (!follows || next.second.end > furthest->second.end) furthest = &next;
+    }
+  }
+
+  [[nodiscard]] const Place* place_of(const Input* input, std::uint64_t offset) const {
+    auto found = places_.upper_bound({input, offset});
+    if (found == places_.begin()) return nullptr;
+    --found;
+    return found->first.first == input && offset < found->second.end ? &found->second : nullptr;
+  }
 
   void add_requests(std::span<InputRange> extents, std::uint64_t request_size) {
     std::ranges::sort(extents, {}, start_of);
@@ -153,15 +215,18 @@ class Prefetch::Window : public std::enable_shared_from_this<Window> {
         inputs_.insert(extent.input);
         useful = extent.size;
       }
-      places_[start_of(extent)].second = requests_.size() - 1;
+      Place& place = places_.at(start_of(extent));
+      place.request = requests_.size() - 1;
+      if (place.landing == nullptr) continue;
+      add_range(requests_.back().landings, {extent.offset, {place.landing, extent.size}});
     }
   }
 
   void advance(std::uint64_t position) {
     if (position <= front_) return;
     front_ = position;
-    while (!keeps_all_ && requests_[dropped_].position + kKeptBehind < front_) {
-      requests_[dropped_++].bytes.reset();
+    while (!keeps_in_memory_ && requests_[dropped_].position + kKeptBehind < front_) {
+      requests_[dropped_++].kept.bytes.reset();
     }
     advanced_.notify_all();
   }
@@ -172,22 +237,47 @@ class Prefetch::Window : public std::enable_shared_from_this<Window> {
     if (request.state != State::planned || number < dropped_) return;
     request.state = State::sent;
     lock.unlock();
-    const auto finish = [&](std::shared_ptr<const std::byte> bytes) {
+    const auto finish = [&](State state, Kept kept) {
       lock.lock();
-      if (number >= dropped_) request.bytes = std::move(bytes);
-      request.state = State::over;
+      if (number < dropped_) kept.bytes.reset();
+      request.kept = std::move(kept);
+      request.state = state;
       fetched_.notify_all();
     };
     try {
-      const auto [input, offset, size] = request.extent;
-      const std::shared_ptr<std::byte> bytes = allocate_buffer(size);
-      as_prefetchable(input).plain().read(offset, {bytes.get(), size});
-      finish(bytes);
+      finish(State::done, receive(request));
     } catch (...) {
-      finish(nullptr);
+      finish(State::failed, {});
       lock.unlock();
       throw;
     }
+  }
+
+  [[nodiscard]] Kept receive(const Request& request) {
+    const InputRange& extent = request.extent;
+    const Input& input = as_prefetchable(extent.input).plain();
+    std::uint64_t unlanded = extent.size;
+    for (const Input::Range& landing : request.landings) unlanded -= landing.out.size();
+    if (unlanded == 0) {
+      input.read(request.landings);
+      return {};
+    }
+    // Huge pages would fill the holes.
+    const std::shared_ptr<std::byte> bytes =
+        request.landings.empty() ? allocate_buffer(extent.size) : allocate_sparse(extent.size);
+    std::vector<Input::Range> ranges;
+    std::uint64_t at = extent.offset;
+    const auto buffer_up_to = [&](std::uint64_t end) {
+      if (at < end) ranges.push_back({at, {bytes.get() + (at - extent.offset), end - at}});
+    };
+    for (const Input::Range& landing : request.landings) {
+      buffer_up_to(landing.offset);
+      ranges.push_back(landing);
+      at = landing.offset + landing.out.size();
+    }
+    buffer_up_to(extent.offset + extent.size);
+    input.read(ranges);
+    return {bytes, spill_ ? spill_->append({bytes.get(), extent.size}) : std::nullopt};
   }
 
   void work() noexcept {
@@ -211,14 +301,16 @@ class Prefetch::Window : public std::enable_shared_from_this<Window> {
     advanced_.notify_all();
   }
 
-  std::map<InputPlace, std::pair<std::uint64_t, std::size_t>> places_;  // Its end, and its request.
+  std::map<InputPlace, Place> places_;
   std::set<const Input*> inputs_;
   unsigned concurrency_ = 1;
   std::uint64_t ahead_ = 0;
-  bool keeps_all_ = false;
+  bool keeps_in_memory_ = false;
+  std::optional<SpillFile> spill_;
+  std::thread::id owner_ = std::this_thread::get_id();
   std::vector<std::jthread> threads_;
 
-  std::mutex mutex_;  // Guards the rest, but for each request's extent and position.
+  std::mutex mutex_;  // Guards the rest, but for what a request has from the plan.
   std::condition_variable advanced_;
   std::condition_variable fetched_;
   std::vector<Request> requests_;
@@ -228,10 +320,7 @@ class Prefetch::Window : public std::enable_shared_from_this<Window> {
 };
 
 std::size_t PrefetchableInput::read_some(std::uint64_t offset, std::span<std::byte> out) const {
-  std::unique_lock lock(mutex_);
-  const auto windows = windows_;
-  lock.unlock();
-  for (const auto& window : windows) {
+  for (const auto& window : windows()) {
     if (const std::size_t count = window->read(this, offset, out)) return count;
   }
   plain_->read(offset, out);
@@ -269,14 +358,37 @@ void Prefetch::add(const Tensor& tensor, std::uint64_t offset, std::uint64_t siz
   }
 }
 
-void Prefetch::start(bool next_pass) {
+void Prefetch::add(const Tensor& tensor, std::byte* out) {
+  const LocatedSource* const source = remote_source(tensor);
+  if (source == nullptr) return;
+  const bool is_verbatim = source->is_verbatim();
+  for (std::uint64_t done = 0; done < tensor.byte_size(); done += kMiB) {
+    const std::uint64_t size = std::min(kMiB, tensor.byte_size() - done);
+    const std::size_t before = next_.size();
+    source->locate(done, size, next_);
+    if (is_verbatim && size >= kLeastLanding && next_.size() == before + 1 &&
+        next_.back().size == size) {
+      next_.back().landing = out + done;
+    }
+  }
+}
+
+void Prefetch::start(Keep keep) {
   std::vector<InputRange> wanted = std::exchange(next_, {});
   std::erase_if(wanted, [](const InputRange& extent) {
     return extent.size == 0 || dynamic_cast<const PrefetchableInput*>(extent.input) == nullptr;
   });
-  if (wanted.empty() || (window_ && window_->holds(wanted))) return;
+  const auto is_kept = [&](const InputRange& extent) { return window_->serves(extent); };
+  if (wanted.empty() || (window_ && window_->keeps_all() && std::ranges::all_of(wanted, is_kept))) {
+    return;
+  }
   if (window_) std::exchange(window_, nullptr)->close();
-  window_ = std::make_shared<Window>(std::move(wanted), next_pass);
+  std::erase_if(wanted, [](const InputRange& extent) {
+    return std::ranges::any_of(as_prefetchable(extent.input).windows(),
+                               [&](const auto& other) { return other->serves(extent); });
+  });
+  if (wanted.empty()) return;
+  window_ = std::make_shared<Window>(std::move(wanted), keep);
   window_->open();
 }
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 import warnings
 from collections import OrderedDict
@@ -15,6 +16,7 @@ import pytest
 from jax.sharding import NamedSharding
 
 import nestbuf
+from nestbuf._checkpoint.rounds import Call
 
 MIB = 1 << 20
 ARRAYS = {
@@ -99,6 +101,24 @@ def save_a_run(folder):
     assert step == 4 and state["tied"] is state["rows"]
     assert all(state[name].sharding == like[name].sharding for name in ARRAYS)
 
+    before = bytes_read()
+    assert manager.open_latest()[0] == 4
+    read = bytes_read() - before
+    assert 0.3 * sum(sizes) < read < 0.7 * sum(sizes), read  # Each verifies a share.
+
+    def cast(name, dtype):
+        wanted = jax.ShapeDtypeStruct(like[name].shape, dtype, sharding=like[name].sharding)
+        return nestbuf.restore(manager.step_folder(4), wanted, subtree=name, cast=True).state
+
+    cast("grid", np.int16)
+    before = bytes_read()
+    for shard in cast("rows", ml_dtypes.bfloat16).addressable_shards:
+        expected = (ARRAYS["rows"] + 4)[shard.index].astype(ml_dtypes.bfloat16)
+        assert np.array_equal(shard.data, expected)
+    assert bytes_read() - before < ARRAYS["rows"].nbytes / 2 + 0.2 * MIB
+    with pytest.raises(nestbuf.RestoreError, match="in the shard at"):
+        cast("rows", np.float16)
+
     live = Live(dict(like, half=like["grid"]))
     manager.restore(live, in_place=True)
     check(live.state, 4)
@@ -135,7 +155,10 @@ def save_a_run(folder):
     with pytest.raises(nestbuf.CorruptError):
         manager.restore(like, in_place=True, step=4)
     check(like, 0)
+    with warnings.catch_warnings(record=True):
+        assert manager.restore(0, subtree="step") == (3, 3)
     with warnings.catch_warnings(record=True) as told:
+        warnings.simplefilter("always")
         assert manager.restore(like, in_place=True)[0] == 3
     check(like, 3)
     assert rank > 0 or "step 4" in str(told[0].message)
@@ -147,7 +170,7 @@ def save_a_run(folder):
 def resume(folder):
     specs = {"rows": [None, "y"], "grid": [("x", "y")], "half": ["x", "y"], "narrow": ["x"]}
     timeout = 100 if jax.process_index() else 8  # So that the others hear of it from process 0.
-    manager = nestbuf.CheckpointManager(folder / "run", background=False, timeout=timeout)
+    manager = nestbuf.CheckpointManager(folder / "run", timeout=timeout)
     patient = nestbuf.CheckpointManager(folder / "run")
     wanted = {name: x for name, x in state_of(0, specs).items() if name != "zeros"}
     wanted["zeros"] = [np.ones(256, np.float32) for _ in "ab"]
@@ -155,12 +178,20 @@ def resume(folder):
     check(state, 4)
     assert step == 4 and not np.any(state["zeros"])
 
-    def die(done, total):
-        if jax.process_index() == 2:
+    def agree_or_die(call, *work):
+        if jax.process_index() == 2 and threading.current_thread() is not threading.main_thread():
             os.kill(os.getpid(), signal.SIGKILL)
+        return agree(call, *work)
 
+    agree, Call.agree = Call.agree, agree_or_die
+    manager.save(5, state)
+    while manager.is_saving():
+        time.sleep(0.01)
+    waits = []
+    Call._take = lambda *given: waits.append(given)
     with pytest.raises(TimeoutError, match=r"process 2 has not come to save\(5\) within 8 s"):
-        manager.save(5, state, progress=die)
+        manager.save(6, state)
+    assert not waits
     assert manager.steps() == [3, 4]
     if jax.process_index() == 0:
         assert [each.name for each in (folder / "run").glob("*5*")] == []

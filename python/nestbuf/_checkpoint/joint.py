@@ -58,24 +58,34 @@ class Division:
 def read(
     call: Call,
     falls_back: bool,
+    verifies: bool,
     use: Use[T],
     offer: Callable[[Callable[[int, _core.checkpoint.Part], T]], tuple[int, T] | None],
-    open_step: Callable[[int], _core.checkpoint.Part],
+    open_step: Callable[[int], _core.checkpoint.Shards],
 ) -> tuple[int, T] | None:
     """The leader's manager `offer`s its steps, and the others open each that it names.
 
-    A step counts only if every process could read what it needs of it.
+    A step counts only if every process could read what it needs of it. With `verifies`, all of
+    the step must be intact, and each process checks an equal share of it.
     """
 
     def ready() -> None:
         call.agree()
         call.is_awaited = True  # A live object may still fail to load.
 
-    def try_step(part: Callable[[], _core.checkpoint.Part]) -> T:
+    def open_part(step: int, opened: _core.checkpoint.Part | None) -> _core.checkpoint.Part:
+        if opened is not None and not verifies:
+            return opened
+        shards = open_step(step)
+        if verifies:
+            shards.verify_share(call.rank, call.count)
+        return shards.root()
+
+    def try_step(step: int, opened: _core.checkpoint.Part | None = None) -> T:
         call.is_awaited = True
         try:
             with call:
-                result = use(part(), ready)
+                result = use(open_part(step, opened), ready)
                 call.agree()
                 return result
         except CorruptError:
@@ -84,13 +94,13 @@ def read(
 
     def lead(step: int, part: _core.checkpoint.Part) -> T:
         call.agree(decide=lambda _: step)
-        return try_step(lambda: part)
+        return try_step(step, part)
 
     if call.rank == 0:
         return offer(lead) or call.agree()
     while (step := call.agree()) is not None:
         try:
-            return step, try_step(lambda: open_step(step))
+            return step, try_step(step)
         except CorruptError:
             if not falls_back:
                 raise

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import functools
 import os
 import sys
 import threading
-import time
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, SupportsFloat, SupportsIndex, TypeVar
@@ -22,7 +19,8 @@ from .._limits import Limits
 from .._storage import files, urls
 from .._storage.files import FilePath
 from .._storage.urls import StorageOptions
-from . import joint
+from . import joint, last_save
+from .last_save import turn
 from .loader import Loader
 from .progress import Progress
 from .reader import KeyPath, Reader
@@ -38,8 +36,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_dropped: list[_core.checkpoint.Manager] = []  # Those that could not wait for their last save.
-
 
 def _may_end_abruptly() -> bool:
     """Whether this is a worker of multiprocessing that ends with `os._exit` or is terminated."""
@@ -47,46 +43,6 @@ def _may_end_abruptly() -> bool:
     if workers is None or workers.parent_process() is None:
         return False
     return bool(workers.current_process().daemon or workers.get_start_method(True) != "spawn")
-
-
-@contextlib.contextmanager
-def _turn(native: _core.checkpoint.Manager, stacklevel: int = 4) -> Iterator[None]:
-    """Waits for the save in flight where Ctrl-C can stop the wait. Passes on the warnings."""
-    while native.is_saving():
-        time.sleep(0.002)
-    try:
-        yield
-    finally:
-        for line in native.take_warnings():
-            warnings.warn(line, stacklevel=stacklevel)
-
-
-def _settle(native: _core.checkpoint.Manager) -> None:
-    """The error of a failed save is left with the library, which makes it the exit status."""
-    with _turn(native):
-        pass
-
-
-def _settle_at_url(native: _core.checkpoint.Manager) -> None:
-    """The garbage collector may call this on a thread of the store's client, which a save needs."""
-    if threading.current_thread() is threading.main_thread() or not native.is_saving():
-        _settle(native)
-    else:
-        _dropped.append(native)
-
-
-def _settle_while_clients_work(finalizer: weakref.finalize[Any, Any]) -> None:
-    """Python closes all thread pools before it runs `atexit`, and a store's client needs one."""
-    import concurrent.futures.thread  # noqa: F401  (Its hook must come first, so as to run last.)
-
-    def settle() -> None:
-        if alive := finalizer.peek():
-            _settle(*alive[2])
-        while _dropped:
-            _settle(_dropped.pop())
-
-    with contextlib.suppress(RuntimeError):  # Python is exiting already.
-        threading._register_atexit(settle)  # type: ignore[attr-defined]
 
 
 class CheckpointManager:
@@ -141,12 +97,9 @@ class CheckpointManager:
         self._threads, self._limits = threads, limits
         self._storage_options = storage_options
         self._distributed, self._timeout = distributed, float(timeout)
-        finalizer = weakref.finalize(
-            self, _settle if self._is_local else _settle_at_url, self._native
-        )
-        self._finalizer: Callable[[], None] | None = finalizer
-        if background and not self._is_local:
-            _settle_while_clients_work(finalizer)
+        if not self._timeout > 0:
+            raise UsageError(f"timeout is a number of seconds above 0, not {timeout!r}")
+        weakref.finalize(self, last_save.dropped, self._native)
 
     def _processes(self) -> Processes | None:
         return current_processes() if self._distributed else None
@@ -155,9 +108,6 @@ class CheckpointManager:
         """With None if this process acts alone."""
         if (processes := self._processes()) is None:
             return contextlib.nullcontext()
-        if self._finalizer is not None:  # At exit it must run before the framework's own.
-            atexit.register(self._finalizer)
-            self._finalizer = None
         return Call(processes, self._label, verb, self._timeout)
 
     @contextlib.contextmanager
@@ -174,7 +124,7 @@ class CheckpointManager:
             return checked_count("step", step, 0)
 
     def _change(self, verb: str, change: Callable[[], None]) -> None:
-        with self._call(verb) as call, handlers_postponed(), _turn(self._native, stacklevel=5):
+        with self._call(verb) as call, handlers_postponed(), turn(self._native, stacklevel=5):
             call.agree(self._native.wait, lambda _: change()) if call else change()
 
     def lock(self) -> None:
@@ -209,8 +159,10 @@ class CheckpointManager:
             return
         self._saving.call = call
         try:
-            with self._call(f"save({number})") as joined, handlers_postponed(), _turn(self._native):
-                self._native.save(number, state, score, options, joined, joint.Division())
+            with self._call(f"save({number})") as joined, handlers_postponed(), turn(self._native):
+                is_plain = self._is_local and joined is None
+                with contextlib.nullcontext() if is_plain else last_save.watch(self._native):
+                    self._native.save(number, state, score, options, joined, joint.Division())
         finally:
             self._saving.call = interrupted
             del self, state  # The errors that a store's client handles keep this frame alive.
@@ -241,12 +193,12 @@ class CheckpointManager:
 
     def wait(self) -> None:
         """Waits for the background save, and raises its error, once."""
-        with _turn(self._native):
+        with turn(self._native):
             self._native.wait()
 
     def close(self) -> None:
         """Waits likewise, and frees the lock and the copy of the state. A later `save` reopens."""
-        with _turn(self._native):
+        with turn(self._native):
             self._native.close()
 
     def __enter__(self) -> CheckpointManager:
@@ -257,17 +209,17 @@ class CheckpointManager:
 
     def steps(self) -> list[int]:
         """The committed steps, rising."""
-        with _turn(self._native):
+        with turn(self._native):
             return self._native.steps()
 
     def best_step(self) -> int | None:
         """The step with the best metric, if any has one."""
-        with _turn(self._native):
+        with turn(self._native):
             return self._native.best_step()
 
     def history(self) -> list[StepInfo]:
         """An entry for each of `steps`. `pandas.DataFrame` takes the list as it is."""
-        with _turn(self._native):
+        with turn(self._native):
             return [step_info(*row) for row in self._native.history()]
 
     def step_folder(self, step: SupportsIndex) -> pathlib.Path:
@@ -306,8 +258,6 @@ class CheckpointManager:
         types = tuple(types)
 
         def use(part: _core.checkpoint.Part, ready: Callable[[], None] | None) -> Any:
-            if subtree not in ((), ""):
-                part.verify()  # So that every part of a state comes from the same step.
             if not in_place:
                 return load_part(part, like, subtree, framework, device, types)
             loader = Loader(framework, device, types, part.file, like)
@@ -315,7 +265,9 @@ class CheckpointManager:
             return restore_part(part, like, loader, in_place=True, ready=ready).state
 
         number = None if step is None else self._step(step)
-        return self._read(number, progress, use) or (None, like)
+        # All subtrees of a state must come from the same step, even if one of them is damaged.
+        verifies = step is None and subtree not in ((), "")
+        return self._read(number, progress, use, verifies) or (None, like)
 
     def open_latest(
         self,
@@ -328,32 +280,36 @@ class CheckpointManager:
         """Finds the step as `restore` does, but leaves the reading to you or `nestbuf.restore`."""
 
         def use(part: _core.checkpoint.Part, ready: object) -> Reader:
-            part.verify()
             return Reader(part, framework, device, types)
 
-        return self._read(None, progress, use)
+        return self._read(None, progress, use, verifies=True)
 
     def _read(
-        self, step: int | None, progress: Progress, use: joint.Use[T]
+        self, step: int | None, progress: Progress, use: joint.Use[T], verifies: bool
     ) -> tuple[int, T] | None:
-        def open_step(number: int) -> _core.checkpoint.Part:
+        def use_alone(number: int, part: _core.checkpoint.Part) -> T:
+            if verifies:
+                part.verify()
+            return use(part, None)
+
+        def open_step(number: int) -> _core.checkpoint.Shards:
             folder = files.location(self.step_folder(number), self._storage_options)
             options = load_options(True, self._threads, self._limits, progress)
-            return _core.checkpoint.Shards(folder, options).root()
+            return _core.checkpoint.Shards(folder, options)
 
         with self._call("restore()" if step is None else f"restore(step={step})") as call:
             if call is None:
-                return self._offer(step, progress, lambda _, part: use(part, None))
+                return self._offer(step, progress, use_alone)
             self.wait()
             offer = functools.partial(self._offer, step, progress)
-            return joint.read(call, step is None, use, offer, open_step)
+            return joint.read(call, step is None, verifies, use, offer, open_step)
 
     def _offer(
         self, step: int | None, progress: Progress, use: Callable[[int, _core.checkpoint.Part], T]
     ) -> tuple[int, T] | None:
         found: list[tuple[int, T]] = []
         options = load_options(True, self._threads, self._limits, progress)
-        with _turn(self._native, stacklevel=6):
+        with turn(self._native, stacklevel=6):
             self._native.read(
                 os.fsencode(self._label),
                 step,

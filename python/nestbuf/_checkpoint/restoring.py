@@ -66,6 +66,7 @@ class _Hooks:
 
     adopts = staticmethod(containers.adopts)
     fill = staticmethod(containers.fill)
+    cast_error = StructureError
 
     def __init__(
         self,

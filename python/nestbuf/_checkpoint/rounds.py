@@ -37,7 +37,7 @@ class Call:
     """
 
     def __init__(self, processes: Processes, run: str, verb: str, timeout: float) -> None:
-        self.rank = processes.rank
+        self.rank, self.count = processes.rank, processes.count
         self._processes, self._run, self._verb, self._timeout = processes, run, verb, timeout
         self._prefix = f"nestbuf/{run.encode(errors='replace').hex()}/{next(_calls[run])}"
         self._rounds = itertools.count()
@@ -73,14 +73,16 @@ class Call:
                 return _told(error, self.rank)
 
         answer = outcome(lambda: {"verb": self._verb, "value": work()})
-        is_interrupted = bool(own) and not isinstance(own[0], Exception)
+        # Ctrl-C does not wait for the others. Nor does the error of a background save that has
+        # timed out: it would wait for the same process again.
+        hurries = any(isinstance(x, TimeoutError) or not isinstance(x, Exception) for x in own)
         if self.rank == 0:
-            answer = answer if is_interrupted else outcome(lambda: self._lead(key, answer, decide))
-            for rank in range(1, self._processes.count):
+            answer = answer if hurries else outcome(lambda: self._lead(key, answer, decide))
+            for rank in range(1, self.count):
                 self._processes.put(f"{key}/to/{rank}", json.dumps(answer))
         else:
             self._processes.put(f"{key}/from/{self.rank}", json.dumps(answer))
-            if not is_interrupted:  # The leader has its own wait, and says whom it missed.
+            if not hurries:  # The leader has its own wait, and says whom it missed.
                 answer = self._take(f"{key}/to/{self.rank}", 0, time.monotonic(), 2)
         if "error" not in answer:
             return answer["value"]
@@ -93,7 +95,7 @@ class Call:
     def _lead(
         self, key: str, own: dict[str, Any], decide: Callable[[list[Any]], Any]
     ) -> dict[str, Any]:
-        start, others = time.monotonic(), range(1, self._processes.count)
+        start, others = time.monotonic(), range(1, self.count)
         messages = [own, *(self._take(f"{key}/from/{rank}", rank, start, 1) for rank in others)]
         # Damage counts only if nothing worse happened, since a restore goes on after it.
         failures = [message for message in messages if "error" in message]

@@ -114,8 +114,7 @@ def _open(
     _check(threads, limits)
     if isinstance(place, str):
         # In most stores, only the checksums can tell that an open object has been replaced.
-        # Requests go one at a time, so more threads would only read out of order.
-        verify, threads = True, 1
+        verify = True
     threads = _threads_for(place, threads, base)
     base = open_base(base, storage_options, limits)
     options = load_options(verify, threads, limits, progress, base)

@@ -87,6 +87,8 @@ class Recipe(NamedTuple):
     """The dtype of the ndarray that a tensor is read into. With None, `make` gets a `Source`."""
     make: Callable[[Any], Any] | None
     """Takes the ndarray, the `Source` or a scalar. With None, that value is the result."""
+    boxes: Callable[[tuple[int, ...]], Iterable[tuple[list[int], list[int]]]] | None = None
+    """If `make` reads only boxes of its `Source`: from the dims, the offsets and dims of each."""
 
 
 class Memo:

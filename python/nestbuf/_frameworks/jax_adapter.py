@@ -13,7 +13,7 @@ from .._errors import UnsupportedError, UsageError
 from .._specs import TensorSpec
 from . import host, jax_processes
 from .interface import ArrayInfo, Deferred, Framework, Memo, Recipe, SavedArray
-from .jax_shards import Shards, host_view, shard_reader
+from .jax_shards import Shards, host_view, own_boxes, shard_reader
 from .processes import Processes
 from .type_rows import Leaf, Stored, locate
 
@@ -155,7 +155,7 @@ def _recipe(dtype: str, device: Any, parameter: str, is_key: bool, weak: bool) -
 
     if getattr(device, "is_fully_addressable", True) or is_key or host.is_packed(dtype):
         return host.via_host(dtype, make, streams=not JAX.is_host(device))
-    return Recipe(None, make_from_shards)
+    return Recipe(None, make_from_shards, functools.partial(own_boxes, device))
 
 
 class Jax(Framework):

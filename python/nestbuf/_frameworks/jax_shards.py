@@ -35,13 +35,22 @@ def _holders(sharding: Any, dims: tuple[int, ...]) -> dict[Bounds, list[int]]:
     return {bounds: sorted(processes) for bounds, processes in holders.items()}
 
 
+def _box(bounds: Bounds) -> tuple[list[int], list[int]]:
+    return [start for start, _ in bounds], [stop - start for start, stop in bounds]
+
+
+def own_boxes(sharding: Any, dims: tuple[int, ...]) -> list[tuple[list[int], list[int]]]:
+    """A `Recipe.boxes`: the distinct shards of this process."""
+    indices = sharding.addressable_devices_indices_map(dims).values()
+    return list(map(_box, dict.fromkeys(_bounds(index, dims) for index in indices)))
+
+
 def shard_reader(source: Any, dtype: str, parameter: str) -> Callable[[Any], Any]:
     """From a shard's index to its saved elements. Replicas are read once."""
 
     @functools.cache
     def read(bounds: Bounds) -> Any:
-        offsets, dims = [start for start, _ in bounds], [stop - start for start, stop in bounds]
-        return host.reinterpret(source.read_box(offsets, dims, host.host_dtype(dtype)), parameter)
+        return host.reinterpret(source.read_box(*_box(bounds), host.host_dtype(dtype)), parameter)
 
     return lambda index: read(_bounds(index, source.dims))
 

@@ -4,10 +4,12 @@
 
 #include "calls.hpp"
 #include "core/buffer.hpp"
+#include "core/describe.hpp"
 #include "core/parallel.hpp"
 #include "frameworks/arrays.hpp"
 #include "hash/chunks.hpp"
 #include "manager/step_store.hpp"
+#include "restore/cast.hpp"
 #include "restore/executor.hpp"
 #include "shards.hpp"
 #include "storage/prefetch.hpp"
@@ -61,6 +63,24 @@ nb::object keeper_of(const Tensor& tensor) {
   return keeper;
 }
 
+// Of a cast, only the box's own elements are read and converted.
+void fill_box(const Tensor& whole, Dims offsets, const Tensor& out, unsigned threads) {
+  const Tensor* const saved = detail::uncast(whole);
+  if (saved == nullptr) {
+    detail::StepStore::read_box(whole, offsets, out, threads);
+    return;
+  }
+  Arena arena;
+  const Tensor& box = detail::allocate_like({out.data(), saved->dtype(), out.dims()}, arena);
+  fill_box(*saved, offsets, box, threads);
+  try {
+    Source{detail::cast_tensor(box, out.dtype()), threads}.read(0, out.values<std::byte>());
+  } catch (const StructureError& error) {
+    throw StructureError(ErrorCode::type_mismatch,
+                         "in the shard at " + detail::format_dims(offsets) + ", " + error.reason());
+  }
+}
+
 nb::object read_box(const Source& source, nb::handle start, nb::handle size, nb::handle dtype) {
   const std::vector<std::int64_t> offsets = to_numbers(start);
   const std::vector<std::int64_t> dims = to_numbers(size);
@@ -70,13 +90,14 @@ nb::object read_box(const Source& source, nb::handle start, nb::handle size, nb:
   }
   Arena arena;
   const Tensor& out = detail::allocate_like({&source, whole.dtype(), dims}, arena);
-  unlocked([&] { detail::StepStore::read_box(whole, offsets, out, source.threads); });
+  unlocked([&] { fill_box(whole, offsets, out, source.threads); });
   return values::make_ndarray(out, dtype, keeper_of(out));
 }
 
 }  // namespace
 
-Recipe::Recipe(nb::handle pair) : dtype(unless_none(pair[0])), make(unless_none(pair[1])) {}
+Recipe::Recipe(nb::handle fields)
+    : dtype(unless_none(fields[0])), make(unless_none(fields[1])), boxes(unless_none(fields[2])) {}
 
 void Source::read(std::uint64_t offset, std::span<std::byte> out) const {
   if (offset > tensor.byte_size() || out.size() > tensor.byte_size() - offset) {

@@ -19,11 +19,12 @@ namespace nestbuf::python::checkpoint {
 
 /// How leaves of one type become objects. A member that Python gave as None is null.
 struct Recipe {
-  explicit Recipe(nb::handle pair);
+  explicit Recipe(nb::handle fields);
   Recipe() = default;
 
   nb::object dtype;  // Of the NumPy array that a tensor becomes. Without one it becomes a `Source`.
   nb::object make;   // Takes that, or a scalar. Without it, that is the result.
+  nb::object boxes;  // Says which boxes of a `Source` are read, if not all of it is.
 };
 
 /// A tensor that Python reads piece by piece, into memory of its own.

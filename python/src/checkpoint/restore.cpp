@@ -16,10 +16,13 @@
 #include "key_convert.hpp"
 #include "lay_out.hpp"
 #include "leaves.hpp"
+#include "manager/step_store.hpp"
 #include "package.hpp"
 #include "part.hpp"
+#include "restore/cast.hpp"
 #include "restore/patching.hpp"
 #include "restore/plan.hpp"
+#include "shards.hpp"
 #include "state.hpp"
 #include "values/converted.hpp"
 
@@ -132,7 +135,25 @@ class Restoration {
     void write(const Tensor& source, const Piece& /*piece*/) const override {
       const nb::gil_scoped_acquire gil;
       owner_->sources_[leaf_] = source;
-      owner_->make(owner_->streams_, leaf_);
+      try {
+        owner_->make(owner_->streams_, leaf_);
+      } catch (const nb::python_error& error) {
+        if (detail::uncast(source) == nullptr || !error.matches(owner_->hooks_.attr("cast_error")))
+          throw;
+        throw StructureError(ErrorCode::type_mismatch,
+                             std::string(to_utf8(error.value().attr("reason"))));
+      }
+    }
+    bool plan_reads(const Tensor& saved, detail::Prefetch& plan) const override {
+      const nb::gil_scoped_acquire gil;
+      const nb::handle boxes = owner_->recipes_[leaf_].boxes;
+      if (!boxes.is_valid()) return false;
+      for (const nb::handle box : nb::object(boxes(from_dims(saved.dims())))) {
+        const std::vector<std::int64_t> offsets = to_numbers(box[0]);
+        const std::vector<std::int64_t> dims = to_numbers(box[1]);
+        unlocked([&] { detail::StepStore::plan_box(saved, offsets, dims, plan); });
+      }
+      return true;
     }
 
    private:

@@ -38,6 +38,10 @@ class Shards {
 
   [[nodiscard]] nb::tuple identity() const { return from_digest(step_->digest()); }
 
+  void verify_share(std::size_t nth, std::size_t count) const {
+    unlocked([&] { step_->verify_share(nth, count); });
+  }
+
   [[nodiscard]] nb::tuple ranks() const {
     const detail::RankNames& ranks = step_->index().ranks;
     return nb::make_tuple(ranks.count, from_names(ranks.differing), from_names(ranks.partial));
@@ -125,6 +129,7 @@ void bind_shard_reading(nb::module_& module) {
       .def(nb::init<nb::handle, const LoadOptions&>())
       .def("root", &Shards::root)
       .def("identity", &Shards::identity)
+      .def("verify_share", &Shards::verify_share)
       .def("ranks", &Shards::ranks)
       .def("part", &Shards::part)
       .def("untied", &Shards::untied)
