@@ -18,6 +18,7 @@ import nestbuf
 from nestbuf import CheckpointManager
 
 URL, RUN = "s3://bucket/state.nestbuf", "s3://bucket/run"
+MODEL, INDEX = "s3://bucket/model", "model.safetensors.index.json"
 long = pytest.mark.skipif("NESTBUF_MINIO" not in os.environ, reason="./dev buckets runs it")
 
 
@@ -128,12 +129,18 @@ def test_a_later_save_clears_up_after_a_killed_one(s3):
     assert not s3.unfinished_uploads()
 
 
-def overtaken(s3, slow, fast):
-    """Runs all of `fast` just before `slow` completes its upload."""
+def test_a_small_save_clears_up_too(s3):
+    s3.client.call_s3("create_multipart_upload", Bucket="bucket", Key="state.nestbuf")
+    nestbuf.save(URL, 1)
+    assert nestbuf.load(URL) == 1 and not s3.unfinished_uploads()
+
+
+def overtaken(s3, slow, fast, when=is_completion):
+    """Runs all of `fast` just before a request of `slow`, by default that which ends its upload."""
     reached, passed = threading.Event(), threading.Event()
 
     def fault(request):
-        if is_completion(request) and not reached.is_set():
+        if when(request) and not reached.is_set():
             reached.set()
             passed.wait()
 
@@ -163,6 +170,63 @@ def test_two_saves_to_one_name_both_succeed(s3):
     slow, fast = (lambda n=n: nestbuf.save(URL, state(n)) for n in (1, 2))
     overtaken(s3, slow, fast).result()
     assert_identical(nestbuf.load(URL), state(2))
+
+
+def exporter(tmp_path, value):
+    source = tmp_path / f"{value}.nestbuf"
+    nestbuf.save(source, {name: np.full(1000, value) for name in "abc"})
+    words = f"nestbuf convert {source} {MODEL}/{INDEX} --max-shard-size 8KB"
+    return lambda: nestbuf._core.run_command(words.encode().split())
+
+
+def exported_value(s3):
+    (value,) = np.unique(list(nestbuf.load(MODEL).values()))
+    assert len(s3.client.find(MODEL)) == 4
+    return value
+
+
+@pytest.mark.parametrize("name", ["00001-of", "00003-of", "export.lock"])
+def test_an_overtaken_export_fails_and_spoils_nothing(s3, tmp_path, capfd, name):
+    slow, fast = (exporter(tmp_path, value) for value in (1, 2))
+    result = overtaken(s3, slow, fast, lambda r: r.method == "PUT" and name in r.path)
+    assert result.result() == 2 and "another export has replaced" in capfd.readouterr().err
+    assert exported_value(s3) == 2
+
+
+def test_an_export_waits_while_another_publishes(s3, tmp_path, capfd):
+    first, second = (exporter(tmp_path, value) for value in (1, 2))
+    rivals, tries, waits = [], itertools.count(), threading.Event()
+
+    def fault(request):
+        if request.method == "PUT" and "export.lock" in request.path and next(tries) == 2:
+            waits.set()
+        if request.method == "PUT" and INDEX in request.path and not rivals:
+            rivals.append(pool.submit(second))
+            rivals[0].add_done_callback(lambda _: waits.set())
+            waits.wait()
+
+    with ThreadPoolExecutor(1) as pool:
+        s3.fault = fault
+        assert first() == 0
+    assert rivals[0].result() == 2 and "another export has replaced" in capfd.readouterr().err
+    assert exported_value(s3) == 1
+
+
+def test_parts_are_deleted_side_by_side(s3):
+    manager, three = CheckpointManager(RUN, background=False), threading.Barrier(3, timeout=60)
+    manager.save(1, np.ones(3))
+    (part,) = s3.client.glob(f"{RUN}/*/part-*")
+    for number in range(1, 16):
+        s3.client.pipe_file(part.replace("part-00000", f"part-{number:05}"), b"")
+    met = []
+
+    def meet(request):
+        if request.method == "DELETE" and "part-" in request.path and not met:
+            met.append(three.wait())
+
+    s3.fault = meet
+    manager.delete(1)
+    assert met and not s3.client.find(RUN)
 
 
 def test_a_background_save_outlives_its_program_and_a_fork(s3):

@@ -2,6 +2,7 @@
 
 import http.server
 import os
+import subprocess
 import threading
 import types
 
@@ -14,6 +15,7 @@ from s3_proxy import Proxy
 
 import nestbuf
 from nestbuf._storage import s3_clients, urls
+from nestbuf._storage.stores import StoredObject
 
 MIB = 1 << 20
 URL, RUN = "s3://bucket/run[1]/a*.nestbuf", "s3://bucket/run"
@@ -57,13 +59,44 @@ def test_a_restore_fetches_what_it_needs_once(s3):
     assert len(s3.requests) <= 8 and sum(request.sent for request in s3.requests) < 3.3 * MIB
 
 
-def test_a_restore_may_be_larger_than_what_is_held(tmp_path):
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_restore_may_be_larger_than_what_is_held(tmp_path, monkeypatch, has_room):
+    """What was verified waits in a temporary file, or else is fetched again."""
     state = [np.arange(n, n + (9 << 20), dtype=np.int32) for n in range(4)]
     nestbuf.save("memory://large", state)
     like = [np.zeros_like(array) for array in state]
+    fetched, pieces = [], StoredObject.pieces
+    monkeypatch.setattr(
+        StoredObject, "pieces", lambda *given: fetched.append(given[2]) or pieces(*given)
+    )
+    monkeypatch.setenv("TMPDIR", str(tmp_path if has_room else tmp_path / "absent"))
     nestbuf.restore("memory://large", like, in_place=True)
     fsspec.filesystem("memory").rm_file("large")
     assert all(map(np.array_equal, like, state))
+    is_disk = subprocess.check_output(["stat", "-fc%T", tmp_path]).strip() != b"tmpfs"
+    assert sum(fetched) // (144 * MIB) == (1 if has_room and is_disk else 2)
+
+
+@pytest.mark.parametrize("options", [{}, {"in_place": True, "verify_first": False}])
+def test_a_restore_receives_into_its_tensors_and_verifies_them(s3, options):
+    def template():
+        odd = np.zeros(2 * state["b"].size)[::2]
+        return {"a": np.zeros_like(state["a"]), "b": odd, "c": np.zeros(3), "tied": odd.copy()}
+
+    state = weights(0, 300_001)
+    state |= {"c": np.ones(3), "tied": state["a"]}
+    nestbuf.CheckpointManager(RUN, background=False).save(1, state)
+    s3.requests.clear()
+    found = nestbuf.restore(RUN, template(), **options).state
+    assert all(np.array_equal(found[name], state[name]) for name in state)
+    assert sum(request.sent for request in s3.requests) < 5_000_000
+
+    (part,) = s3.client.glob(f"{RUN}/*/part-*")
+    data = bytearray(s3.client.cat_file(part))
+    data[data.index(state["a"][1000].tobytes())] ^= 1
+    s3.client.pipe_file(part, bytes(data))
+    with pytest.raises(nestbuf.CorruptError, match="checksum"):
+        nestbuf.restore(RUN, {"a": np.zeros_like(state["a"])}, allow_unexpected=True, **options)
 
 
 @pytest.mark.parametrize("run", [RUN, "memory://incremental"])
@@ -226,8 +259,9 @@ def test_a_dropped_manager_finishes_its_save_on_any_thread(s3):
     go, held = threading.Event(), [nestbuf.CheckpointManager(RUN)]
     s3.fault = lambda request: request.method == "PUT" and not go.wait()
     held[0].save(2, 2)
+    native = held[0]._native
     (thread := threading.Thread(target=held.clear)).start()
     thread.join()
     go.set()
-    nestbuf._checkpoint.manager._settle(nestbuf._checkpoint.manager._dropped.pop())
+    native.wait()
     assert nestbuf.load(RUN) == 2

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -104,7 +105,7 @@ def test_storage_options_reach_the_client(s3, monkeypatch):
     locate = fsspec.core.url_to_fs
     monkeypatch.setattr(fsspec.core, "url_to_fs", lambda u, **o: seen.append(o) or locate(u, **o))
     nestbuf.save(URL, OLD, storage_options=s3.options)
-    assert cost(s3)[0] == 1
+    assert cost(s3)[0] == 2  # The other lists the dead uploads.
     assert nestbuf.load("S3" + URL[2:], storage_options=s3.options) == OLD
     assert nestbuf.open(URL, storage_options=s3.options)["step"] == 1
     assert nestbuf.restore(URL, {"step": 0}, storage_options=s3.options).state == OLD
@@ -255,6 +256,29 @@ def test_a_store_without_versions_never_gives_mixed_data(tmp_path):
     file.write_bytes(nestbuf.dumps([floats(2, 50_000), floats(3, 50_000)]))
     with pytest.raises(nestbuf.CorruptError, match="checksum"):
         reader[0]
+
+
+def test_a_replaced_file_without_checksums_is_an_error(s3, tmp_path):
+    def export(seed):
+        nestbuf.save(tmp_path / "a.nestbuf", {"w": floats(seed, 50_000)})
+        nestbuf.convert(tmp_path / "a.nestbuf", "s3://bucket/a.safetensors")
+
+    export(0)
+    options = {"fs": s3.client, "path": "bucket"}  # Wrapped, it counts as any other store.
+    reader = nestbuf.open("dir://a.safetensors", storage_options=options)
+    assert_identical(reader["w"], floats(0, 50_000))
+    export(1)
+    with pytest.raises(OSError, match="replaced while it was open"):
+        reader["w"]
+
+
+def test_a_save_clears_drafts_that_are_a_day_old(tmp_path):
+    dead, alive = (tmp_path / f".nestbuf-{digit * 16}.tmp" for digit in "01")
+    for file, hours in (dead, 25), (alive, 23), (tmp_path / "other.tmp", 25):
+        file.touch()
+        os.utime(file, (time.time() - hours * 3600,) * 2)
+    nestbuf.save(f"disk://{tmp_path}/a", OLD)
+    assert sorted(os.listdir(tmp_path)) == [alive.name, "a", "other.tmp"]
 
 
 def test_an_old_listing_hides_nothing(s3):

@@ -121,8 +121,8 @@ class S3Entry(Entry):
             raise
 
     def stamp(self) -> object:
-        """Changes when the object is replaced."""
-        with contextlib.suppress(OSError):
+        """Changes when the object is replaced. None if there is no object."""
+        with contextlib.suppress(FileNotFoundError):
             found = self.store.call_s3("head_object", Bucket=self.bucket, Key=self.key)
             return found["ETag"], found["LastModified"]
         return None
@@ -144,8 +144,10 @@ class S3Entry(Entry):
             }
 
     def uploads(self) -> list[dict[str, Any]]:
-        """The unfinished ones to this name."""
-        return [each for each in self._uploads_under(self.key, False) if each["Key"] == self.key]
+        """The unfinished ones to this name. Empty if they cannot be listed."""
+        with contextlib.suppress(OSError):
+            return [u for u in self._uploads_under(self.key, False) if u["Key"] == self.key]
+        return []
 
     def abort(self, uploads: Iterable[dict[str, Any]]) -> None:
         for upload in uploads:
@@ -172,14 +174,19 @@ class _IfAbsent(OneRequest):
 
 
 class _Upload:
-    """One request for a small object, and an upload in parts for any other."""
+    """One request for a small object, and an upload in parts for any other.
+
+    If it `replaces` an object, it then aborts the uploads to this name that had begun before, dead
+    or not. One that is alive loses nothing by that: it counts as done, and replaced at once.
+    """
 
     def __init__(self, entry: S3Entry, replaces: bool) -> None:
-        self._entry, self._replaces = entry, replaces
+        self._entry = entry
         self._part_size = entry.store.storage_options.get("default_block_size") or PART_SIZE
         self._draft: OneRequest | _Parts | _PartsInTurn = OneRequest(entry)
         self._written = 0
-        self._earlier: _Task[tuple[object, list[dict[str, Any]]]] | None = None
+        self._earlier = _Task(entry.uploads) if replaces else None
+        self._stamp: _Task[object] | None = None
 
     def expect(self, size: int) -> None:
         self._part_size = part_size(self._part_size, size)
@@ -198,34 +205,33 @@ class _Upload:
             self._draft = _Parts(entry, clients.writer, self._part_size)
         else:
             self._draft = _PartsInTurn(entry, self._part_size)
-        if self._replaces:
-            self._earlier = _Task(self._look)
+        if self._earlier:
+            self._stamp = _Task(entry.stamp)
         for piece in small.pieces:
             self._draft.write(piece)
 
-    def _look(self) -> tuple[object, list[dict[str, Any]]]:
-        stamp = self._entry.stamp()
-        with contextlib.suppress(OSError):
-            return stamp, self._entry.uploads()
-        return stamp, []
-
     def commit(self) -> None:
-        """Then aborts the uploads to this name that had begun before, dead or not.
-
-        One that is alive loses nothing by that: it counts as done, and replaced at once.
-        """
-        if isinstance(self._draft, OneRequest):
-            self._draft.commit()
-            return
-        stamp, uploads = self._earlier.result() if self._earlier else (None, [])
-        try:
-            self._draft.commit()
-        except FileNotFoundError:  # Also if the answer was lost, and the client asked again.
-            if self._entry.stamp() in (None, stamp):
-                raise
-            return
+        is_small = isinstance(self._draft, OneRequest)
+        if is_small:
+            self._draft.commit()  # It seldom pays to wait for the list first.
+        uploads = self._earlier.result() if self._earlier else []
+        if not is_small:
+            self._complete()
+        elif uploads:
+            self._draft.commit()  # One of them may have begun after the first request.
         with contextlib.suppress(OSError):
             self._entry.abort(uploads)
+
+    def _complete(self) -> None:
+        """The upload is gone if a rival aborted it, or if the client had to ask a second time."""
+        known: list[object] = []
+        with contextlib.suppress(OSError):
+            known = [None, self._stamp.result() if self._stamp else None]
+        try:
+            self._draft.commit()
+        except FileNotFoundError:
+            if not known or self._entry.stamp() in known:
+                raise
 
     def discard(self) -> None:
         self._draft.discard()

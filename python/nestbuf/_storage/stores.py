@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import io
 import os
+import re
 import stat
 import threading
 import time
@@ -17,13 +19,17 @@ from .urls import named
 
 Fetch: TypeAlias = Callable[[int, int], Iterable[Any]]
 """From an offset and a count, the buffers that make up the answer to one request."""
+Check: TypeAlias = Callable[[], None]
+"""Raises if the object has been replaced, for a store that would then give the new bytes."""
 
 REQUEST_SIZE = 4 << 20
 CONNECTIONS = 64
 HEAD_SIZE = 4 << 10  # Enough to tell the format.
 TAIL_SIZE = 32 << 10  # The footer, and most likely the manifest.
 _COPY_SECONDS = 600
-
+_ABANDONED_SECONDS = 24 * 60 * 60
+_VERSIONS = re.compile("(?i)^size$|etag|^generation$|mtime|modif")  # Among the keys of `info`.
+_MAGIC = b"\x89NESTBUF"
 
 _locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
 
@@ -36,12 +42,14 @@ def _lock_of(store: Any) -> threading.RLock:
 class StoredObject:
     """An open object, as the extension reads it. Thread-safe. Its two ends are fetched once."""
 
-    def __init__(self, url: str, size: int, fetch: Fetch, concurrency: int) -> None:
+    def __init__(
+        self, url: str, size: int, fetch: Fetch, concurrency: int, check: Check | None = None
+    ) -> None:
         self.size, self.concurrency = size, concurrency
         self.batch_size = REQUEST_SIZE if concurrency > 1 else 8 * REQUEST_SIZE
         self.head: bytes | None = None
         self.tail: bytes | None = None
-        self._url, self._fetch = url, fetch
+        self._url, self._fetch, self._check = url, fetch, check
         self._lock = threading.Lock()
 
     def pieces(self, offset: int, count: int, /) -> Iterator[Any]:
@@ -59,6 +67,9 @@ class StoredObject:
             else:
                 pieces = self._fetch(offset, count)
             yield from pieces
+            has_checksums = (self.head or self.tail or b"").startswith(_MAGIC)
+            if self._check and not has_checksums:
+                self._check()
 
 
 class Draft(Protocol):
@@ -79,7 +90,8 @@ class Entry:
     def open(self) -> StoredObject:
         """Raises `FileNotFoundError` or `IsADirectoryError`.
 
-        Once the object is replaced a read may give the new bytes, so checksums must be verified.
+        Once a `.nestbuf` file is replaced a read may give the new bytes, so its checksums must be
+        verified. Any other file is checked here, with a request after each read.
         """
         from fsspec.asyn import AsyncFileSystem  # type: ignore[import-untyped]
 
@@ -95,7 +107,20 @@ class Entry:
                 file.seek(offset)
                 return [file.read(count)]
 
-        return StoredObject(self.url, file.seek(0, os.SEEK_END), fetch, 1)
+        # A file with `details` makes a request for each read. Any other is a handle, as on a disk.
+        check = self._check_against(file.details) if hasattr(file, "details") else None
+        return StoredObject(self.url, file.seek(0, os.SEEK_END), fetch, 1, check)
+
+    def _check_against(self, details: dict[str, Any]) -> Check:
+        def check() -> None:
+            self.store.invalidate_cache(self.path)
+            now = self.store.info(self.path)
+            if any(
+                _VERSIONS.search(key) and now.get(key, old) != old for key, old in details.items()
+            ):
+                raise OSError(errno.ESTALE, os.strerror(errno.ESTALE))
+
+        return check
 
     def open_file(self) -> Any:
         try:
@@ -126,7 +151,7 @@ class Entry:
                 whole = data
             return [memoryview(whole)[offset : offset + count]]
 
-        return StoredObject(self.url, size, fetch, CONNECTIONS)
+        return StoredObject(self.url, size, fetch, CONNECTIONS, self._check_against(details))
 
     def draft(self, put: str) -> Draft:
         """`put` is the name of a `Storage::Put`. A rival makes `commit` raise `FileExistsError`."""
@@ -154,6 +179,16 @@ class Entry:
             return size, bytes(self.store.cat_file(path, **span)) if size else b""
         return None
 
+    def remove(self) -> None:
+        """Only an empty folder, if the URL ends with a slash."""
+        store, path = self.store, self.path
+        with contextlib.nullcontext() if store.async_impl else _lock_of(store):
+            store.invalidate_cache(path)
+            if not self.url.endswith("/"):
+                store.rm_file(path)
+            elif store.isdir(path) and not store.ls(path):
+                store.rmdir(path)
+
     def abort_uploads(self, is_dead: Callable[[str], bool]) -> None:
         """Those to names in this folder."""
 
@@ -179,7 +214,6 @@ class OneRequest:
 
 
 def _keep_permissions(store: Any, old: str, new: str) -> None:
-
     with contextlib.suppress(FileNotFoundError):
         if "sftp" in store.protocol:  # Its class has no `chmod`, and tells no mode.
             chmod, modes = store.ftp.chmod, [store.ftp.stat(path).st_mode for path in (old, new)]
@@ -191,6 +225,16 @@ def _keep_permissions(store: Any, old: str, new: str) -> None:
             chmod(new, stat.S_IMODE(modes[0]))
 
 
+@functools.lru_cache(maxsize=1024)
+def _clear_dead_drafts(store: Any, folder: str) -> None:
+    """Those that nobody has written to for a day. A process lists each folder only once."""
+    with contextlib.suppress(Exception):  # The save goes on without this.
+        for path in store.ls(folder, detail=False):
+            is_draft = re.search(r"(^|/)\.nestbuf-[0-9a-f]{16}\.tmp$", path)
+            if is_draft and store.modified(path).timestamp() < time.time() - _ABANDONED_SECONDS:
+                store.rm_file(path)
+
+
 class _Move:
     """A draft beside the target, which then takes its place."""
 
@@ -199,6 +243,7 @@ class _Move:
         if store.isdir(entry.path):
             raise IsADirectoryError("Is a folder")
         folder, slash, _ = entry.path.rpartition("/")
+        _clear_dead_drafts(store, folder)
         self._entry, self._exclusive, self._is_copying = entry, exclusive, threading.Event()
         self._temporary = f"{folder}{slash}.nestbuf-{os.urandom(8).hex()}.tmp"
         try:

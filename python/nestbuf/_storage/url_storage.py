@@ -82,13 +82,9 @@ class UrlStorage:
             entry.copy_from(path)
 
     def remove(self, url: str, /) -> None:
-        store, path = urls.locate(url, self._options)
+        entry = self._entry(url)
         with contextlib.suppress(FileNotFoundError), named(url):
-            store.invalidate_cache(path)
-            if not url.endswith("/"):
-                store.rm_file(path)
-            elif store.isdir(path) and not store.ls(path):
-                store.rmdir(path)
+            entry.remove()
 
     def abort_uploads(self, folder: str, is_dead: Callable[[str], bool], /) -> None:
         entry = self._entry(folder)
