@@ -7,8 +7,6 @@
 
 namespace nestbuf::detail {
 
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
-
 void advise_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t size) noexcept {
 #ifdef MADV_HUGEPAGE
   if (std::align(kHugePage, kHugePage, memory, size) != nullptr) {

@@ -6,6 +6,7 @@
 namespace nestbuf::detail {
 
 inline constexpr std::size_t kAlignment = 64;
+inline constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
 /// Uninitialized memory, aligned to `kAlignment`. A large buffer asks for huge pages, which makes
 /// filling it several times faster. Throws `std::bad_alloc`.
