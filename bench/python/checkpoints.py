@@ -10,6 +10,8 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,17 @@ import safetensors.numpy
 import safetensors.torch
 import torch
 import workloads
-from harness import Call, Report, Times, duration, evict, in_turn, one_core, run_parts
+from harness import (
+    Call,
+    Report,
+    Times,
+    evict,
+    in_turn,
+    medians,
+    one_core,
+    run_parts,
+    seconds_per_call,
+)
 
 import nestbuf
 
@@ -32,6 +44,13 @@ def peak():
 before = peak()
 state = nestbuf.load(sys.argv[1])
 print(peak() - before)
+"""
+LOAD_IN_A_NEW_PROCESS = """
+import sys, time, numpy, nestbuf, safetensors.numpy
+load = nestbuf.load if sys.argv[1].endswith(".nestbuf") else safetensors.numpy.load_file
+start = time.perf_counter()
+state = load(sys.argv[1])
+print(time.perf_counter() - start)
 """
 
 
@@ -70,6 +89,24 @@ def load_of_safetensors(report: Report, file: Path, name: str, rounds: int) -> N
         "safetensors": lambda: safetensors.numpy.load_file(file),
     }
     report.speedup(f"load of {name} from safetensors", in_turn(calls, rounds), 1)
+
+
+def load_in_new_processes(folder: Path, rounds: int, pause: float) -> Times:
+    """Within a pause, a virtual machine may hand its free memory back to its host."""
+    times: dict[str, list[float]] = {"nestbuf": [], "safetensors": []}
+    for turn in range(rounds):
+        for name in list(times)[:: -1 if turn % 2 else 1]:
+            time.sleep(pause)
+            command = [sys.executable, "-c", LOAD_IN_A_NEW_PROCESS, folder / f"a.{name}"]
+            times[name].append(float(subprocess.check_output(command)))
+    return medians(times)
+
+
+def new_process(report: Report, folder: Path, rounds: int) -> None:
+    loaders(folder, workloads.big())
+    for label, pause in (("idle machine", 4), ("after another", 0)):
+        times = load_in_new_processes(folder, rounds, pause)
+        report.speedup(f"load of big in a new process, {label}", times, 3)
 
 
 def large(report: Report, folder: Path, name: str, state: Any, rounds: int) -> None:
@@ -151,27 +188,35 @@ def bytes_written() -> int:
     return int(Path("/proc/self/io").read_text().split("wchar:")[1].split()[0])
 
 
+def first_saves(folder: Path, state: Any, memcpy: Call, rounds: int, reserve: bool) -> Times:
+    """Each round has a new manager, and the pause stands for the first steps of training."""
+    times: dict[str, list[float]] = {"nestbuf": [], "memcpy": []}
+    for step in range(rounds):
+        with nestbuf.CheckpointManager(folder / f"first-{reserve}", keep=1) as run:
+            if reserve:
+                run.reserve(state)
+            time.sleep(4)
+            times["memcpy"].append(seconds_per_call(memcpy, 1))
+            times["nestbuf"].append(seconds_per_call(partial(run.save, step, state), 1))
+    return medians(times)
+
+
 def manager(report: Report, folder: Path, rounds: int) -> None:
     state = workloads.big()
     source = np.concatenate(list(state.values()))
-    target = source.copy()
+    memcpy = partial(np.copyto, source.copy(), source)
+    times = first_saves(folder, state, memcpy, rounds // 3 + 1, reserve=False)
+    report.cost("first background save of big / memcpy", times)
+    times = first_saves(folder, state, memcpy, rounds // 3 + 1, reserve=True)
+    report.cost("the same after `reserve`", times, 1.5)
     steps = iter(range(1000))
     with nestbuf.CheckpointManager(folder / "full", keep=1) as run:
-        calls = {
-            "nestbuf": lambda: run.save(next(steps), state),
-            "memcpy": lambda: np.copyto(target, source),
-        }
-        # The first save also gets the memory for its copy.
-        for label, count in (
-            ("first background save of big", 1),
-            ("background save of big", rounds),
-        ):
-            start = bytes_written()
-            times = in_turn(calls, count, run.wait)
-            full = (bytes_written() - start) / count
-            ratio = times["nestbuf"] / times["memcpy"]
-            each = f"blocks {duration(times['nestbuf'])}, memcpy {duration(times['memcpy'])}"
-            report.line(label, f"{ratio:.2f} of a memcpy", "at most 1.5", each, ratio <= 1.5)
+        run.save(next(steps), state)
+        run.wait()
+        start = bytes_written()
+        calls = {"nestbuf": lambda: run.save(next(steps), state), "memcpy": memcpy}
+        report.cost("later background save of big / memcpy", in_turn(calls, rounds, run.wait), 1.5)
+        full = (bytes_written() - start) / rounds
     with nestbuf.CheckpointManager(folder / "incremental", keep=1, incremental=True) as run:
         shares = []
         for step in range(4):
@@ -187,7 +232,14 @@ def manager(report: Report, folder: Path, rounds: int) -> None:
 
 
 def main() -> None:
-    parts = {"big": big, "gpt2": gpt2, "many": many, "orbax": against_orbax, "manager": manager}
+    parts = {
+        "process": new_process,
+        "big": big,
+        "gpt2": gpt2,
+        "many": many,
+        "orbax": against_orbax,
+        "manager": manager,
+    }
     run_parts(__doc__, parts, 15, "numpy", "safetensors", "torch", "orbax-checkpoint")
 
 
