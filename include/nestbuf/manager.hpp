@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -107,6 +108,16 @@ class NESTBUF_API CheckpointManager {
   /// Becomes the folder's one writer: creates it, locks it and removes what killed writers left.
   /// Throws `IoError` if another manager has the lock. `save` calls this; call it to fail earlier.
   void lock();
+
+  /// Has a thread get the memory for a copy of `state`, so that the first background save blocks no
+  /// longer than later ones. It waits for a save in flight, and uses only the sizes of the tensors.
+  /// Does nothing unless saves are in the background. Throws `std::bad_alloc`.
+  void reserve(View<const Value> state);
+  template <class T>
+    requires(!std::convertible_to<const T&, View<const Value>>)
+  void reserve(const T& object) {
+    nestbuf::borrow(object, [&](const Nest<>& state) { reserve(state); });
+  }
 
   /// Calls `wait`, saves `state`, and once that is committed deletes the steps not to be kept.
   /// The state is not read after this returns. Throws `UsageError` if this step or a later one

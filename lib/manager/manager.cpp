@@ -49,6 +49,23 @@ class CheckpointManager::State {
     change(writer_);
   }
 
+  void reserve(std::size_t state, std::size_t shards) {
+    const Turn turn(*this);
+    if (!copies()) return;
+    reserver_ = {};
+    buffer_.grow(state);
+    shard_buffer_.grow(shards);
+    const auto touch = [this](const std::stop_token& stop) {
+      buffer_.touch(stop);
+      shard_buffer_.touch(stop);
+    };
+    try {
+      reserver_ = std::jthread(touch);
+    } catch (const std::exception&) {
+      touch({});  // There is no thread to be had.
+    }
+  }
+
   void save(std::uint64_t step, View<const Value> state, const StepOptions& given,
             std::optional<detail::JointSave> joint) {
     const Turn turn(*this);
@@ -67,9 +84,10 @@ class CheckpointManager::State {
       writer_.make_way(step, given.progress);
     };
     if (!joint) make_way();
-    const bool in_background = options.background && !detail::is_forked();
+    const bool in_background = copies();
     Nest<Value> copy;
     if (in_background) {
+      reserver_ = {};
       job.state = copy = buffer_.copy(state, job.options);
       if (joint) joint->shards = shard_buffer_.copy(joint->shards, job.options);
       job.options.progress = {};
@@ -121,6 +139,10 @@ class CheckpointManager::State {
     std::unique_lock<std::mutex> lock_;
   };
 
+  [[nodiscard]] bool copies() const noexcept {
+    return run_.options().background && !detail::is_forked();
+  }
+
   void start(std::function<void()> write) {
     // What `write` holds is let go before the save counts as over. That can take a lock of the
     // caller's, such as Python's GIL, which the caller may hold once it has seen the save end.
@@ -156,6 +178,7 @@ class CheckpointManager::State {
   }
 
   void release() noexcept {
+    reserver_ = {};
     buffer_ = {};
     shard_buffer_ = {};
     writer_.unlock();
@@ -173,6 +196,7 @@ class CheckpointManager::State {
   std::exception_ptr failure_;
   detail::SnapshotBuffer buffer_;
   detail::SnapshotBuffer shard_buffer_;
+  std::jthread reserver_;  // Touches the two buffers, and is stopped before any other use of them.
 };
 
 CheckpointManager::CheckpointManager(const std::filesystem::path& folder,
@@ -210,6 +234,15 @@ CheckpointManager::State& CheckpointManager::state() const {
 
 void CheckpointManager::lock() {
   state().write([](detail::RunWriter&) {});
+}
+
+void CheckpointManager::reserve(View<const Value> state) {
+  this->state().reserve(detail::snapshot_size(state), 0);
+}
+
+void detail::ManagerAccess::reserve(CheckpointManager& manager, View<const Value> state,
+                                    View<const Value> shards) {
+  manager.state().reserve(snapshot_size(state), snapshot_size(shards));
 }
 
 void CheckpointManager::save(std::uint64_t step, View<const Value> state,

@@ -1,7 +1,11 @@
 #include "manager/snapshot.hpp"
 
+#include <sys/mman.h>
+
+#include <new>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "core/describe.hpp"
 #include "core/parallel.hpp"
 #include "core/table_builder.hpp"
@@ -10,6 +14,47 @@
 #include "manager/index.hpp"
 
 namespace nestbuf::detail {
+
+std::uint64_t snapshot_size(View<const Value> state) {
+  Arena scratch;
+  AliasSet tensors(state.leaves(), &scratch);
+  std::uint64_t size = 0;
+  for (std::size_t leaf = 0; leaf < state.leaf_count(); ++leaf) {
+    if (state.leaves()[leaf].is_tensor() && tensors.first_leaf(tensors.add(leaf)) == leaf) {
+      size += padded(state.leaves()[leaf].as_tensor().byte_size());
+    }
+  }
+  return size;
+}
+
+void SnapshotBuffer::Unmap::operator()(std::byte* bytes) const noexcept { ::munmap(bytes, size); }
+
+void SnapshotBuffer::grow(std::size_t size) {
+  const std::size_t capacity = bytes_.get_deleter().size;
+  if (size >= capacity) {
+    // The kernel aligns whole huge pages, and they cost nothing until they are used.
+    const std::size_t larger = ((size / kHugePage) + 1) * kHugePage;
+    void* const pages = bytes_ ? ::mremap(bytes_.get(), capacity, larger, MREMAP_MAYMOVE)
+                               : ::mmap(nullptr, larger, PROT_READ | PROT_WRITE,
+                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) throw std::bad_alloc();
+    [[maybe_unused]] const std::byte* const moved = bytes_.release();
+    bytes_ = {static_cast<std::byte*>(pages), Unmap{larger}};
+    if (size >= kHugePage) ::madvise(pages, larger, MADV_HUGEPAGE);
+    // Pages that were shared with a child, such as a data loader's worker, would each be duplicated
+    // by the next copy, which would then take many times as long.
+    ::madvise(pages, larger, MADV_WIPEONFORK);
+  }
+  wanted_ = size;
+}
+
+void SnapshotBuffer::touch(const std::stop_token& stop) noexcept {
+  constexpr std::size_t kSmallestPage = 4096;
+  volatile std::byte* const bytes = bytes_.get();
+  for (std::size_t at = 0; at < wanted_ && !stop.stop_requested(); at += kSmallestPage) {
+    bytes[at] = {};
+  }
+}
 
 Nest<Value> SnapshotBuffer::copy(View<const Value> state, const SaveOptions& options) {
   Arena scratch;
@@ -26,11 +71,7 @@ Nest<Value> SnapshotBuffer::copy(View<const Value> state, const SaveOptions& opt
     chunks.add(ids.back(), bytes);
     offsets.push_back(std::exchange(size, size + padded(bytes)));
   }
-  if (!bytes_ || size > capacity_) {
-    bytes_.reset();
-    capacity_ = size + (size / 16);  // For a state that grows. Pages cost nothing until used.
-    bytes_ = allocate_buffer(capacity_);
-  }
+  grow(size);
 
   const auto job = [&](std::size_t batch, unsigned worker) {
     for (const Chunk& chunk : chunks.chunks(batch)) {

@@ -128,6 +128,30 @@ def test_weights_may_change_as_soon_as_a_background_save_returns(tmp_path):
     assert saved["w"].eq(1).all() and saved["lazy"].item() == -1j and saved["log"] == ["a" * 1000]
 
 
+@pytest.mark.parametrize("background", [True, False])
+def test_reserved_memory_is_all_that_the_first_save_takes(tmp_path, background):
+    code = """
+        import nestbuf, numpy, os, time
+        def mebibytes():
+            return int(open("/proc/self/status").read().split("VmRSS:")[1].split()[0]) >> 10
+        state = {"w": numpy.ones(64 << 20, "uint8")}
+        state["tied"] = state["w"]
+        background = sys.argv[2] == "True"
+        with nestbuf.CheckpointManager(sys.argv[1], background=background, threads=1) as manager:
+            before = mebibytes()
+            manager.reserve(state)
+            while background and mebibytes() - before < 64:
+                time.sleep(0.01)
+            if os.fork() == 0:  # As a data loader starts a worker.
+                os._exit(0)
+            os.wait()
+            manager.save(1, state)
+            manager.wait()
+            print((mebibytes() - before) // 64, manager.restore()[1]["tied"].all())
+    """
+    assert run_python(code, tmp_path, str(background)).split() == [str(int(background)), "True"]
+
+
 def test_a_background_error_is_raised_once_by_the_next_call(tmp_path):
     code = """
         import errno, nestbuf, numpy, resource

@@ -131,6 +131,17 @@ class CheckpointManager:
         """Becomes the folder's one writer, or raises `OSError`. The first `save` does this too."""
         self._change("lock()", self._native.lock)
 
+    def reserve(self, state: Any) -> None:
+        """Has a thread get the memory for a copy of `state`, ahead of the first background save.
+
+        That save then blocks no longer than later ones. Only the sizes of the tensors count, and a
+        state that has grown since is still saved. It does nothing unless saves are in the
+        background. Under `jax.distributed`, it does not wait for the other processes.
+        """
+        options = save_options(None, True, self._threads, self._limits, None)
+        with _turn(self._native):
+            self._native.reserve(state, options, joint.Division() if self._processes() else None)
+
     def save(
         self,
         step: SupportsIndex,

@@ -12,7 +12,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy
 import torch
 import transformers
 from transformers import modeling_utils, trainer_utils
@@ -270,10 +269,8 @@ class Trainer(_Stock):  # type: ignore[misc]
         if not self.args.save_only_model:
             held += _core.tree_leaves(list(getattr(self.optimizer, "state", {}).values()))
         size = sum(each.numel() * each.element_size() for each in held if torch.is_tensor(each))
-        row = numpy.zeros(min(size, 2**20) or 1, "uint8")
-        filler = {"": numpy.broadcast_to(row, (size // row.size + 1, row.size))}
-        snapshot = self._snapshot = _core.checkpoint.Snapshot()
-        self._start(snapshot.take, filler, save_options(None, True, 1, None, None))
+        self._snapshot = _core.checkpoint.Snapshot()
+        self._start(self._snapshot.reserve, size)
 
     def _start(self, work: Callable[..., None], *args: Any) -> None:
         thread = ThreadPoolExecutor(1, "nestbuf")

@@ -15,6 +15,14 @@ namespace {
 // Copies of the states of several files, for another thread to write. Its memory is reused.
 class FolderSnapshot {
  public:
+  void reserve(std::size_t size) {
+    states_.reset();
+    unlocked([&] {
+      buffer_.grow(size);
+      buffer_.touch();
+    });
+  }
+
   void take(nb::handle states, const SaveOptions& options) {
     const values::Converted converted(states, {.limits = WalkLimits(options.limits)});
     states_.reset();
@@ -52,6 +60,7 @@ void verify_folder_checksums(const nb::bytes& folder) {
 void bind_folders(nb::module_& module) {
   nb::class_<FolderSnapshot>(module, "Snapshot")
       .def(nb::init<>())
+      .def("reserve", &FolderSnapshot::reserve)
       .def("take", &FolderSnapshot::take)
       .def("write", &FolderSnapshot::write);
   module.def("write_checksums", write_folder_checksums);

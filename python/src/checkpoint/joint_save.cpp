@@ -71,10 +71,9 @@ Nest<Value> without_sharing(const Nest<Value>& shards, Arena& arena) {
 
 }  // namespace
 
-Divided::Divided(nb::handle given, nb::handle call, nb::handle division, const Limits& limits)
+Divided::Divided(nb::handle given, nb::handle division, const Limits& limits)
     : encode(division.attr("encode")),
-      state(given, {.encode = encode, .limits = WalkLimits(limits), .live = true}),
-      joint{nb::cast<std::size_t>(call.attr("rank")), agreement_by(call)} {
+      state(given, {.encode = encode, .limits = WalkLimits(limits), .live = true}) {
   state.note_shared_memory();
   nb::list leaves;
   for (PyObject* const leaf : state.objects()) leaves.append(nb::handle(leaf));
@@ -91,6 +90,11 @@ Divided::Divided(nb::handle given, nb::handle call, nb::handle division, const L
   }
   shards.emplace(nb::object(found[2]), values::Options{.limits = WalkLimits(limits)});
   joint.shards = without_sharing(shards->nest(), arena);
+}
+
+void Divided::join(nb::handle call) {
+  joint.rank = nb::cast<std::size_t>(call.attr("rank"));
+  joint.agree = agreement_by(call);
 }
 
 }  // namespace nestbuf::python::checkpoint

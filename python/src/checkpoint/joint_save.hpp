@@ -7,10 +7,12 @@
 
 namespace nestbuf::python::checkpoint {
 
-/// A state as one of several processes saves it. `call` is a `rounds.Call`, and `division` a
-/// `joint.Division`. Make and destroy it with the GIL.
+/// A state as one of several processes saves it. `division` is a `joint.Division`.
+/// Make and destroy it with the GIL.
 struct Divided {
-  Divided(nb::handle given, nb::handle call, nb::handle division, const Limits& limits);
+  Divided(nb::handle given, nb::handle division, const Limits& limits);
+  /// Has `joint` agree with the others in the rounds of this `rounds.Call`.
+  void join(nb::handle call);
 
   nb::object encode;
   values::Converted state;

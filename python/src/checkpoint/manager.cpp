@@ -34,7 +34,8 @@ void save_step(CheckpointManager& manager, std::uint64_t step, nb::handle state,
   StepOptions options = {.metadata = saving.metadata, .progress = saving.progress};
   if (!metric.is_none()) options.metric = nb::cast<double>(metric);
   if (!call.is_none()) {
-    const Divided divided(state, call, division, saving.limits);
+    Divided divided(state, division, saving.limits);
+    divided.join(call);
     unlocked([&] {
       detail::ManagerAccess::save(manager, step, divided.state.view(), options, divided.joint);
     });
@@ -42,6 +43,20 @@ void save_step(CheckpointManager& manager, std::uint64_t step, nb::handle state,
   }
   const values::Converted converted(state, {.limits = WalkLimits(saving.limits)});
   unlocked([&] { manager.save(step, converted.view(), options); });
+}
+
+// `division` is None unless the process saves together with others.
+void reserve_copy(CheckpointManager& manager, nb::handle state, const SaveOptions& saving,
+                  nb::handle division) {
+  if (!division.is_none()) {
+    const Divided divided(state, division, saving.limits);
+    unlocked([&] {
+      detail::ManagerAccess::reserve(manager, divided.state.view(), divided.joint.shards);
+    });
+    return;
+  }
+  const values::Converted converted(state, {.limits = WalkLimits(saving.limits)});
+  unlocked([&] { manager.reserve(converted.view()); });
 }
 
 // `use(step, part)` raises `damage`, which is `CorruptError`, to be offered an earlier step.
@@ -142,6 +157,7 @@ void bind_manager(nb::module_& module) {
       .def("__init__", make_manager)
       .def("save", save_step, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
            nb::arg().none(), nb::arg())
+      .def("reserve", reserve_copy, nb::arg().none(), nb::arg(), nb::arg().none())
       .def("lock", &CheckpointManager::lock, Unlocked())
       .def("is_saving", &CheckpointManager::is_saving, Unlocked())
       .def("wait", &CheckpointManager::wait, Unlocked())
