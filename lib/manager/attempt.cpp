@@ -90,11 +90,16 @@ void Attempt::expect_parts(std::size_t count) const {
 
 void Attempt::commit(View<const Value> index, const SaveOptions& options) const {
   expect_marker();
-  // A client that repeats a request whose answer was lost finds its own index in the way.
-  if (!put_file(folder_.location() / kIndexName, index, options, Storage::Put::exclusive) &&
-      folder_.committed_token() != token_) {
-    throw_already_saved(folder_);
+  const Location file = folder_.location() / kIndexName;
+  bool is_put = false;
+  try {
+    is_put = put_file(file, index, options, Storage::Put::exclusive).has_value();
+  } catch (const IoError& error) {
+    may_yet_commit_ = !file.storage->is_local() && error.cause() != std::errc::permission_denied;
+    throw;
   }
+  // A client that repeats a request whose answer was lost finds its own index in the way.
+  if (!is_put && folder_.committed_token() != token_) throw_already_saved(folder_);
   try {
     expect_marker();
   } catch (const IoError& error) {
@@ -120,6 +125,7 @@ bool Attempt::is_over() const noexcept {
 }
 
 void Attempt::abandon() const noexcept {
+  if (may_yet_commit_) return;
   try {
     folder_.discard(token_, false);
   } catch (...) {

@@ -32,7 +32,8 @@ class Attempt {
   void commit(View<const Value> index, const SaveOptions& options) const;
   /// Whether its marker is known to be gone, so that it will commit nothing from now on.
   [[nodiscard]] bool is_over() const noexcept;
-  /// Removes what a failed attempt has written, as far as it can.
+  /// Removes what a failed attempt has written, as far as it can. If a store may still be at work
+  /// on its index, all is left to the next commit, or the step could appear without its parts.
   void abandon() const noexcept;
 
  private:
@@ -40,6 +41,7 @@ class Attempt {
 
   StepFolder folder_;
   Token token_;
+  mutable bool may_yet_commit_ = false;
 };
 
 /// Throws the `UsageError` for saving to a folder that has a step.

@@ -13,9 +13,6 @@ constexpr std::size_t kCostOfInspecting = 8;
 // So many of the last steps, and of the best, are checked again before each deletion.
 constexpr std::size_t kCheckedLeaders = 16;
 
-// The token of a `deleting` marker that stands for no attempt, but for a damaged step.
-constexpr Token kClaimToken = UINT64_MAX;
-
 constexpr const char* kUntidy = "old files stay for now: ";
 
 [[noreturn]] void refuse_at(const Location& place, const std::string& reason) {
@@ -99,35 +96,37 @@ void RunWriter::check_later_steps(std::uint64_t step, const Progress& progress) 
   }
 }
 
-// The marker keeps a rival from replacing the step between the check and the removal.
+// The claim keeps a rival from replacing the step between the last look at it and its removal.
 void RunWriter::set_aside(const StepFolder& folder, const Progress& progress) {
   const std::string step = "step " + std::to_string(*folder.step());
-  const auto find_damage = [&] {
-    if (auto damage = run_->damage_in(*folder.step(), progress)) return *damage;
-    if (!folder.is_bypassed()) throw_already_saved(folder);
-    return std::string("it can be read again, but the run has gone on below it");
-  };
-  find_damage();
-  if (!folder.mark(Marker::Kind::deleting, kClaimToken, Storage::Put::exclusive)) {
+  const StepFolder::Version damaged = folder.version();
+  const std::optional<std::string> damage = run_->damage_in(*folder.step(), progress);
+  if (!damage && !folder.is_bypassed()) throw_already_saved(folder);
+  if (!folder.claim()) {
     refuse_at(folder.location(), step +
                                      " is damaged, and another writer is replacing it. If that " +
-                                     "one has died, delete the step with the manager");
+                                     "one has died, try again in five minutes");
   }
+  const auto is_still_there = [&] {
+    const StepState state = folder.state();
+    if (state != StepState::committed && state != StepState::orphaned) return false;
+    if (folder.version() != damaged) throw_already_saved(folder);
+    return true;
+  };
   const auto replace = [&] {
-    const std::string damage = find_damage();
     const std::string stem = folder.location().name() + ".damaged";
     Location aside = run_->folder() / stem;
     for (int copy = 2; !aside.list().empty(); ++copy) {
       aside = run_->folder() / (stem + '-' + std::to_string(copy));
     }
-    const StepState state = folder.state();
-    if (state != StepState::committed && state != StepState::orphaned) return;
+    if (!is_still_there()) return;
     folder.copy_to(aside);
+    if (!is_still_there()) return;  // A long copy outlasts the claim.
     folder.remove();
     run_->warn(step + " was damaged, and is set aside as " + printable(aside.label()) + ": " +
-               damage);
+               damage.value_or("it can be read again, but the run has gone on below it"));
   };
-  const auto release = [&] { folder.unmark(Marker::Kind::deleting, kClaimToken); };
+  const auto release = [&] { folder.release(); };
   try {
     replace();
   } catch (...) {

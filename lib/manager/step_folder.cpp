@@ -1,6 +1,7 @@
 #include "manager/step_folder.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <set>
 
 #include "checkpoint/format.hpp"
@@ -16,6 +17,15 @@ namespace {
 // In a bucket each removal is a request, and a step may have thousands of parts.
 constexpr std::size_t kRemovalsPerThread = 4;
 constexpr std::size_t kMostRemovers = 16;
+
+// The token of a `deleting` marker that stands for no attempt, but for a claim.
+constexpr Token kClaimToken = UINT64_MAX;
+constexpr std::int64_t kClaimSeconds = 300;
+
+struct Claim {
+  std::int64_t time = 0;  // In seconds since 1970.
+  Token token = 0;
+};
 
 bool has_name(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
@@ -78,6 +88,13 @@ Token StepFolder::identity() const {
   return index && index->size() >= sizeof(Footer) ? manifest_digest(*index).low : 0;
 }
 
+StepFolder::Version StepFolder::version() const {
+  if (const Token known = identity(); known != 0) return {known, {}};
+  std::set<Token> tokens = tokens_among(folder_.list());
+  std::erase_if(tokens, [&](Token token) { return is_marked(Marker::Kind::saving, token); });
+  return {0, tokens};
+}
+
 bool StepFolder::is_bypassed() const {
   return is_marked(Marker::Kind::bypassed, 0) || is_marked(Marker::Kind::bypassed, identity());
 }
@@ -88,9 +105,30 @@ Location StepFolder::marker(Marker::Kind kind, Token token) const {
   return marker_folder() / Marker{kind, step_, token}.name();
 }
 
-bool StepFolder::mark(Marker::Kind kind, Token token, Storage::Put put) const {
-  return folder_.storage->write(marker(kind, token).path, [](Sink&) {}, put, durable_);
+void StepFolder::mark(Marker::Kind kind, Token token) const {
+  folder_.storage->write(marker(kind, token).path, [](Sink&) {}, Storage::Put::unique, durable_);
 }
+
+bool StepFolder::claim() const {
+  const Location file = marker(Marker::Kind::deleting, kClaimToken);
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  const Claim own = {std::chrono::floor<std::chrono::seconds>(now).count(), random_token()};
+  const auto put = [&] {
+    const auto fill = [&](Sink& sink) { sink.write(std::as_bytes(std::span(&own, 1))); };
+    return file.storage->write(file.path, fill, Storage::Put::exclusive, durable_);
+  };
+  if (put()) return true;
+  const auto input = file.open();
+  if (!input) return put();
+  Claim found;
+  if (input->size() == sizeof(Claim)) input->read(0, std::as_writable_bytes(std::span(&found, 1)));
+  if (found.token == own.token) return true;  // The client has repeated its request.
+  if (found.time > own.time - kClaimSeconds && found.time < own.time + kClaimSeconds) return false;
+  file.remove();
+  return put();
+}
+
+void StepFolder::release() const { unmark(Marker::Kind::deleting, kClaimToken); }
 
 void StepFolder::unmark(Marker::Kind kind, Token token) const { marker(kind, token).remove(); }
 

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "manager/names.hpp"
@@ -44,14 +46,21 @@ class StepFolder {
   /// Tells this step from a later one of the same number, even if it is damaged. 0 without an
   /// index.
   [[nodiscard]] Token identity() const;
+  /// The same, which also tells apart two steps without a sound index, by the tokens of their
+  /// parts.
+  using Version = std::pair<Token, std::set<Token>>;
+  [[nodiscard]] Version version() const;
   [[nodiscard]] bool is_bypassed() const;
   /// Whether a marker says that the step was once found damaged.
   [[nodiscard]] bool is_suspect() const;
 
-  /// Returns false if the marker was there already.
-  bool mark(Marker::Kind kind, Token token, Storage::Put put = Storage::Put::unique) const;
+  void mark(Marker::Kind kind, Token token) const;
   void unmark(Marker::Kind kind, Token token) const;
   [[nodiscard]] bool is_marked(Marker::Kind kind, Token token) const;
+  /// Takes the right to set a damaged step aside, or returns false if another writer has it. A
+  /// claim lapses after five minutes, since its writer may have died.
+  [[nodiscard]] bool claim() const;
+  void release() const;
   /// This step's.
   [[nodiscard]] std::vector<Marker> markers() const;
 

@@ -145,6 +145,23 @@ def save_a_run(folder):
     with pytest.raises(nestbuf.UsageError, match="already saved"):
         manager.save(4, like)
 
+    if (child := os.fork()) == 0:
+        os._exit(nestbuf.CheckpointManager(folder / "run").restore(0, subtree="step")[1])
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 4
+
+    with nestbuf.CheckpointManager("s3://bucket/run", keep=1) as remote:
+        for step in (1, 2):
+            remote.save(step, state_of(step, specs))
+        check(remote.restore(state_of(0, specs | {"rows": [None, "x"]}))[1], 2)
+        assert remote.steps() == [2]
+
+    # The name is the same in both, but leads each to a copy of its own.
+    (own := folder / f"machine-{rank}").mkdir()
+    nestbuf.CheckpointManager(own / "run", distributed=False).save(1, rank)
+    os.chdir(own)
+    with pytest.raises(nestbuf.UsageError, match="processes 0 and 1 find different checkpoints"):
+        nestbuf.CheckpointManager("/proc/self/cwd/run").restore()
+
     def damage_what_only_process_1_reads():
         (part,) = manager.step_folder(4).glob("part-00001-*")
         data = bytearray(part.read_bytes())
@@ -170,7 +187,7 @@ def save_a_run(folder):
 def resume(folder):
     specs = {"rows": [None, "y"], "grid": [("x", "y")], "half": ["x", "y"], "narrow": ["x"]}
     timeout = 100 if jax.process_index() else 8  # So that the others hear of it from process 0.
-    manager = nestbuf.CheckpointManager(folder / "run", timeout=timeout)
+    manager = nestbuf.CheckpointManager(folder / "run", process_timeout=timeout)
     patient = nestbuf.CheckpointManager(folder / "run")
     wanted = {name: x for name, x in state_of(0, specs).items() if name != "zeros"}
     wanted["zeros"] = [np.ones(256, np.float32) for _ in "ab"]

@@ -26,6 +26,9 @@ class Request(NamedTuple):
 class Fault(enum.Enum):
     DENY = 403, "AccessDenied", "Access Denied"
     BUSY = 503, "SlowDown", "Please reduce your request rate"
+    CONFLICT = 409, "ConditionalRequestConflict", "A conflicting operation occurred"
+    INVALID = 400, "InvalidRequest", "Invalid request"
+    UNKNOWN = 501, "NotImplemented", "Not implemented"
     CUT = "the connection ends halfway through the body of the request, or else of the answer"
     LOSE_ANSWER = "the server does the work, and the connection ends"
 
@@ -45,7 +48,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         request = Request(self.command, urllib.parse.unquote(path), query, size)
         fault = self.server.fault(request)
         time.sleep(self.server.delay)
-        if fault in (Fault.DENY, Fault.BUSY):
+        if fault and isinstance(fault.value, tuple):
             self.rfile.read(size)
             self.server.requests.append(request)
             status, code, message = fault.value

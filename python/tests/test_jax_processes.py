@@ -8,7 +8,7 @@ from jax_launch import free_port, run_together
 import nestbuf
 
 
-def test_two_processes_save_a_run_which_one_or_three_resume(tmp_path):
+def test_two_processes_save_a_run_which_one_or_three_resume(tmp_path, s3):
     port = free_port()
     run_together("jax_job.py", [["save_a_run", tmp_path, port, "2", rank] for rank in "01"])
     manager = nestbuf.CheckpointManager(tmp_path / "run")

@@ -20,6 +20,7 @@ from checkpoint_support import assert_identical
 import nestbuf
 from nestbuf._storage import urls
 from nestbuf._storage.s3 import part_size
+from nestbuf._storage.url_storage import UrlStorage
 
 MIB = 1 << 20
 URL = "s3://bucket/models/state.nestbuf"
@@ -86,7 +87,7 @@ def test_every_call_takes_a_url(folder):
     url, state = f"{folder}/é %20.nestbuf", {"w": floats(0, 300, 100), "opt": {1: (2, None)}}
     nestbuf.save(url, OLD)
     nestbuf.save(url, state, metadata={"run": "a"})
-    assert urls.names(folder) == ["é %20.nestbuf"]
+    assert UrlStorage(None).list(folder) == ["é %20.nestbuf"]
     store, path = fsspec.core.url_to_fs(url)
     assert store.cat_file(path) == nestbuf.dumps(state, metadata={"run": "a"})
     assert_identical(nestbuf.load(url), state)
@@ -237,7 +238,7 @@ def test_a_cancelled_or_refused_save_leaves_only_the_old_object(folder):
     with pytest.raises(nestbuf.UnsupportedError):
         nestbuf.save(url, {"f": object()})
     assert nestbuf.load(url) == OLD
-    assert urls.names(folder) == ["state.nestbuf"]
+    assert UrlStorage(None).list(folder) == ["state.nestbuf"]
 
 
 def test_a_replaced_object_is_an_error_on_s3(s3, client):
@@ -283,11 +284,11 @@ def test_a_save_clears_drafts_that_are_a_day_old(tmp_path):
 
 def test_an_old_listing_hides_nothing(s3):
     nestbuf.save(URL, OLD)
-    assert urls.names("s3://bucket/models") == ["state.nestbuf"]
+    assert UrlStorage(None).list("s3://bucket/models") == ["state.nestbuf"]
     s3.client.pipe_file(URL, nestbuf.dumps({"step": 2, "more": "x" * 1000}))
     s3.client.pipe_file("bucket/models/other", nestbuf.dumps(3))
     assert nestbuf.load(URL)["step"] == 2
-    assert urls.names("s3://bucket/models/") == ["other", "state.nestbuf"]
+    assert UrlStorage(None).list("s3://bucket/models/") == ["other", "state.nestbuf"]
     assert nestbuf.load("s3://bucket/models/other") == 3
 
 

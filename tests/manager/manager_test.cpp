@@ -374,13 +374,14 @@ TEST_F(Retention, AReaderOutlivesItsStep) {
 TEST_F(Background, ReservingTooLittleOrTooMuchSpoilsNoSave) {
   CheckpointManager manager(dir.path(), {.durable = false});
   manager.reserve(std::vector<float>(3));
-  manager.reserve(version(0, 3 << 20));
+  const auto other = version(0, 4 << 20);
+  manager.reserve(other);
   EXPECT_THAT(dir.names(), IsEmpty());
   std::uint64_t step = 0;
   for (const std::size_t bytes : {1U << 20, 7U << 20, 10U}) {
     const auto state = version(static_cast<int>(++step), bytes);
     manager.save(step, state);
-    manager.reserve(version(0, 4 << 20));  // While the copy is being written.
+    manager.reserve(other);  // While the copy is being written.
     EXPECT_EQ(dumps(manager.restore()->state), dumps(state));
   }
 }

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias, TypeVar
 
 from .. import _core
-from .._errors import CorruptError
+from .._errors import CorruptError, UsageError
 from .._frameworks.interface import Deferred
 from .._specs import TensorSpec
 from .._values import encoding
@@ -63,7 +63,7 @@ def read(
     offer: Callable[[Callable[[int, _core.checkpoint.Part], T]], tuple[int, T] | None],
     open_step: Callable[[int], _core.checkpoint.Shards],
 ) -> tuple[int, T] | None:
-    """The leader's manager `offer`s its steps, and the others open each that it names.
+    """The leader's manager `offer`s its steps, and all open each that it names.
 
     A step counts only if every process could read what it needs of it. With `verifies`, all of
     the step must be intact, and each process checks an equal share of it.
@@ -73,19 +73,27 @@ def read(
         call.agree()
         call.is_awaited = True  # A live object may still fail to load.
 
-    def open_part(step: int, opened: _core.checkpoint.Part | None) -> _core.checkpoint.Part:
-        if opened is not None and not verifies:
-            return opened
+    def open_part(step: int) -> _core.checkpoint.Part:
+        def compare(identities: list[Any]) -> None:
+            for rank, identity in enumerate(identities):
+                if list(identity) != list(identities[0]):
+                    raise UsageError(
+                        f"processes 0 and {rank} find different checkpoints as step {step} of "
+                        f"{call.run}. All must read one folder, and nobody may replace the step"
+                    )
+
         shards = open_step(step)
+        call.agree(shards.identity, compare)
+        call.is_awaited = True
         if verifies:
             shards.verify_share(call.rank, call.count)
         return shards.root()
 
-    def try_step(step: int, opened: _core.checkpoint.Part | None = None) -> T:
+    def try_step(step: int) -> T:
         call.is_awaited = True
         try:
             with call:
-                result = use(open_part(step, opened), ready)
+                result = use(open_part(step), ready)
                 call.agree()
                 return result
         except CorruptError:
@@ -94,7 +102,7 @@ def read(
 
     def lead(step: int, part: _core.checkpoint.Part) -> T:
         call.agree(decide=lambda _: step)
-        return try_step(step, part)
+        return try_step(step)
 
     if call.rank == 0:
         return offer(lead) or call.agree()

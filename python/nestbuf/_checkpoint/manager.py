@@ -58,7 +58,7 @@ class CheckpointManager:
     compress: compress the tensors, as `nestbuf.save` does. Any manager reads such steps.
     storage_options: for the URL's file system.
     distributed: under `jax.distributed`, act together with the other processes. See docs/jax.md.
-    timeout: the seconds for which one of them waits for another.
+    process_timeout: the seconds for which one of them waits for another.
 
     With none of the three `keep` options, no step is deleted. Any number of managers may read a
     folder while one writes to it. Thread-safe, and a signal handler may call it. It is closed when
@@ -81,7 +81,7 @@ class CheckpointManager:
         limits: Limits | None = None,
         storage_options: StorageOptions = None,
         distributed: bool = True,
-        timeout: float = 600,
+        process_timeout: float = 600,
     ) -> None:
         location = files.location(folder, storage_options)
         self._is_local = isinstance(location, bytes)
@@ -96,9 +96,11 @@ class CheckpointManager:
         self._saving = threading.local()  # Its `call` is set while the thread is in `save`.
         self._threads, self._limits = threads, limits
         self._storage_options = storage_options
-        self._distributed, self._timeout = distributed, float(timeout)
+        self._distributed, self._timeout = distributed, float(process_timeout)
         if not self._timeout > 0:
-            raise UsageError(f"timeout is a number of seconds above 0, not {timeout!r}")
+            raise UsageError(
+                f"process_timeout is a number of seconds above 0, not {process_timeout!r}"
+            )
         weakref.finalize(self, last_save.dropped, self._native)
 
     def _processes(self) -> Processes | None:
@@ -128,7 +130,11 @@ class CheckpointManager:
             call.agree(self._native.wait, lambda _: change()) if call else change()
 
     def lock(self) -> None:
-        """Becomes the folder's one writer, or raises `OSError`. The first `save` does this too."""
+        """Takes the folder's lock, as the first `save` does, or raises `OSError` if another has it.
+
+        A bucket has no lock, so there it only checks that the folder can be listed. Of two writers
+        of one step, at most one succeeds all the same.
+        """
         self._change("lock()", self._native.lock)
 
     def reserve(self, state: Any) -> None:
@@ -139,7 +145,7 @@ class CheckpointManager:
         background. Under `jax.distributed`, it does not wait for the other processes.
         """
         options = save_options(None, True, self._threads, self._limits, None)
-        with _turn(self._native):
+        with turn(self._native):
             self._native.reserve(state, options, joint.Division() if self._processes() else None)
 
     def save(
@@ -298,29 +304,43 @@ class CheckpointManager:
     def _read(
         self, step: int | None, progress: Progress, use: joint.Use[T], verifies: bool
     ) -> tuple[int, T] | None:
+        tried: list[int] = []
+
         def use_alone(number: int, part: _core.checkpoint.Part) -> T:
+            tried.append(number)
             if verifies:
                 part.verify()
             return use(part, None)
 
         def open_step(number: int) -> _core.checkpoint.Shards:
+            tried.append(number)
             folder = files.location(self.step_folder(number), self._storage_options)
             options = load_options(True, self._threads, self._limits, progress)
             return _core.checkpoint.Shards(folder, options)
 
-        with self._call("restore()" if step is None else f"restore(step={step})") as call:
-            if call is None:
-                return self._offer(step, progress, use_alone)
-            self.wait()
-            offer = functools.partial(self._offer, step, progress)
-            return joint.read(call, step is None, verifies, use, offer, open_step)
+        def read() -> tuple[int, T] | None:
+            with self._call("restore()" if step is None else f"restore(step={step})") as call:
+                if call is None:
+                    return self._offer(step, progress, use_alone)
+                self.wait()
+                offer = functools.partial(self._offer, step, progress)
+                return joint.read(call, step is None, verifies, use, offer, open_step)
+
+        while True:
+            try:
+                return read()
+            except FileNotFoundError:
+                # Unlike an open file, an object is gone once a writer has deleted its step.
+                if step is not None or not tried or tried[-1] in self.steps():
+                    raise
+                tried.clear()
 
     def _offer(
         self, step: int | None, progress: Progress, use: Callable[[int, _core.checkpoint.Part], T]
     ) -> tuple[int, T] | None:
         found: list[tuple[int, T]] = []
         options = load_options(True, self._threads, self._limits, progress)
-        with turn(self._native, stacklevel=6):
+        with turn(self._native, stacklevel=7):
             self._native.read(
                 os.fsencode(self._label),
                 step,

@@ -38,7 +38,7 @@ class Call:
 
     def __init__(self, processes: Processes, run: str, verb: str, timeout: float) -> None:
         self.rank, self.count = processes.rank, processes.count
-        self._processes, self._run, self._verb, self._timeout = processes, run, verb, timeout
+        self._processes, self.run, self._verb, self._timeout = processes, run, verb, timeout
         self._prefix = f"nestbuf/{run.encode(errors='replace').hex()}/{next(_calls[run])}"
         self._rounds = itertools.count()
         self.is_awaited = True
@@ -107,7 +107,7 @@ class Call:
         for rank, message in enumerate(messages):
             if message["verb"] != self._verb:
                 raise _errors.UsageError(
-                    f"{self._run}: process 0 calls {self._verb}, "
+                    f"{self.run}: process 0 calls {self._verb}, "
                     f"but process {rank} {message['verb']}"
                 )
         return {"value": decide([message["value"] for message in messages])}
@@ -116,7 +116,7 @@ class Call:
         while (text := self._processes.take(key, _POLL)) is None:
             if time.monotonic() - start > timeouts * self._timeout:
                 raise TimeoutError(
-                    f"{self._run}: process {sender} has not come to {self._verb} within "
+                    f"{self.run}: process {sender} has not come to {self._verb} within "
                     f"{timeouts * self._timeout:g} s. Every process must make this call, with "
                     "the same name for the folder, unless the manager has distributed=False"
                 )

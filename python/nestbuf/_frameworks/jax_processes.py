@@ -7,6 +7,7 @@ background save would race with the training step, and they wait for a dead proc
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -39,8 +40,21 @@ class JaxProcesses:
         return None
 
 
+_parents_clients: list[object] = []
+
+
+def _state() -> Any:
+    return getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+
+
+# A forked child, such as a data loader's worker, is no process of the job.
+os.register_at_fork(
+    after_in_child=lambda: _parents_clients.append(getattr(_state(), "client", None))
+)
+
+
 def current() -> JaxProcesses | None:
-    module = sys.modules.get("jax._src.distributed")
-    if module is None or module.global_state.client is None:
+    state = _state()
+    if state is None or state.client is None or state.client in _parents_clients:
         return None
-    return JaxProcesses(module.global_state) if module.global_state.num_processes > 1 else None
+    return JaxProcesses(state) if state.num_processes > 1 else None

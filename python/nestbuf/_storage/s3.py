@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import queue
 import re
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from .s3_clients import Clients, clients_for, os_errors
-from .stores import CONNECTIONS, HEAD_SIZE, TAIL_SIZE, Draft, Entry, OneRequest, StoredObject
+from .stores import (
+    CONNECTIONS,
+    HEAD_SIZE,
+    TAIL_SIZE,
+    Draft,
+    Entry,
+    OneRequest,
+    StoredObject,
+    error_code,
+)
 
 T = TypeVar("T")
 
@@ -157,20 +168,26 @@ class S3Entry(Entry):
 
     def abort_uploads(self, is_dead: Callable[[str], bool]) -> None:
         prefix = self.key.rstrip("/") + "/" if self.key else ""
-        with contextlib.suppress(PermissionError):  # Then only a lifecycle rule can clear them.
+        try:
             found = [(u["Key"][len(prefix) :], u) for u in self._uploads_under(prefix, True)]
             self.abort(upload for name, upload in found if "/" not in name and is_dead(name))
+        except OSError as error:  # If it is refused, only a lifecycle rule can clear them.
+            if not isinstance(error, PermissionError) and error.errno != errno.ENOSYS:
+                raise
 
 
 class _IfAbsent(OneRequest):
     def commit(self) -> None:
-        try:
-            super().commit()
-        except OSError as error:  # s3fs knows the refusal only in AWS's own words.
-            code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
-            if code == "PreconditionFailed":
-                raise FileExistsError from error
-            raise
+        for pause in (0.25, 1, 4, 0):
+            try:
+                return super().commit()
+            except OSError as error:  # s3fs knows the refusal only in AWS's own words.
+                if error_code(error) == "PreconditionFailed":
+                    raise FileExistsError from error
+                # Another request for this name is under way, which may be this client's own.
+                if error_code(error) != "ConditionalRequestConflict" or not pause:
+                    raise
+            time.sleep(pause)
 
 
 class _Upload:

@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeAlias
 
-from .urls import named
+from .urls import named, other_reason
 
 Fetch: TypeAlias = Callable[[int, int], Iterable[Any]]
 """From an offset and a count, the buffers that make up the answer to one request."""
@@ -37,6 +37,12 @@ _locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDiction
 def _lock_of(store: Any) -> threading.RLock:
     """The files of a store such as SFTP share one connection, and the library reads on threads."""
     return _locks.setdefault(store, threading.RLock())
+
+
+def error_code(error: OSError) -> str | None:
+    """What an S3 server has answered, such as "NoSuchBucket"."""
+    response = getattr(error.__cause__, "response", None)
+    return response.get("Error", {}).get("Code") if isinstance(response, dict) else None
 
 
 class StoredObject:
@@ -86,6 +92,26 @@ class Entry:
 
     def __init__(self, url: str, store: Any, path: str) -> None:
         self.url, self.store, self.path = url, store, path
+
+    def is_in_bucket(self) -> bool:
+        """Any other store has real folders, and is used by one thread at a time."""
+        store = self.store
+        while store.protocol == "dir":  # This wrapper is asynchronous whatever it wraps.
+            store = store.fs
+        return bool(store.async_impl)
+
+    def names(self) -> list[str]:
+        """The entries of this folder, sorted. Empty only if the store says that there is none."""
+        self.store.invalidate_cache(self.path)
+        try:
+            entries = self.store.ls(self.path, detail=False)
+        except (FileNotFoundError, NotADirectoryError) as error:
+            if other_reason(error, self.url) or error_code(error) == "NoSuchBucket":
+                raise  # A run would pass for a new one, and the training would start over.
+            return []
+        # An object is listed as its own entry, and so is the marker that some tools give a folder.
+        inside = {each.rstrip("/") for each in entries if each.strip("/") != self.path.strip("/")}
+        return sorted(each.rpartition("/")[2] for each in inside)
 
     def open(self) -> StoredObject:
         """Raises `FileNotFoundError` or `IsADirectoryError`.
@@ -155,7 +181,7 @@ class Entry:
 
     def draft(self, put: str) -> Draft:
         """`put` is the name of a `Storage::Put`. A rival makes `commit` raise `FileExistsError`."""
-        if put == "exclusive" and self.store.async_impl:
+        if put == "exclusive" and self.is_in_bucket():
             return OneRequest(self, mode="create")
         return _Move(self, put == "exclusive")
 
@@ -182,7 +208,7 @@ class Entry:
     def remove(self) -> None:
         """Only an empty folder, if the URL ends with a slash."""
         store, path = self.store, self.path
-        with contextlib.nullcontext() if store.async_impl else _lock_of(store):
+        with contextlib.nullcontext() if self.is_in_bucket() else _lock_of(store):
             store.invalidate_cache(path)
             if not self.url.endswith("/"):
                 store.rm_file(path)

@@ -43,7 +43,9 @@ class UrlStorage:
         return (S3Entry if is_s3 else Entry)(url, store, path)
 
     def list(self, folder: str, /) -> Iterable[str]:
-        return urls.names(folder, self._options)
+        entry = self._entry(folder)
+        with named(folder):
+            return entry.names()
 
     def open(self, url: str, /) -> StoredObject | None:
         entry = self._entry(url)
@@ -77,7 +79,7 @@ class UrlStorage:
     def share(self, source: str, url: str, /) -> None:
         entry, path = self._entry(url), self._entry(source).path
         with named(url):
-            if not entry.store.async_impl:  # It has real folders.
+            if not entry.is_in_bucket():
                 entry.store.makedirs(entry.path.rpartition("/")[0], exist_ok=True)
             entry.copy_from(path)
 

@@ -73,6 +73,19 @@ def _raise_for(url: str, error: Exception, cause: Exception) -> NoReturn:
         error.__context__ = None
 
 
+def other_reason(error: BaseException, url: str) -> str | None:
+    """Why a client has raised `FileNotFoundError`, if not because the object is absent."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    if isinstance(error, FileNotFoundError):  # It may be about a file of credentials.
+        is_local = os.path.isabs(name := str(error.filename)) and os.path.basename(name) not in url
+        return str(error) if is_local else None
+    # fsspec's HTTP client raises it after any failure.
+    if re.match(r"(?i)(\w+::)*https?://", url) and getattr(error, "status", 0) not in (404, 410):
+        return str(error) or type(error).__name__
+    return None
+
+
 @contextlib.contextmanager
 def named(url: str) -> Iterator[None]:
     """What a store or its client raises becomes an `OSError` that names the URL."""
@@ -85,6 +98,8 @@ def named(url: str) -> Iterator[None]:
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
         if type(error).__name__ == "FileExpired" or number == errno.ESTALE:  # s3fs, or obstore.
             number, reason = errno.ESTALE, "the object was replaced while it was open"
+        elif number == errno.ENOENT and (other := other_reason(error, url)):
+            number, reason = errno.EIO, other
         elif number == errno.ENOENT and reason in url:  # Often no more than the path.
             reason = "No such object"
         _raise_for(url, OSError(number, _redacted(reason, url), label(url)), error)
@@ -123,17 +138,3 @@ def local_path(url: str, storage_options: StorageOptions = None) -> str | None:
     while store.protocol == "dir":
         store, path = store.fs, posixpath.join(store.path, path)
     return str(path)
-
-
-def names(url: str, storage_options: StorageOptions = None) -> list[str]:
-    """The entries of a folder, sorted. Empty if there is no such folder."""
-    store, path = locate(url, storage_options)
-    with named(url):
-        store.invalidate_cache(path)
-        try:
-            entries = store.ls(path, detail=False)
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-    # An object is listed as its own entry, and so is the marker that some tools give a folder.
-    inside = {entry.rstrip("/") for entry in entries if entry.strip("/") != path.strip("/")}
-    return sorted(entry.rpartition("/")[2] for entry in inside)
