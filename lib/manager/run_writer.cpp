@@ -21,12 +21,26 @@ constexpr const char* kUntidy = "old files stay for now: ";
   throw UsageError(error);
 }
 
+// A bucket lets an object have the name of a folder, and a reader would then take the object.
+void expect_no_object(const Location& folder) {
+  try {
+    if (!folder.open()) return;
+  } catch (const IoError& error) {
+    if (error.cause() == std::errc::is_a_directory) return;
+    throw;
+  }
+  throw IoError(folder.label(), "keep a run here",
+                std::make_error_code(std::errc::not_a_directory));
+}
+
 }  // namespace
 
 void RunWriter::lock() {
   if (is_open_) return;
   const Location& folder = run_->folder();
-  run_->expect_run(folder.list());
+  const std::vector<std::string> names = folder.list();
+  run_->expect_run(names);
+  if (names.empty() && !folder.storage->is_local()) expect_no_object(folder);
   lock_ = folder.storage->lock(folder.path, run_->options().durable);
   is_open_ = true;
   start_afresh();

@@ -513,6 +513,7 @@ class checkpoint:
         lossy: bool,
         replace: bool,
         compress: bool,
+        max_shard_size: int,
         base: Any,
         progress: Any,
         /,

@@ -5,9 +5,9 @@ NB_MODULE(_core, module) {
   // Policies and their rules live as long as the process.
   nb::set_leak_warnings(false);
   module.attr("__version__") = NESTBUF_VERSION;
+  bind_errors(module);  // First, so that its translator comes after those for particular errors.
   bind_checkpoint(module);
   bind_command(module);
-  bind_errors(module);
   bind_from_bytes(module);
   bind_keys();
   bind_messages(module);

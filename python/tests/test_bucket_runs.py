@@ -1,10 +1,13 @@
 """A run in a bucket goes on, and never starts over, whatever its store or its last writer did."""
 
 import struct
+import subprocess
+import sys
 import time
 
 import numpy as np
 import pytest
+from checkpoint_support import flip
 from s3_proxy import Fault
 
 import nestbuf
@@ -91,3 +94,27 @@ def test_parts_stay_while_their_index_may_yet_appear(s3):
     s3.fault = lambda request: Fault.UNKNOWN if request.query.startswith("uploads") else None
     save(2)
     assert {name.split("/")[2] for name in s3.client.find(RUN)} == {"step-00000002"}
+
+
+def test_no_name_is_both_an_object_and_a_run(s3):
+    save(1)
+    for url in (RUN, f"{RUN}/step-00000001"):
+        with pytest.raises(IsADirectoryError) as caught:
+            nestbuf.save(url, 0)
+        assert str(caught.value) == f"[Errno 21] Is a folder: '{url}'"
+    nestbuf.save(f"{RUN}.nestbuf", 0)
+    with pytest.raises(NotADirectoryError):
+        CheckpointManager(f"{RUN}.nestbuf").save(1, 0)
+    with pytest.raises(OSError, match="one version"):
+        nestbuf.save(f"{RUN}.nestbuf?versionId=1", 1)
+    assert nestbuf.load(f"{RUN}.nestbuf") == 0 and nestbuf.load(RUN)["w"][0] == 1
+
+
+def test_damage_that_is_found_during_an_upload_is_reported_as_damage(s3, tmp_path):
+    nestbuf.save(source := tmp_path / "a.nestbuf", {"w": np.ones(1000), "v": np.zeros(1000)})
+    nestbuf.convert(source, f"{RUN}/model.safetensors.index.json", max_shard_size=8000)
+    assert len(s3.client.glob(f"{RUN}/*-of-00002.safetensors")) == 2
+    flip(source, np.ones(8).tobytes())
+    command = [sys.executable, "-m", "nestbuf", "convert", source, "s3://bucket/b.safetensors"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1 and "Traceback" not in result.stderr, result.stderr

@@ -112,7 +112,7 @@ def test_a_run_saves_in_the_background_shares_and_deletes(s3, run):
             manager.save(step, {"frozen": frozen, "w": np.full(3, step)})
         assert manager.steps() == [1, 2]
         assert_identical(manager.restore(), (2, {"frozen": frozen, "w": np.full(3, 2)}))
-    assert urls.names(run) == ["step-00000001", "step-00000002"]
+    assert UrlStorage(None).list(run) == ["step-00000001", "step-00000002"]
     assert sum(request.received for request in s3.requests) < 2_500_000
 
 
@@ -123,13 +123,13 @@ def test_convert_writes_and_replaces_a_model(s3, tmp_path):
         s3.client.put_file(str(source), "bucket/a.npz")
         assert command("convert", "s3://bucket/a.npz", index, "--max-shard-size", "16KB") == 0
         assert_identical(nestbuf.load("s3://bucket/m"), weights(seed))
-        names = urls.names("s3://bucket/m")
+        names = UrlStorage(None).list("s3://bucket/m")
         assert len(names) == 3 and ("model-00001-of-00002.safetensors" in names) == (seed != 1)
 
     nestbuf.save(URL, weights(7))
     s3.denies = lambda request: request.method == "PUT" and "00002-of" in request.path
     assert command("convert", URL, index, "--max-shard-size", "16KB") == 2
-    assert urls.names("s3://bucket/m") == names
+    assert UrlStorage(None).list("s3://bucket/m") == names
     assert_identical(nestbuf.load(index), weights(2))
 
     with pytest.raises(nestbuf.UsageError, match="other weights"):
@@ -137,7 +137,7 @@ def test_convert_writes_and_replaces_a_model(s3, tmp_path):
     nestbuf.convert(
         URL, "s3://bucket/m/model.safetensors", replace=True, storage_options=s3.options
     )
-    assert urls.names("s3://bucket/m") == ["model.safetensors"]
+    assert UrlStorage(None).list("s3://bucket/m") == ["model.safetensors"]
     nestbuf.convert("s3://bucket/m", tmp_path / "a.nestbuf")
     assert_identical(nestbuf.load(tmp_path / "a.nestbuf"), weights(7))
 
@@ -240,7 +240,7 @@ def test_a_move_that_does_not_overwrite_is_an_error():
     nestbuf.save("timid://timid/a", 1)
     with pytest.raises(OSError, match="does not move a file over another"):
         nestbuf.save("timid://timid/a", 2)
-    assert nestbuf.load("timid://timid/a") == 1 and urls.names("timid://timid") == ["a"]
+    assert nestbuf.load("timid://timid/a") == 1 and UrlStorage(None).list("timid://timid") == ["a"]
 
 
 def test_a_copy_that_ends_later_is_waited_for():
@@ -250,7 +250,9 @@ def test_a_copy_that_ends_later_is_waited_for():
     register("late", cp_file=cp_file)
     for value in 1, 2:
         nestbuf.save("late://late/a", value)
-        assert nestbuf.load("late://late/a") == value and urls.names("late://late") == ["a"]
+        assert nestbuf.load("late://late/a") == value and UrlStorage(None).list("late://late") == [
+            "a"
+        ]
 
 
 def test_a_dropped_manager_finishes_its_save_on_any_thread(s3):

@@ -106,7 +106,7 @@ def test_storage_options_reach_the_client(s3, monkeypatch):
     locate = fsspec.core.url_to_fs
     monkeypatch.setattr(fsspec.core, "url_to_fs", lambda u, **o: seen.append(o) or locate(u, **o))
     nestbuf.save(URL, OLD, storage_options=s3.options)
-    assert cost(s3)[0] == 2  # The other lists the dead uploads.
+    assert cost(s3)[0] == 3  # The others look for dead uploads, and for a folder of this name.
     assert nestbuf.load("S3" + URL[2:], storage_options=s3.options) == OLD
     assert nestbuf.open(URL, storage_options=s3.options)["step"] == 1
     assert nestbuf.restore(URL, {"step": 0}, storage_options=s3.options).state == OLD

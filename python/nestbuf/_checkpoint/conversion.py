@@ -11,6 +11,7 @@ from .._storage.files import FilePath
 from .._storage.urls import StorageOptions
 from .progress import Progress, listener_for
 from .reader import KeyPath
+from .run_options import checked_count
 from .save_load import open_base
 
 
@@ -22,6 +23,7 @@ def convert(
     lossy: bool = False,
     replace: bool = False,
     compress: bool = False,
+    max_shard_size: int | None = None,
     base: Any = None,
     progress: Progress = None,
     storage_options: StorageOptions = None,
@@ -36,10 +38,11 @@ def convert(
     With `replace`, a target such as `model.safetensors.index.json` removes the `model.safetensors`
     beside it, and the reverse. Without it, such a file with other tensors is refused.
     With `compress`, a `.nestbuf` target is compressed. A source that is a delta is applied to
-    `base`, as by `load`.
+    `base`, as by `load`. `max_shard_size` is in bytes, for a target that is an index of shards.
     """
     names = files.location(source, storage_options), files.target(target, storage_options)
     flags = bool(lossy), bool(replace), bool(compress)
-    rest = open_base(base, storage_options, None), listener_for(progress, "converting")
+    shard_size = checked_count("max_shard_size", max_shard_size, 1)
+    rest = shard_size, open_base(base, storage_options, None), listener_for(progress, "converting")
     for loss in _core.checkpoint.convert(*names, subtree, *flags, *rest):
         warnings.warn(loss, stacklevel=2)

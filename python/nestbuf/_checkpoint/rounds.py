@@ -117,8 +117,9 @@ class Call:
             if time.monotonic() - start > timeouts * self._timeout:
                 raise TimeoutError(
                     f"{self.run}: process {sender} has not come to {self._verb} within "
-                    f"{timeouts * self._timeout:g} s. Every process must make this call, with "
-                    "the same name for the folder, unless the manager has distributed=False"
+                    f"{timeouts * self._timeout:g} s. It may have died. Every process must "
+                    "make this call, with the same name for the folder, unless the manager has "
+                    "distributed=False"
                 )
         message: dict[str, Any] = json.loads(text)
         return message

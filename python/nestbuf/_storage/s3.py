@@ -119,6 +119,8 @@ class S3Entry(Entry):
     def draft(self, put: str) -> Draft:
         if not self.key:
             raise IsADirectoryError("Is a bucket")
+        if "?versionId=" in self.url:
+            raise OSError(errno.EROFS, "one version of an object cannot be written")
         if put == "exclusive":
             return _IfAbsent(self, mode="create")
         return _Upload(self, put == "replace")
@@ -130,6 +132,14 @@ class S3Entry(Entry):
             with contextlib.suppress(OSError):  # A large copy is an upload too.
                 self.abort(self.uploads())
             raise
+
+    def expect_no_folder(self) -> None:
+        """An object of a folder's name would hide the step or the run in it."""
+        query = {"Bucket": self.bucket, "Prefix": self.key.rstrip("/") + "/", "MaxKeys": 2}
+        with contextlib.suppress(PermissionError):  # Saving takes no permission to list.
+            found = self.store.call_s3("list_objects_v2", **query).get("Contents", ())
+            if any(each["Key"] != query["Prefix"] for each in found):
+                raise IsADirectoryError("Is a folder")
 
     def stamp(self) -> object:
         """Changes when the object is replaced. None if there is no object."""
@@ -203,6 +213,7 @@ class _Upload:
         self._draft: OneRequest | _Parts | _PartsInTurn = OneRequest(entry)
         self._written = 0
         self._earlier = _Task(entry.uploads) if replaces else None
+        self._no_folder = _Task(entry.expect_no_folder) if replaces else None
         self._stamp: _Task[object] | None = None
 
     def expect(self, size: int) -> None:
@@ -228,14 +239,10 @@ class _Upload:
             self._draft.write(piece)
 
     def commit(self) -> None:
-        is_small = isinstance(self._draft, OneRequest)
-        if is_small:
-            self._draft.commit()  # It seldom pays to wait for the list first.
+        if self._no_folder:
+            self._no_folder.result()
         uploads = self._earlier.result() if self._earlier else []
-        if not is_small:
-            self._complete()
-        elif uploads:
-            self._draft.commit()  # One of them may have begun after the first request.
+        self._draft.commit() if isinstance(self._draft, OneRequest) else self._complete()
         with contextlib.suppress(OSError):
             self._entry.abort(uploads)
 

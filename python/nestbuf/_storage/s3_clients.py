@@ -158,7 +158,7 @@ def _connect(store: Any, bucket: str) -> Clients | None:
 
     # obstore's `read_timeout` also runs while a part is sent, which a slow link makes long.
     reader = client({"timeout": 3600, "read_timeout": config.read_timeout}, {})
-    return Clients(reader, client({"timeout": 900}, uploading))
+    return Clients(reader, client({"timeout": 15 * (config.read_timeout or 60)}, uploading))
 
 
 @contextlib.contextmanager

@@ -89,13 +89,15 @@ void translate_errors(Nest<Value>& state, const std::string& file, Arena& arena)
 }
 
 nb::list convert_file(nb::handle source, nb::handle target, nb::handle subtree, bool lossy,
-                      bool replace, bool compress, nb::handle base, nb::handle progress) {
+                      bool replace, bool compress, std::uint64_t max_shard_size, nb::handle base,
+                      nb::handle progress) {
   const detail::Location in = to_location(source);
   const detail::Location out = to_location(target);
-  const ExportOptions options = {.lossy = lossy,
-                                 .progress = interruptible(progress),
-                                 .replace = replace,
-                                 .compress = compress};
+  ExportOptions options = {.lossy = lossy,
+                           .progress = interruptible(progress),
+                           .replace = replace,
+                           .compress = compress};
+  if (max_shard_size != 0) options.max_shard_size = max_shard_size;
   const Path path = to_path(subtree);
   const LoadOptions reading = {.base = to_base(base, {})};
   ForeignFiles foreign;
@@ -154,7 +156,7 @@ std::optional<Document> ForeignFiles::read(const detail::Location& place, const 
 
 void bind_convert(nb::module_& module) {
   module.def("convert", convert_file, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg().none(), nb::arg().none());
+             nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
 }
 
 }  // namespace nestbuf::python::checkpoint

@@ -167,13 +167,24 @@ class PythonStorage final : public detail::Storage {
 
   bool write(const std::string& file, const Fill& fill, Put put, bool /*durable*/) override {
     return with_python(file, [&](nb::handle self, nb::handle path) {
+      std::exception_ptr failure;  // The library's own error loses its class on the way through.
       const nb::object filler = nb::cpp_function([&](nb::handle target) {
         ObjectSink sink(target);
-        unlocked([&] { fill(sink); });
+        try {
+          unlocked([&] { fill(sink); });
+        } catch (const Error&) {
+          failure = std::current_exception();
+          throw;
+        }
       });
       constexpr std::array kNames = {"unique", "exclusive", "replace"};
-      return nb::cast<bool>(
-          self.attr("write")(path, filler, kNames.at(static_cast<std::size_t>(put))));
+      try {
+        return nb::cast<bool>(
+            self.attr("write")(path, filler, kNames.at(static_cast<std::size_t>(put))));
+      } catch (const nb::python_error& error) {
+        if (failure && error.matches(PyExc_Exception)) std::rethrow_exception(failure);
+        throw;
+      }
     });
   }
 
