@@ -16,6 +16,7 @@ from s3_proxy import Proxy
 import nestbuf
 from nestbuf._storage import s3_clients, urls
 from nestbuf._storage.stores import StoredObject
+from nestbuf._storage.url_storage import UrlStorage
 
 MIB = 1 << 20
 URL, RUN = "s3://bucket/run[1]/a*.nestbuf", "s3://bucket/run"
