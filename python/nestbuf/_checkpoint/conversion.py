@@ -43,6 +43,6 @@ def convert(
     names = files.location(source, storage_options), files.target(target, storage_options)
     flags = bool(lossy), bool(replace), bool(compress)
     shard_size = checked_count("max_shard_size", max_shard_size, 1)
-    rest = shard_size, open_base(base, storage_options, None), listener_for(progress, "converting")
-    for loss in _core.checkpoint.convert(*names, subtree, *flags, *rest):
+    rest = open_base(base, storage_options, None), listener_for(progress, "converting")
+    for loss in _core.checkpoint.convert(*names, subtree, *flags, shard_size, *rest):
         warnings.warn(loss, stacklevel=2)
