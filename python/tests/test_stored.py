@@ -39,6 +39,6 @@ def test_a_sharded_step_loads():
 
 
 def test_a_run_with_tokens_restores():
-    manager = nestbuf.CheckpointManager(GOLDEN.with_name("index-2"))
+    manager = nestbuf.CheckpointManager(GOLDEN.with_name("release-0.2") / "run")
     assert (manager.steps(), manager.best_step()) == ([1, 2], 1)
     assert_identical(manager.restore(), (2, {"frozen": np.arange(6.0), "step": 2}))

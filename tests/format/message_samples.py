@@ -1,4 +1,4 @@
-"""The states in messages-v1. Run with a folder, this writes such samples into it."""
+"""The states in release-0.2/messages. Run with a folder, this writes such samples into it."""
 
 import collections
 import sys

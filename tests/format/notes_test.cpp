@@ -12,7 +12,7 @@ namespace {
 using testing::AllOf;
 using testing::ElementsAre;
 
-// With its notes, this is the state of tests/format/notes/notes.nestbuf.
+// With its notes, this is the state of tests/format/release-0.2/notes.nestbuf.
 Nest<Value> noted_state(bool with_notes = true) {
   static constexpr std::array<float, 6> kElements = {0, 1, 2, 3, 4, 5};
   const Tensor matrix(kElements, {2, 3});
@@ -57,7 +57,7 @@ TEST(Notes, ComeBackFromAStep) {
 }
 
 TEST(Notes, TheFrozenSampleLoadsAndIsWrittenAlike) {
-  const auto file = std::filesystem::path(NESTBUF_GOLDEN_FOLDER) / "notes/notes.nestbuf";
+  const auto file = std::filesystem::path(NESTBUF_GOLDEN_FOLDER) / "release-0.2/notes.nestbuf";
   EXPECT_EQ(load(file), noted_state());
   EXPECT_EQ(notes_of(load(file)), notes_of(noted_state()));
   const auto bytes = dumps(noted_state());

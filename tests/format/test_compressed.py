@@ -1,4 +1,4 @@
-"""The frozen files in compressed/ stay readable, by the library and from the format page alone.
+"""The frozen, compressed files stay readable, by the library and from the format page alone.
 
 They were written by running this file. Another zstd may write other bytes, so they are never
 compared with new ones, and never replaced.
@@ -13,7 +13,7 @@ from reference import File
 
 import nestbuf
 
-FOLDER = Path(__file__).parent / "compressed"
+FOLDER = Path(__file__).parent / "release-0.2/compressed"
 
 
 def state(step):

@@ -20,7 +20,7 @@ def test_second_reader_finds_the_metadata():
 
 
 def test_second_reader_finds_the_notes():
-    file = File((GOLDEN.parent / "notes" / "notes.nestbuf").read_bytes())
+    file = File((GOLDEN.parent / "release-0.2/notes.nestbuf").read_bytes())
     assert file.notes == {0: b"view=0,0,32", 2: b"order=1,0;view=0,0,32", 3: b"value=s:a%3Bb"}
 
 

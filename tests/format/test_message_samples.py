@@ -11,7 +11,7 @@ from message_samples import RECORDS, SIGNATURE, Step, state
 
 import nestbuf
 
-FROZEN = Path(__file__).parent / "messages-v1"
+FROZEN = Path(__file__).parent / "release-0.2/messages"
 SCHEMA, MESSAGE, LOG = ((FROZEN / name).read_bytes() for name in ("schema", "message", "log"))
 
 
