@@ -163,6 +163,10 @@ void Executor::group_overwrites() {
     schedule(std::span(kept).subspan(first, end - first), guard);
     first = end;
   }
+  if (kept.empty()) return;
+  // That is the order of the file, as a rule, so neighbours can share a request.
+  std::ranges::stable_sort(before_, {}, &Transfer::leaf);
+  std::ranges::stable_sort(apart_, {}, &Transfer::leaf);
 }
 
 void Executor::schedule(std::span<Transfer> group, const PatchGuard& guard) {

@@ -60,6 +60,17 @@ def test_a_restore_fetches_what_it_needs_once(s3):
     assert len(s3.requests) <= 8 and sum(request.sent for request in s3.requests) < 3.3 * MIB
 
 
+def test_a_restore_in_place_reads_in_the_order_of_the_file(s3):
+    """Whatever the order of the tensors in memory is."""
+    rows = np.zeros((1024, 8192))
+    like = [rows[n] for n in np.random.default_rng(0).permutation(len(rows))]
+    nestbuf.save(URL, [np.full(8192, float(n)) for n in range(len(rows))])
+    s3.requests.clear()
+    nestbuf.restore(URL, like, in_place=True)
+    assert all((row == n).all() for n, row in enumerate(like))
+    assert len(s3.requests) < 80
+
+
 @pytest.mark.parametrize("has_room", [True, False])
 def test_a_restore_may_be_larger_than_what_is_held(tmp_path, monkeypatch, has_room):
     """What was verified waits in a temporary file, or else is fetched again."""
