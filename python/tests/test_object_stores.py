@@ -20,6 +20,7 @@ from checkpoint_support import assert_identical
 import nestbuf
 from nestbuf._storage import urls
 from nestbuf._storage.s3 import part_size
+from nestbuf._storage.stores import StoredObject
 from nestbuf._storage.url_storage import UrlStorage
 
 MIB = 1 << 20
@@ -162,6 +163,24 @@ def test_a_save_streams_in_parts(s3, gpt2, client):
     assert len(parts) >= 3 and max(parts) <= 7 * MIB
     assert s3.client.cat_file(URL) == nestbuf.dumps(gpt2)
     assert_identical(nestbuf.load(URL, storage_options=client), gpt2)
+
+
+def test_a_large_object_is_read_in_larger_requests_within_one_budget():
+    for size, request in (1, 4), (128, 4), (200, 6), (256, 8), (1 << 20, 8):
+        found = StoredObject(URL, size * MIB, None, 64)
+        assert (found.batch_size, found.concurrency) == (request * MIB, 256 // request)
+
+
+def test_an_object_may_end_where_a_part_does(s3):
+    data = np.random.default_rng(0).bytes(10 * MIB)
+
+    def fill(draft):
+        for start in range(0, len(data), 3 * MIB):
+            draft.write(data[start : start + 3 * MIB])
+
+    UrlStorage(small_parts(s3)).write(URL, fill, "replace")
+    assert [each.received for each in s3.requests if "partNumber" in each.query] == [5 * MIB] * 2
+    assert s3.client.cat_file(URL) == data
 
 
 def test_a_save_holds_few_bytes_at_a_time(tmp_path, gpt2):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import mmap
 import queue
 import re
 import threading
@@ -261,6 +262,14 @@ class _Upload:
         self._draft.discard()
 
 
+def _fresh_memory(size: int) -> mmap.mmap:
+    """In huge pages, since touching small ones takes a third of a save's processor time."""
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
+
+
 class _Parts:
     """Feeds obstore's `put`, which sends many parts at once, and aborts after any error.
 
@@ -268,12 +277,14 @@ class _Parts:
     """
 
     def __init__(self, entry: S3Entry, client: Any, size: int) -> None:
-        self._pieces: queue.Queue[bytes | bool] = queue.Queue(4)  # At last, whether to complete.
+        # At last, whether to complete.
+        self._pieces: queue.Queue[memoryview | bool] = queue.Queue(1)
+        self._part = _fresh_memory(size)
         self._is_open, self._has_failed = True, False
         count = entry.store.storage_options.get("max_concurrency", PARTS_IN_FLIGHT)
         self._task = _Task(lambda: self._send(client, entry.key, size, count))
 
-    def _taken(self) -> Iterator[bytes]:
+    def _taken(self) -> Iterator[memoryview]:
         while not isinstance(piece := self._pieces.get(), bool):
             yield piece
         if not piece:
@@ -300,9 +311,16 @@ class _Parts:
     def write(self, data: bytes) -> None:
         if self._has_failed:
             self._finish(False)
-        self._pieces.put(data)
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._part.write(rest[: len(self._part) - self._part.tell()]) :]
+            if self._part.tell() == len(self._part):
+                self._pieces.put(memoryview(self._part))
+                self._part = _fresh_memory(len(self._part))
 
     def commit(self) -> None:
+        if self._part.tell():
+            self._pieces.put(memoryview(self._part)[: self._part.tell()])
         self._finish(True)
 
     def discard(self) -> None:

@@ -22,7 +22,8 @@ Fetch: TypeAlias = Callable[[int, int], Iterable[Any]]
 Check: TypeAlias = Callable[[], None]
 """Raises if the object has been replaced, for a store that would then give the new bytes."""
 
-REQUEST_SIZE = 4 << 20
+_MIB = 1 << 20
+_BYTES_IN_FLIGHT = 256 * _MIB
 CONNECTIONS = 64
 HEAD_SIZE = 4 << 10  # Enough to tell the format.
 TAIL_SIZE = 32 << 10  # The footer, and most likely the manifest.
@@ -51,8 +52,10 @@ class StoredObject:
     def __init__(
         self, url: str, size: int, fetch: Fetch, concurrency: int, check: Check | None = None
     ) -> None:
-        self.size, self.concurrency = size, concurrency
-        self.batch_size = REQUEST_SIZE if concurrency > 1 else 8 * REQUEST_SIZE
+        self.size, self.batch_size = size, 32 * _MIB
+        if concurrency > 1:  # Larger requests cost less, as long as there are 32 to send at once.
+            self.batch_size = min(max(size // _MIB // 32, 4), 8) * _MIB
+        self.concurrency = min(concurrency, _BYTES_IN_FLIGHT // self.batch_size)
         self.head: bytes | None = None
         self.tail: bytes | None = None
         self._url, self._fetch, self._check = url, fetch, check
