@@ -123,7 +123,7 @@ def save_a_run(folder):
     manager.restore(live, in_place=True)
     check(live.state, 4)
     assert live.state["rows"].sharding == like["rows"].sharding
-    with pytest.raises(nestbuf.Error, match="partly done"):
+    with pytest.raises(nestbuf.Error, match="failed to load its state"):
         manager.restore(Live(like, refuses=rank == 1), in_place=True)
 
     noted = OrderedDict()
