@@ -79,7 +79,7 @@ struct Ours {
 
 // Checks a round trip, registers the jobs, and returns the memory that a restore takes.
 template <class Library, class Item>
-double enter(const std::string& name, const fs::path& folder, int repetitions) {
+double enter(const std::string& name, const fs::path& folder) {
   const auto bodies = std::make_shared<std::vector<Item>>(make_bodies<Item>());
   const fs::path file = folder / name;
   Library::write(file, *bodies);
@@ -88,12 +88,11 @@ double enter(const std::string& name, const fs::path& folder, int repetitions) {
   if (restored != *bodies) throw std::logic_error(name + " gives a wrong result");
 
   const auto add = [&](const std::string& job, const auto& work) {
-    add_timed(job + ' ' + name, work)->Iterations(1)->Repetitions(repetitions);
+    add_timed(job + ' ' + name, work)->Iterations(1);
   };
   const auto remove_copy = [](const benchmark::State& /*state*/) { fs::remove("bodies.copy"); };
   add_timed("save " + name, [=] { Library::write("bodies.copy", *bodies); })
       ->Iterations(1)
-      ->Repetitions(repetitions)
       ->Teardown(remove_copy);
   add("restore", [=] {
     std::vector<Item> empty;
@@ -104,36 +103,36 @@ double enter(const std::string& name, const fs::path& folder, int repetitions) {
   return memory;
 }
 
-void run(const std::string& /*argument*/) {
-  const fs::path folder = "bodies_bench.files";
-  fs::create_directory(folder);
-  const std::map<std::string, double> memory = {
-      {"cereal", enter<Cereal, Body>("cereal", folder, 15)},
-      {"columns", enter<Ours, ColumnBody>("columns", folder, 15)},
-      {"records", enter<Ours, Body>("records", folder, 3)}};
-  const auto medians = run_medians(benchmark::GetBenchmarkFilter());
+template <class Item>
+void compare(const std::string& layout, const fs::path& folder, int rounds, bool has_target) {
+  const double their_memory = enter<Cereal, Body>("cereal", folder);
+  const double memory = enter<Ours, Item>(layout, folder);
+  const auto times = run_rounds(rounds, benchmark::GetBenchmarkFilter());
   const std::string peer = "cereal " + std::to_string(CEREAL_VERSION_MAJOR) + '.' +
                            std::to_string(CEREAL_VERSION_MINOR) + '.' +
                            std::to_string(CEREAL_VERSION_PATCH);
-  for (const std::string layout : {"columns", "records"}) {
-    const bool has_target = layout == "columns";
-    for (const auto& [job, title] : {std::pair("save ", "save"),
-                                     {"restore ", "restore into an empty vector"},
-                                     {"overwrite ", "restore in place"}}) {
-      if (!medians.contains(job + layout) || !medians.contains(job + std::string("cereal")))
-        continue;
-      const double ours = medians.at(job + layout).GetAdjustedRealTime() / 1e6;
-      const double theirs = medians.at(job + std::string("cereal")).GetAdjustedRealTime() / 1e6;
-      print_row(title + (", " + layout), fixed(theirs / ours, 2) + 'x', has_target ? "2x" : "",
-                fixed(ours, 1) + " ms and " + fixed(theirs, 1) + " ms (" + peer + ')',
-                !has_target || theirs >= 2 * ours);
-    }
-    const double size = static_cast<double>(fs::file_size(folder / layout)) / kFieldBytes;
-    print_row("file / bytes of the fields, " + layout, fixed(size, 4), has_target ? "1.05" : "", "",
-              !has_target || size <= 1.05);
-    print_row("memory to restore, " + layout, fixed(memory.at(layout) / 1e6, 0) + " MB", "",
-              "with the vector; " + fixed(memory.at("cereal") / 1e6, 0) + " MB (" + peer + ')');
+  for (const auto& [job, title] : {std::pair("save ", "save"),
+                                   {"restore ", "restore into an empty vector"},
+                                   {"overwrite ", "restore in place"}}) {
+    if (!times.contains(job + layout) || !times.contains(job + std::string("cereal"))) continue;
+    const Series& ours = times.at(job + layout);
+    const Series& theirs = times.at(job + std::string("cereal"));
+    print_speedup(title + (", " + layout), ours, theirs, has_target ? 2 : 0,
+                  fixed(median(ours) / 1e6, 1) + " ms and " + fixed(median(theirs) / 1e6, 1) +
+                      " ms (" + peer + ')');
   }
+  const double size = static_cast<double>(fs::file_size(folder / layout)) / kFieldBytes;
+  print_row("file / bytes of the fields, " + layout, fixed(size, 4), has_target ? "1.05" : "", "",
+            !has_target || size <= 1.05);
+  print_row("memory to restore, " + layout, fixed(memory / 1e6, 0) + " MB", "",
+            "with the vector; " + fixed(their_memory / 1e6, 0) + " MB (" + peer + ')');
+}
+
+void run(const std::string& /*argument*/) {
+  const fs::path folder = "bodies_bench.files";
+  fs::create_directory(folder);
+  compare<ColumnBody>("columns", folder, 15, true);
+  compare<Body>("records", folder, 3, false);
   fs::remove_all(folder);
 }
 

@@ -22,14 +22,11 @@ namespace {
 namespace fs = std::filesystem;
 constexpr double kMiB = 1 << 20;
 
-// A row for a ratio of two times that should be at most `limit`.
-void print_ratio(std::string_view measure, const Median& ours, const Median& theirs, double limit,
+void print_ratio(std::string_view measure, const Series& ours, const Series& theirs, double limit,
                  const std::string& note = "") {
-  const double our_ms = ours.GetAdjustedRealTime() / 1e6;
-  const double their_ms = theirs.GetAdjustedRealTime() / 1e6;
-  print_row(measure, fixed(our_ms / their_ms, 2) + " of the time", "at most " + fixed(limit, 2),
-            fixed(our_ms, 1) + " ms and " + fixed(their_ms, 1) + " ms" + note,
-            our_ms <= limit * their_ms);
+  print_share(
+      measure, ours, theirs, limit,
+      fixed(median(ours) / 1e6, 1) + " ms and " + fixed(median(theirs) / 1e6, 1) + " ms" + note);
 }
 
 // A list of dicts of two leaves.
@@ -53,11 +50,12 @@ void flatten_and_pack() {
   };
   benchmark::RegisterBenchmark("small", loop, nest_of(1000));
   benchmark::RegisterBenchmark("large", loop, nest_of(10'000'000));
-  const auto medians = run_medians();
-  const double small = medians.at("small").GetAdjustedRealTime();
-  const double large = medians.at("large").GetAdjustedRealTime();
-  print_row("flatten + pack, 10 million / 1,000 leaves", fixed(large / small, 2) + " of the time",
-            "the same time", fixed(large, 2) + " ns and " + fixed(small, 2) + " ns");
+  const auto times = run_rounds();
+  const Series& small = times.at("small");
+  const Series& large = times.at("large");
+  print_row("flatten + pack, 10 million / 1,000 leaves",
+            Ratio(large, small).text() + " of the time", "the same time",
+            fixed(median(large), 2) + " ns and " + fixed(median(small), 2) + " ns");
 }
 
 void descriptor_size() {
@@ -77,12 +75,12 @@ void hashing(const Nest<Value>& big, const fs::path& file) {
   });
   add_timed("hash", [&] { return structural_hash(big); });
   add_timed("verify", [&] { nestbuf::open(file).verify(); });
-  const auto medians = run_medians();
+  const auto times = run_rounds();
   const std::string peer =
       std::string(" (") + bare_xxh3_version() + ", " + std::to_string(cores) + " cores)";
-  print_ratio("hash big / bare XXH3", medians.at("hash"), medians.at("bare"), 1.25, peer);
-  print_ratio("open and verify cached big / bare XXH3", medians.at("verify"), medians.at("bare"),
-              1.25, peer);
+  print_ratio("hash big / bare XXH3", times.at("hash"), times.at("bare"), 1.25, peer);
+  print_ratio("open and verify cached big / bare XXH3", times.at("verify"), times.at("bare"), 1.25,
+              peer);
 }
 
 void write_and_sync(const fs::path& file, std::string_view bytes) {
@@ -104,10 +102,10 @@ void saving(const Nest<Value>& big, const fs::path& file) {
     write_and_sync(file, "");  // Commits the removal, which is no part of either's work.
     for ([[maybe_unused]] auto run : state) ours ? save(file, big) : write_and_sync(file, payload);
   };
-  benchmark::RegisterBenchmark("save", from_clean, true)->Iterations(1)->Repetitions(9);
-  benchmark::RegisterBenchmark("write", from_clean, false)->Iterations(1)->Repetitions(9);
-  const auto medians = run_medians();
-  print_ratio("durable save of big / write + fsync", medians.at("save"), medians.at("write"), 1);
+  benchmark::RegisterBenchmark("save", from_clean, true)->Iterations(1);
+  benchmark::RegisterBenchmark("write", from_clean, false)->Iterations(1);
+  const auto times = run_rounds(9);
+  print_ratio("durable save of big / write + fsync", times.at("save"), times.at("write"), 1);
 }
 
 void memory_of_saving(const std::string& name, const Nest<Value>& state, const fs::path& file) {

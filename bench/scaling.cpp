@@ -23,33 +23,34 @@ namespace {
 
 using namespace nestbuf;
 using bench::fixed;
+using bench::median;
+using bench::Series;
 using Numbers = std::vector<std::size_t>;
 
 constexpr std::size_t kSmall = 100'000;
 constexpr std::size_t kLarge = 1'000'000;
 // Linear cost grows 10 times and quadratic 100. Sorting and cache misses add to the first.
 constexpr double kMaxGrowth = 30;
+constexpr int kRounds = 3;
 
 struct Cost {
-  double seconds;  // Of processor time, in all threads: other programs disturb it little.
-  double wall_seconds;
-  double megabytes;  // The rise in peak resident memory.
+  Series seconds;  // Of processor time, in all threads: other programs disturb it little.
+  Series wall_seconds;
+  Series megabytes;  // The rise in peak resident memory.
 };
 
-// The medians of three runs.
-Cost measure(const std::function<void()>& work) {
+// Runs `work` once, and adds that round to `cost`.
+void measure(Cost& cost, const std::function<void()>& work) {
   const auto body = [&](benchmark::State& state) {
-    state.counters["bytes"] = bench::extra_memory([&] {
-      for ([[maybe_unused]] auto turn : state) work();
-    });
+    cost.megabytes.push_back(bench::extra_memory([&] {
+                               for ([[maybe_unused]] auto turn : state) work();
+                             }) /
+                             1e6);
   };
-  benchmark::RegisterBenchmark("work", body)
-      ->Iterations(1)
-      ->Repetitions(3)
-      ->MeasureProcessCPUTime();
-  const bench::Median median = bench::run_medians().at("work");
-  return {median.GetAdjustedCPUTime() / 1e9, median.GetAdjustedRealTime() / 1e9,
-          median.counters.at("bytes") / 1e6};
+  benchmark::RegisterBenchmark("work", body)->Iterations(1)->MeasureProcessCPUTime();
+  const bench::Turn turn = bench::run_turns(1, "all").at("work").front();
+  cost.seconds.push_back(turn.GetAdjustedCPUTime() / 1e9);
+  cost.wall_seconds.push_back(turn.GetAdjustedRealTime() / 1e9);
 }
 
 Nest<Value> scalars_by_key(const Numbers& numbers) {
@@ -101,49 +102,52 @@ constexpr std::array kShapes = {Shape{"sorted keys", scalars_by_key, keep_order}
                                 Shape{"distinct dicts", distinct_dicts, keep_order}};
 constexpr std::array kOperations = {"build", "save", "load", "hash", "ls"};
 
-std::array<Cost, kOperations.size()> measure_all(const Shape& shape, std::size_t leaves) {
+using Costs = std::array<Cost, kOperations.size()>;
+
+void measure_all(Costs& costs, const Shape& shape, std::size_t leaves) {
   Numbers numbers(leaves);
   std::iota(numbers.begin(), numbers.end(), 0);
   shape.order(numbers);
   const test::TempDir dir;
   const std::string file = dir / "state.nestbuf";
-  const Cost build = measure([&] { static_cast<void>(shape.build(numbers)); });
-  const Nest<Value> state = shape.build(numbers);
-  const Cost saving = measure([&] { save(file, state, {.durable = false}); });
-  const Cost loading = measure([&] { static_cast<void>(load(file)); });
-  // A descriptor remembers its digest, so each run gets its own.
-  const std::array copies = {load(file), load(file), load(file)};
-  std::size_t next = 0;
-  const Cost hashing = measure([&] { static_cast<void>(structural_hash(copies.at(next++))); });
-  const Cost listing = measure([&] {
+  Nest<Value> state;
+  Nest<Value> loaded;
+  measure(costs[0], [&] { state = shape.build(numbers); });
+  measure(costs[1], [&] { save(file, state, {.durable = false}); });
+  measure(costs[2], [&] { loaded = load(file); });
+  measure(costs[3], [&] { static_cast<void>(structural_hash(loaded)); });
+  measure(costs[4], [&] {
     std::ofstream out("/dev/null");
     const std::array arguments = {"nestbuf", "ls", file.c_str()};
     if (command::run(arguments.size(), arguments.data(), {out, std::cerr}) != 0) {
       throw std::runtime_error("ls failed");
     }
   });
-  return {build, saving, loading, hashing, listing};
 }
 
 void report_growth(const Shape& shape) {
-  const auto small = measure_all(shape, kSmall);
-  const auto large = measure_all(shape, kLarge);
-  double most_time = 0;
+  Costs small;
+  Costs large;
+  for (int round = 0; round < kRounds; ++round) {
+    measure_all(small, shape, kSmall);
+    measure_all(large, shape, kLarge);
+  }
+  std::vector<bench::Ratio> growth;
   double most_memory = 0;
   std::string detail;
   for (std::size_t i = 0; i < kOperations.size(); ++i) {
-    const double time = large[i].seconds / small[i].seconds;
+    const double time = growth.emplace_back(large[i].seconds, small[i].seconds).median();
     // Less than a megabyte is noise.
-    const double memory = std::max(large[i].megabytes, 1.0) / std::max(small[i].megabytes, 1.0);
-    most_time = std::max(most_time, time);
-    most_memory = std::max(most_memory, memory);
-    detail += kOperations[i] + (' ' + fixed(time, 0)) + " (to " + fixed(large[i].seconds * 1e3, 0) +
-              " ms), ";
+    most_memory = std::max(most_memory, std::max(median(large[i].megabytes), 1.0) /
+                                            std::max(median(small[i].megabytes), 1.0));
+    detail += kOperations[i] + (' ' + fixed(time, 0)) + " (to " +
+              fixed(median(large[i].seconds) * 1e3, 0) + " ms), ";
   }
+  const bench::Ratio most_time = std::ranges::max(growth, {}, &bench::Ratio::median);
   bench::print_row(std::string("10 times the leaves, ") + shape.name,
-                   fixed(most_time, 0) + " times the time", "linear",
+                   most_time.text() + " times the time", "linear",
                    detail + "memory " + fixed(most_memory, 0),
-                   std::max(most_time, most_memory) <= kMaxGrowth);
+                   std::max(most_time.median(), most_memory) <= kMaxGrowth);
 }
 
 void report_refusal(const test::Oversized& input) {
@@ -154,17 +158,20 @@ void report_refusal(const test::Oversized& input) {
   const rlimit cap = {rlim_t{1} << 30, limit.rlim_max};
   if (::setrlimit(RLIMIT_AS, &cap) != 0) throw std::runtime_error("cannot limit memory");
   bool refused = false;
-  const Cost cost = measure([&] {
+  const auto try_to_load = [&] {
     try {
       static_cast<void>(load(dir / "input"));
     } catch (const LimitError&) {
       refused = true;
     }
-  });
+  };
+  Cost cost;
+  for (int round = 0; round < kRounds; ++round) measure(cost, try_to_load);
   ::setrlimit(RLIMIT_AS, &limit);
-  bench::print_row(std::string("refusal: ") + input.name, fixed(cost.wall_seconds * 1e3, 1) + " ms",
-                   "1 s, 1 GiB", fixed(cost.megabytes, 0) + " MB",
-                   refused && cost.wall_seconds < 1);
+  bench::print_row(std::string("refusal: ") + input.name,
+                   fixed(median(cost.wall_seconds) * 1e3, 1) + " ms", "1 s, 1 GiB",
+                   fixed(median(cost.megabytes), 0) + " MB",
+                   refused && median(cost.wall_seconds) < 1);
 }
 
 void run(const std::string& picked) {

@@ -110,13 +110,12 @@ void small() {
 
   add_timed("nestbuf", [&] { return by_nestbuf(schema, trip); });
   add_timed("FlatBuffers", [&] { return by_flatbuffers(builder, trip); });
-  const auto medians = run_medians();
-  const double ours = medians.at("nestbuf").GetAdjustedRealTime();
-  const double theirs = medians.at("FlatBuffers").GetAdjustedRealTime();
-  print_row("struct to bytes to struct, small", fixed(theirs / ours, 2) + "x", "1.5x",
-            "nestbuf " + fixed(ours, 1) + " ns, FlatBuffers with its verifier " + fixed(theirs, 1) +
-                " ns",
-            theirs >= 1.5 * ours);
+  const auto times = run_rounds();
+  const Series& ours = times.at("nestbuf");
+  const Series& theirs = times.at("FlatBuffers");
+  print_speedup("struct to bytes to struct, small", ours, theirs, 1.5,
+                "nestbuf " + fixed(median(ours), 1) + " ns, FlatBuffers with its verifier " +
+                    fixed(median(theirs), 1) + " ns");
   const std::size_t count = test::count_allocations([&] { by_nestbuf(schema, trip); });
   print_row("allocations in that", std::to_string(count), "0", "", count == 0);
 }
@@ -130,13 +129,12 @@ void pixels() {
   trip->check();
   add_timed("nestbuf", [&] { return by_nestbuf(schema, *trip); });
   add_timed("bare", [&] { return by_memcpy(*trip); });
-  const auto medians = run_medians();
-  const double ours = medians.at("nestbuf").GetAdjustedRealTime();
-  const double bare = medians.at("bare").GetAdjustedRealTime();
-  print_row("struct to bytes to struct, pixels", fixed(ours / bare, 2) + " of the time",
-            "at most 1.30",
-            "nestbuf " + fixed(ours, 0) + " ns, memcpy and XXH3 each way " + fixed(bare, 0) + " ns",
-            ours <= 1.3 * bare);
+  const auto times = run_rounds();
+  const Series& ours = times.at("nestbuf");
+  const Series& bare = times.at("bare");
+  print_share("struct to bytes to struct, pixels", ours, bare, 1.3,
+              "nestbuf " + fixed(median(ours), 0) + " ns, memcpy and XXH3 each way " +
+                  fixed(median(bare), 0) + " ns");
 }
 
 void run(const std::string& /*argument*/) {

@@ -29,24 +29,20 @@ constexpr std::array kTargets = {
     Target{"rebuild", "build a known shape", 1},
 };
 
-void print_speedup(const std::map<std::string, Median>& medians, const Target& target,
-                   const char* nest) {
+void print_job(const std::map<std::string, Series>& times, const Target& target, const char* nest) {
   const std::string prefix = std::string(target.job) + ": ";
-  double ours = 0;
   std::vector<std::pair<double, std::string>> peers;
-  for (const auto& [name, median] : medians) {
-    if (name == prefix + nest) {
-      ours = median.GetAdjustedRealTime() / 1e3;
-    } else if (name.starts_with(prefix) && !name.starts_with(prefix + "Nest<")) {
-      peers.emplace_back(median.GetAdjustedRealTime() / 1e3, name.substr(prefix.size()));
+  for (const auto& [name, series] : times) {
+    if (name.starts_with(prefix) && !name.starts_with(prefix + "Nest<")) {
+      peers.emplace_back(median(series), name.substr(prefix.size()));
     }
   }
-  if (ours == 0 || peers.empty()) return;  // Filtered out.
+  if (!times.contains(prefix + nest) || peers.empty()) return;  // Filtered out.
+  const Series& ours = times.at(prefix + nest);
   const auto [theirs, peer] = std::ranges::min(peers);
-  print_row(target.title + std::string(", `") + nest + '`', fixed(theirs / ours, 2) + 'x',
-            fixed(target.speedup, target.speedup < 1 ? 1 : 0) + 'x',
-            fixed(ours, 2) + " us and " + fixed(theirs, 2) + " us (" + peer + ')',
-            theirs >= target.speedup * ours);
+  print_speedup(
+      target.title + std::string(", `") + nest + '`', ours, times.at(prefix + peer), target.speedup,
+      fixed(median(ours) / 1e3, 2) + " us and " + fixed(theirs / 1e3, 2) + " us (" + peer + ')');
 }
 
 void run(const std::string& /*argument*/) {
@@ -54,12 +50,12 @@ void run(const std::string& /*argument*/) {
   enter_json();
   enter_msgpack();
   enter_flexbuffers();
-  const auto medians = run_medians(benchmark::GetBenchmarkFilter());
-  for (const auto& [name, median] : medians) {
-    std::cout << name << ": " << fixed(median.GetAdjustedRealTime() / 1e3, 2) << " us\n";
+  const auto times = run_rounds(kRounds, benchmark::GetBenchmarkFilter());
+  for (const auto& [name, series] : times) {
+    std::cout << name << ": " << fixed(median(series) / 1e3, 2) << " us\n";
   }
   for (const char* nest : {"Nest<Value>", "Nest<int64_t>"}) {
-    for (const Target& target : kTargets) print_speedup(medians, target, nest);
+    for (const Target& target : kTargets) print_job(times, target, nest);
   }
 }
 
