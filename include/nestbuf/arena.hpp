@@ -14,13 +14,13 @@
 #include "nestbuf/detail/export.hpp"
 
 #if defined(__SANITIZE_ADDRESS__)
-#define NESTBUF_ADDRESS_SANITIZER
+#define NESTBUF_DETAIL_ADDRESS_SANITIZER
 #elif defined(__has_feature)
 #if __has_feature(address_sanitizer)
-#define NESTBUF_ADDRESS_SANITIZER
+#define NESTBUF_DETAIL_ADDRESS_SANITIZER
 #endif
 #endif
-#ifdef NESTBUF_ADDRESS_SANITIZER
+#ifdef NESTBUF_DETAIL_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
 #endif
 
@@ -105,7 +105,7 @@ class NESTBUF_API Arena final : public std::pmr::memory_resource,
     std::byte* const result = next_ + padding;
     next_ = result + size;
     left_ -= padding + size;
-#ifdef NESTBUF_ADDRESS_SANITIZER
+#ifdef NESTBUF_DETAIL_ADDRESS_SANITIZER
     ASAN_UNPOISON_MEMORY_REGION(result, size);
 #endif
     return result;

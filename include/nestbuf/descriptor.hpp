@@ -12,6 +12,7 @@
 #include "nestbuf/detail/export.hpp"
 #include "nestbuf/detail/table.hpp"
 #include "nestbuf/key.hpp"
+#include "nestbuf/kind.hpp"
 
 namespace nestbuf {
 

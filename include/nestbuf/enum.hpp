@@ -5,7 +5,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "nestbuf/struct.hpp"
+#include "nestbuf/detail/fields.hpp"
 
 /// Has an enum saved by the names of its members, as Python's enums are. Write it in the enum's
 /// namespace, or in its class after `friend`:
@@ -14,15 +14,16 @@
 ///     NESTBUF_ENUM(Phase, solid, liquid);
 ///
 /// A value that is none of these is refused, in a save and in a restore. Up to 80 members.
-#define NESTBUF_ENUM(Type, ...)                                                                   \
-  constexpr auto nestbuf_members [[maybe_unused]] (::nestbuf::detail::Tag<Type>) noexcept {       \
-    static_assert(::std::is_enum_v<Type>, "nestbuf: NESTBUF_ENUM needs an enum");                 \
-    using NestbufEnum = Type;                                                                     \
-    return ::nestbuf::detail::make_members(#Type NESTBUF_EACH(NESTBUF_ENUM_MEMBER, __VA_ARGS__)); \
-  }                                                                                               \
+#define NESTBUF_ENUM(Type, ...)                                                             \
+  constexpr auto nestbuf_members [[maybe_unused]] (::nestbuf::detail::Tag<Type>) noexcept { \
+    static_assert(::std::is_enum_v<Type>, "nestbuf: NESTBUF_ENUM needs an enum");           \
+    using NestbufEnum = Type;                                                               \
+    return ::nestbuf::detail::make_members(                                                 \
+        #Type NESTBUF_DETAIL_EACH(NESTBUF_DETAIL_ENUM_MEMBER, __VA_ARGS__));                \
+  }                                                                                         \
   static_assert(true)
 
-#define NESTBUF_ENUM_MEMBER(member) \
+#define NESTBUF_DETAIL_ENUM_MEMBER(member) \
   , ::nestbuf::detail::EnumMember { #member, static_cast<std::uint64_t>(NestbufEnum::member) }
 
 namespace nestbuf::detail {

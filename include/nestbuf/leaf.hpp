@@ -68,7 +68,6 @@ struct ValueAccess {
   static const LeafType* type(const Value& value) noexcept { return value.type_; }
   /// The first 8 bytes of a value that does not borrow.
   static std::uint64_t word(const Value& value) noexcept { return value.words_[0]; }
-  static bool same_words(const Value& a, const Value& b) noexcept { return a.words_ == b.words_; }
   static Value make(ValueKind kind, std::uint64_t word, const LeafType* type) noexcept {
     Value value;
     value.kind_ = kind;

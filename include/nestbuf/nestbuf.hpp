@@ -18,6 +18,7 @@
 #include "nestbuf/hash.hpp"
 #include "nestbuf/interop.hpp"
 #include "nestbuf/key.hpp"
+#include "nestbuf/kind.hpp"
 #include "nestbuf/leaf.hpp"
 #include "nestbuf/limits.hpp"
 #include "nestbuf/literal.hpp"

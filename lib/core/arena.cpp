@@ -51,7 +51,7 @@ void Arena::start_block(void* memory, std::size_t size) noexcept {
   capacity_ += size;
   next_ = reinterpret_cast<std::byte*>(blocks_ + 1);
   left_ = size - sizeof(Block);
-#ifdef NESTBUF_ADDRESS_SANITIZER
+#ifdef NESTBUF_DETAIL_ADDRESS_SANITIZER
   ASAN_POISON_MEMORY_REGION(next_, left_);
 #endif
 }
@@ -64,7 +64,7 @@ void Arena::destroy_objects() noexcept {
 
 void Arena::free_blocks() noexcept {
   while (blocks_ != nullptr) {
-#ifdef NESTBUF_ADDRESS_SANITIZER
+#ifdef NESTBUF_DETAIL_ADDRESS_SANITIZER
     ASAN_UNPOISON_MEMORY_REGION(blocks_, blocks_->size);
 #endif
     ::operator delete(std::exchange(blocks_, blocks_->next));

@@ -36,7 +36,6 @@ class StepFolder {
 
   [[nodiscard]] const Location& location() const noexcept { return folder_; }
   [[nodiscard]] const std::optional<std::uint64_t>& step() const noexcept { return step_; }
-  [[nodiscard]] bool is_durable() const noexcept { return durable_; }
 
   [[nodiscard]] StepState state() const;
   [[nodiscard]] bool has_index() const;

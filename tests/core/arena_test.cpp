@@ -83,7 +83,7 @@ TEST(Arena, AnImpossibleSizeLeavesItUsable) {
   EXPECT_EQ(arena.copy(""), "");
 }
 
-#ifdef NESTBUF_ADDRESS_SANITIZER
+#ifdef NESTBUF_DETAIL_ADDRESS_SANITIZER
 TEST(Arena, PoisonsWhatIsNotHandedOut) {
   Arena arena;
   const char* const bytes = arena.reserve<char>(16);

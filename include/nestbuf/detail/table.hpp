@@ -11,13 +11,9 @@
 
 #include "nestbuf/arena.hpp"
 #include "nestbuf/digest.hpp"
+#include "nestbuf/kind.hpp"
 
-namespace nestbuf {
-
-/// The numbers are part of the file format and of digests.
-enum class Kind : std::uint8_t { leaf, list, tuple, dict, record, composite };
-
-namespace detail {
+namespace nestbuf::detail {
 
 inline constexpr std::uint32_t kLeafNode = 0;
 
@@ -87,5 +83,4 @@ struct Table {
   }
 };
 
-}  // namespace detail
-}  // namespace nestbuf
+}  // namespace nestbuf::detail
