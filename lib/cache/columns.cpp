@@ -4,6 +4,8 @@
 #include "cache/columns.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -42,6 +44,48 @@ class MemoryColumn final : public Adapter {
   Tensor tensor_;
 };
 
+// Lets the adapter of a trivially copyable type work on objects that are not aligned.
+class UnalignedAdapter final : public Adapter {
+ public:
+  UnalignedAdapter(const Adapter& inner, Arena& scratch)
+      : Adapter(inner), inner_(inner), spare_(allocate(scratch)) {}
+
+  Value value(void* self, Arena& scratch) const override {
+    return inner_.value(copy_of(self, scratch), scratch);
+  }
+  void children(void* self, Children& out, Arena& scratch) const override {
+    inner_.children(copy_of(self, scratch), out, scratch);
+  }
+  void* stage(void* self, View<const Value> saved, Resize which, Arena& scratch) const override {
+    return inner_.stage(self, saved, which, scratch);  // Only for defaults, which do not read it.
+  }
+  void* parse(const Value& saved, bool may_cast, Arena& scratch) const override {
+    return inner_.parse(saved, may_cast, scratch);
+  }
+  Object draft(void* self, Arena& scratch) const override {
+    return inner_.draft(copy_of(self, scratch), scratch);
+  }
+  void* finish(void* self, void* drafted, Arena& scratch) const override {
+    return inner_.finish(std::memcpy(spare_, self, object_size), drafted, scratch);
+  }
+  void commit(void* self, void* staged) const override {
+    inner_.commit(std::memcpy(spare_, self, object_size), staged);
+    std::memcpy(self, spare_, object_size);
+  }
+
+ private:
+  // A type's alignment is a power of two that divides its size.
+  void* allocate(Arena& scratch) const {
+    return scratch.allocate(object_size, std::size_t{1} << std::countr_zero(object_size));
+  }
+  void* copy_of(const void* self, Arena& scratch) const {
+    return std::memcpy(allocate(scratch), self, object_size);
+  }
+
+  const Adapter& inner_;
+  void* spare_;  // Many threads may read cells, but only one writes them.
+};
+
 // Sets one field to its default in many structs.
 class DefaultColumn final : public Adapter {
  public:
@@ -52,11 +96,13 @@ class DefaultColumn final : public Adapter {
         setter_(setter),
         find_(std::move(find)) {}
 
-  static void add_all(const Adapter& item, const FindCells& find, Children& out, Arena& scratch) {
+  static void add_all(const Adapter& item, const FindCells& find, bool is_packed, Children& out,
+                      Arena& scratch) {
     const std::size_t start = out.size();
     item.defaults(out, scratch);
     for (Child& field : std::span(out).subspan(start)) {
-      field.object.adapter = &scratch.make<DefaultColumn>(field.object.adapter, find);
+      field.object.adapter = &scratch.make<DefaultColumn>(
+          cell_adapter(field.object.adapter, is_packed, scratch), find);
     }
   }
 
@@ -98,7 +144,8 @@ class ColumnGroup final : public Adapter {
   }
 
   void defaults(Children& out, Arena& scratch) const override {
-    DefaultColumn::add_all(*first_.adapter, [this](void*) { return cells_; }, out, scratch);
+    DefaultColumn::add_all(
+        *first_.adapter, [this](void*) { return cells_; }, cells_.is_packed, out, scratch);
   }
 
   void children(void* /*self*/, Children& out, Arena& scratch) const override {
@@ -153,6 +200,7 @@ Object column_of(Object member, std::size_t room, Cells cells, Arena& scratch) {
   if (adapter.copies_bytes) {
     const Object copy =
         adapter.writable ? adapter.draft(member.address, scratch) : only_child(member, scratch);
+    cells.is_packed = true;
     return column_of(copy, room, std::move(cells), scratch);
   }
   if (adapter.stands_for_child()) return converted_column(member, cells, scratch);
@@ -163,6 +211,10 @@ Object column_of(Object member, std::size_t room, Cells cells, Arena& scratch) {
 }
 
 }  // namespace
+
+const Adapter* cell_adapter(const Adapter* member, bool is_packed, Arena& scratch) {
+  return is_packed ? &scratch.make<UnalignedAdapter>(*member, scratch) : member;
+}
 
 void add_columns(Object first, std::size_t count, std::size_t size, Children& out, Arena& scratch) {
   Cells cells = {static_cast<std::byte*>(first.address), {}, {}};
@@ -178,7 +230,7 @@ void add_column_defaults(const Adapter& item, std::span<std::byte> (*rows)(void*
     cells.add_axis(std::ssize(bytes) / size, size);
     return cells;
   };
-  DefaultColumn::add_all(item, find, out, scratch);
+  DefaultColumn::add_all(item, find, false, out, scratch);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): only as deep as the user's types.

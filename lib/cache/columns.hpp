@@ -14,6 +14,7 @@ struct Cells {
   std::byte* first;
   std::vector<std::int64_t> dims;
   std::vector<std::int64_t> strides;
+  bool is_packed = false;  // They lie in a packed struct, and so may not be aligned.
 
   void add_axis(std::int64_t dim, std::int64_t stride) {
     dims.push_back(dim);
@@ -38,6 +39,10 @@ Object make_column(Arena& scratch, Args&&... args) {
 }
 
 [[nodiscard]] Object only_child(Object object, Arena& scratch);
+
+/// The adapter to use on these cells, whose type has the adapter `member`. In a packed struct, it
+/// works on an aligned copy of each cell.
+[[nodiscard]] const Adapter* cell_adapter(const Adapter* member, bool is_packed, Arena& scratch);
 
 /// The column of a named enum, a time, a bit-field or a type with a `Conversion`. `member` is the
 /// first of the cells, or a copy of it.

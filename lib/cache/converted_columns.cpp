@@ -229,7 +229,7 @@ Object only_child(Object object, Arena& scratch) {
 }
 
 Object converted_column(Object member, const Cells& cells, Arena& scratch) {
-  const Adapter* const adapter = member.adapter;
+  const Adapter* const adapter = cell_adapter(member.adapter, cells.is_packed, scratch);
   if (adapter->enum_names != nullptr) return make_column<EnumColumn>(scratch, adapter, cells);
   if (!adapter->stands_for_child()) {
     return make_column<TimeColumn>(scratch, adapter, cells,

@@ -51,6 +51,10 @@ class KeepingAdapter final : public Adapter {
     }
   }
 
+  void substituted_keys(void* self, Children& out, Arena& scratch) const override {
+    original_.adapter->substituted_keys(self, out, scratch);
+  }
+
  private:
   Object original_;
 };

@@ -104,6 +104,10 @@ class ObjectFiller final : public Guide {
                         : object.adapter->stage(object.address, part, Resize::any, *scratch_);
     if (stand_in == nullptr) return;
     stand_ins_.push_back({object, stand_in});
+    if (object.adapter->keeps_items) {
+      object = keeping_items(object, stand_in, *scratch_);
+      return;
+    }
     object.address = stand_in;
     object.is_copy = true;
   }
@@ -180,6 +184,7 @@ class ObjectFiller final : public Guide {
     if (Nest<Value>* const nest = original.adapter->as_nest(original.address)) {
       *nest = *static_cast<const Nest<Value>*>(stand_in.address);
     } else {
+      original.adapter->keep_items(original.address, stand_in.address);
       original.adapter->commit(original.address, stand_in.address);
     }
   }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <unordered_set>
 
 #include "nestbuf/error.hpp"
@@ -12,13 +14,21 @@ namespace nestbuf::detail {
 /// This keeps a small file from asking for any number of those.
 class CopyBudget {
  public:
-  /// Throws `LimitError`, at `path()`, once the copies are out of proportion.
+  /// Counts a container of `made` bytes, which is to hold the leaves `saved`. It may be far larger
+  /// than they are, as structs are than one of their columns. Throws `LimitError`, at `path()`,
+  /// once the copies are out of proportion.
   template <class F>
-  void count(const Value& value, F path) {
-    if (!value.is_tensor()) return;
-    const Tensor& tensor = value.as_tensor();
-    const void* const origin = tensor.source() != nullptr ? tensor.source() : tensor.data();
-    (seen_.insert(origin).second ? distinct_ : repeated_) += tensor.byte_size();
+  void count(std::span<const Value> saved, std::uint64_t made, F path) {
+    double fresh = 0;
+    double tied = 0;
+    for (const Value& value : saved) {
+      if (!value.is_tensor()) continue;
+      const Tensor& tensor = value.as_tensor();
+      const void* const origin = tensor.source() != nullptr ? tensor.source() : tensor.data();
+      (seen_.insert(origin).second ? fresh : tied) += static_cast<double>(tensor.byte_size());
+    }
+    distinct_ += fresh;
+    if (tied > 0) repeated_ += std::max(tied, static_cast<double>(made) * tied / (fresh + tied));
     if (repeated_ <= kFreeBytes + (kCopiesPerByte * distinct_)) return;
     throw LimitError(
         "copies of tied tensors are past the fixed limit of 64 MiB plus 256 times their size: give "
@@ -27,12 +37,12 @@ class CopyBudget {
   }
 
  private:
-  static constexpr std::uint64_t kFreeBytes = std::uint64_t{64} << 20;
-  static constexpr std::uint64_t kCopiesPerByte = 256;
+  static constexpr double kFreeBytes = 64 << 20;
+  static constexpr double kCopiesPerByte = 256;
 
   std::unordered_set<const void*> seen_;
-  std::uint64_t distinct_ = 0;
-  std::uint64_t repeated_ = 0;
+  double distinct_ = 0;  // In bytes, as is the next.
+  double repeated_ = 0;
 };
 
 }  // namespace nestbuf::detail

@@ -217,8 +217,11 @@ class ObjectTemplate final : public Guide {
     if (void* const stand_in =
             level.saved ? object.adapter->stage(object.address, *level.saved, resize_, scratch_)
                         : nullptr) {
-      if (level.saved->is_leaf() || object.adapter->as_list != nullptr) {
-        for (const Value& leaf : level.saved->leaves()) copies_.count(leaf, [&] { return path(); });
+      const Adapter* const items = object.adapter->as_list;
+      if (level.saved->is_leaf() || items != nullptr) {
+        const Adapter& holder = items != nullptr ? *items : *object.adapter;
+        copies_.count(level.saved->leaves(), holder.held_bytes(stand_in, scratch_),
+                      [&] { return path(); });
       }
       staged_.push_back(
           {object, stand_in, path(), &scratch_.make<View<const Value>>(*level.saved)});

@@ -11,6 +11,7 @@
 #include "nestbuf/enum.hpp"
 #include "nestbuf/message.hpp"
 #include "nestbuf/own_types.hpp"
+#include "nestbuf/restructure.hpp"
 #include "nestbuf/signature.hpp"
 #include "restore/helpers.hpp"
 
@@ -54,7 +55,10 @@ struct Flags {
 
 template <>
 struct nestbuf::Conversion<nestbuf::test::columns::Percent> {
-  static double to_state(test::columns::Percent percent) { return percent.tenths / 10.0; }
+  static double to_state(const test::columns::Percent& percent) {
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(&percent) % alignof(test::columns::Percent), 0);
+    return percent.tenths / 10.0;
+  }
   static test::columns::Percent from_state(double state) {
     if (state > 100) throw std::range_error("over 100");
     return {static_cast<int>(state * 10)};
@@ -109,6 +113,24 @@ struct Event {
 NESTBUF_STRUCT(Event, NESTBUF_RENAMED(color, "hue"), took, NESTBUF_DEFAULT(cost, 4),
                NESTBUF_SKIP(cached));
 NESTBUF_COLUMNS(Event);
+
+struct Inner {
+  unsigned mode : 3;
+  int cost;
+};
+NESTBUF_STRUCT(Inner, mode, NESTBUF_DEFAULT(cost, 4));
+
+#pragma pack(push, 1)
+struct Squeezed {
+  std::int8_t tag = 0;
+  Percent load;
+  Color color = Color::red;
+  std::chrono::milliseconds took{};
+  Inner inner{};
+};
+#pragma pack(pop)
+NESTBUF_STRUCT(Squeezed, tag, load, color, took, inner);
+NESTBUF_COLUMNS(Squeezed);
 
 struct Labeled {
   float mass = 0;
@@ -251,6 +273,31 @@ TEST(Columns, TakeMembersThatHaveNoPlainAddress) {
               ::testing::ThrowsMessage<RestoreError>(
                   AllOf(HasSubstr("load: over 100"), HasSubstr("mode: the saved number"))));
   EXPECT_TRUE(structural_equal(back, odd));
+}
+
+TEST(Columns, ConvertTheMembersOfAPackedStruct) {
+  const std::vector<Squeezed> before = {{1, {15}, Color::green, std::chrono::seconds(2), {5, 6}},
+                                        {2, {995}, Color::red, std::chrono::seconds(3), {7, 8}}};
+  const Nest<> saved = loads(dumps(before));
+  EXPECT_THAT(elements_of<double>(saved["load"].value().as_tensor()), ElementsAre(1.5, 99.5));
+  EXPECT_TRUE(structural_equal(load<std::vector<Squeezed>>(saved), saved));
+
+  const Nest<> old = replace_subtree(saved, {"inner"}, dict({{"mode", row<unsigned>({1, 2})}}));
+  const Nest<> after = borrow(load<std::vector<Squeezed>>(old));
+  EXPECT_THAT(elements_of<unsigned>(after["inner"]["mode"].value().as_tensor()), ElementsAre(1, 2));
+  EXPECT_THAT(elements_of<int>(after["inner"]["cost"].value().as_tensor()), ElementsAre(4, 4));
+}
+
+TEST(Columns, ThatAreTiedCountByTheSizeOfTheirStructs) {
+  const Nest<> item = dict({{"alive", Tensor::zeros(DType::boolean, {10'000})}});
+  Builder<> builder;
+  builder.begin_list();
+  for (int i = 0; i < 120; ++i) builder.add(item);  // Copies of the column would take 1.2 MB.
+  const Reader file = stored(builder.end().finish());
+  const RestoreOptions lax = {.allow_missing = true};
+  EXPECT_THAT(error_of<LimitError>([&] { return load<std::vector<std::vector<Body>>>(file, lax); }),
+              Says("tied tensors"));
+  EXPECT_EQ(load<std::vector<std::vector<Small>>>(file, lax).back().size(), 10'000);
 }
 
 TEST(Columns, SaveEnumsByNameAndTimesWithTheirUnit) {

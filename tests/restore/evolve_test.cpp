@@ -39,6 +39,12 @@ struct Grain {
 NESTBUF_STRUCT(Grain, body, NESTBUF_DEFAULT(age, 6), NESTBUF_RENAMED(size, "width"));
 NESTBUF_COLUMNS(Grain);
 
+struct Pinned {
+  double mass = 0;
+  const int handle = 0;
+};
+NESTBUF_STRUCT(Pinned, mass, NESTBUF_SKIP(handle));
+
 Nest<> body(double mass) { return dict({{"mass", mass}, {"drag", 0}, {"kind", 0}}); }
 
 TEST(Evolve, AFieldHasOldNamesAndADefault) {
@@ -81,6 +87,27 @@ TEST(Evolve, ColumnsHaveOldNamesAndDefaultsToo) {
               "Grain(body=Body(mass=2.0, drag=0.5, kind=3), age=6, size=4)");
     EXPECT_EQ(grains[0].body.handle, 7);
   }
+}
+
+TEST(Evolve, ItemsThatCannotBeKeptAreNotResized) {
+  const Nest<> saved = list({dict({{"mass", 2.0}}), dict({{"mass", 3.0}})});
+  std::vector<Pinned> items = {{1, 7}};
+  std::map<int, Pinned> by_id = {{0, {1, 7}}};
+  EXPECT_THROW(restore(saved, items, {.resize = true}), RestoreError);
+  EXPECT_THROW(restore(saved, by_id, {.resize = true}), RestoreError);
+  EXPECT_EQ(load<std::vector<Pinned>>(saved).at(1).mass, 3);
+}
+
+TEST(Evolve, AMessageKeepsTheItemsThatRemain) {
+  World sent;
+  sent.bodies = {{3, 3, 3}, {4}, {5, 0, 1}};
+  sent.by_id = {{0, {6}}, {1, {7}}};
+  const Schema schema(sent);
+  World received;
+  schema.decode(schema.encode(sent), received);
+  EXPECT_EQ(dumps(received), dumps(sent));
+  EXPECT_EQ(received.bodies[1].handle, 8);
+  EXPECT_EQ(received.by_id[0].handle, 9);
 }
 
 TEST(Evolve, ResizingKeepsTheItemsThatRemain) {

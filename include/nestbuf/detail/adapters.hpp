@@ -118,6 +118,11 @@ class LeafAdapter final : public TypedAdapter<T> {
     return nullptr;
   }
 
+  std::uint64_t held_bytes(void* self, Arena& scratch) const override {
+    const Value held = value(self, scratch);
+    return held.is_tensor() ? held.as_tensor().byte_size() : 0;
+  }
+
   void commit(void* self, void* staged) const override {
     if constexpr (kCanMake || std::same_as<T, Tensor>) get(self) = std::move(get(staged));
   }
@@ -202,14 +207,19 @@ class SequenceAdapter final : public TypedAdapter<T> {
         if (!whole.is_tensor() || whole.as_tensor().dims().size() != 1) return nullptr;
         size = static_cast<std::size_t>(whole.as_tensor().dims()[0]);
       }
-      if (size == get(self).size() || (which == Resize::empty && !get(self).empty()))
-        return nullptr;
+      // An item that cannot be moved over would lose whatever is not restored.
+      const bool may_resize = which == Resize::any && (kCanKeep || ContiguousNumbers<T>);
+      if (size == get(self).size() || (!may_resize && !get(self).empty())) return nullptr;
       T& staged = scratch.make<T>(get(self).get_allocator());
       if constexpr (ContiguousNumbers<T>) staged.resize(size);
       while (staged.size() < size) staged.push_back(Blank<Item>::make());
       return std::addressof(staged);
     }
     return nullptr;
+  }
+
+  std::uint64_t held_bytes(void* self, Arena& /*scratch*/) const override {
+    return sizeof(Item) * static_cast<std::uint64_t>(std::ranges::size(get(self)));
   }
 
   void keep_items(void* self, void* staged) const override {
@@ -282,8 +292,10 @@ class MapAdapter final : public TypedAdapter<T> {
   void* stage(void* self, View<const Value> saved, [[maybe_unused]] Resize which,
               Arena& scratch) const override {
     if constexpr (kCanGrow) {
-      if (!get(self).empty() && (which == Resize::empty || has_keys_of(get(self), saved, scratch)))
+      const bool may_resize = which == Resize::any && kCanKeep;
+      if (!get(self).empty() && (!may_resize || has_keys_of(get(self), saved, scratch))) {
         return nullptr;
+      }
       // Keys that the map cannot hold, or cannot tell apart, are then reported as unexpected.
       T& staged = scratch.make<T>(empty_like(get(self)));
       for (std::size_t i = 0; i < saved.size(); ++i) {

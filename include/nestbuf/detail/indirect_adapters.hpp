@@ -85,7 +85,9 @@ class BitFieldAdapter final : public Adapter {
 
  public:
   constexpr BitFieldAdapter() noexcept
-      : Adapter(Form::copied, &kTypeTag<BitField<Member>>, kWritable) {}
+      : Adapter(Form::copied, &kTypeTag<BitField<Member>>, kWritable) {
+    object_size = sizeof(Struct);
+  }
 
   void children(void* self, Children& out, Arena& scratch) const override {
     out.push_back({{}, object_of(std::as_const(scratch.make<Plain>(read(self))))});

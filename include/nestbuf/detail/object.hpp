@@ -87,6 +87,10 @@ class NESTBUF_API Adapter {
                                     Arena& /*scratch*/) const {
     return nullptr;
   }
+  /// The bytes that the items of a sequence take, or the elements of a tensor. Else 0.
+  [[nodiscard]] virtual std::uint64_t held_bytes(void* /*self*/, Arena& /*scratch*/) const {
+    return 0;
+  }
   /// If `keeps_items`: moves the items of `self` that have a place in `staged` there.
   virtual void keep_items(void* /*self*/, void* /*staged*/) const {}
   virtual void commit(void* /*self*/, void* /*staged*/) const {}
