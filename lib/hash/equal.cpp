@@ -28,7 +28,8 @@ class PathComparison {
   bool visit(Structure a, Structure b) {
     if (a.leaf_count() != b.leaf_count()) return false;
     if (a.leaf_count() == 0) return true;
-    for (;; a = a.child(0), b = b.child(0)) {
+    for (; a.kind() == Kind::composite || b.kind() == Kind::composite;
+         a = a.child(0), b = b.child(0)) {
       a = inside_plain_composites(a);
       b = inside_plain_composites(b);
       if (sparse_shape(a) != sparse_shape(b)) return false;
