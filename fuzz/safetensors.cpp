@@ -24,8 +24,9 @@ std::vector<std::byte> write_file(const Document& document) {
   detail::OutputBudget unlimited;
   std::vector<std::byte> bytes;
   detail::VectorSink sink(bytes);
-  detail::SafetensorsLayout(detail::dotted_names(document.state, none_allowed), document.metadata,
-                            unlimited)
+  Arena names;
+  detail::SafetensorsLayout(detail::dotted_names(document.state, none_allowed, names),
+                            document.metadata, unlimited)
       .write(sink);
   return bytes;
 }

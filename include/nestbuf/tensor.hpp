@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "nestbuf/detail/export.hpp"
+#include "nestbuf/detail/tensor_shape.hpp"
 #include "nestbuf/digest.hpp"
 #include "nestbuf/dtype.hpp"
 
@@ -87,16 +88,14 @@ class NESTBUF_API Tensor {
   [[nodiscard]] Tensor clone() const;
 
   [[nodiscard]] DType dtype() const noexcept { return dtype_; }
-  [[nodiscard]] std::span<const std::int64_t> dims() const noexcept { return {shape(), rank_}; }
+  [[nodiscard]] std::span<const std::int64_t> dims() const noexcept { return shape_.dims(); }
   /// In bytes. Empty if the layout is row-major.
-  [[nodiscard]] std::span<const std::int64_t> strides() const noexcept {
-    return {shape() + rank_, strided_ ? rank_ : std::size_t{0}};
-  }
+  [[nodiscard]] std::span<const std::int64_t> strides() const noexcept { return shape_.strides(); }
   /// The number of elements.
   [[nodiscard]] std::uint64_t size() const noexcept;
   [[nodiscard]] std::uint64_t byte_size() const noexcept { return byte_size_; }
   /// Whether `data()` holds the row-major bytes.
-  [[nodiscard]] bool is_contiguous() const noexcept { return !strided_ && !deferred_; }
+  [[nodiscard]] bool is_contiguous() const noexcept { return !shape_.has_strides() && !deferred_; }
   [[nodiscard]] bool is_writable() const noexcept { return writable_; }
   /// The first element. Null if deferred.
   [[nodiscard]] const void* data() const noexcept { return deferred_ ? nullptr : address_; }
@@ -125,22 +124,16 @@ class NESTBUF_API Tensor {
   [[nodiscard]] bool is_same(const Tensor& other) const noexcept;
 
  private:
-  [[nodiscard]] const std::int64_t* shape() const noexcept {
-    return large_shape_.empty() ? small_shape_.data() : large_shape_.data();
-  }
   void check_size(std::size_t elements) const;
   [[nodiscard]] void* checked_data(DType wanted, std::size_t alignment, bool write) const;
 
   const void* address_;
   std::uint64_t byte_size_;
   std::shared_ptr<const void> owner_;
+  [[no_unique_address]] detail::TensorShape shape_;  // The members below lie in its padding.
   DType dtype_;
-  std::uint8_t rank_;
-  bool strided_ = false;
   bool deferred_ = false;
   bool writable_ = false;
-  std::array<std::int64_t, 8> small_shape_{};  // Dims, then any strides, where they fit.
-  std::vector<std::int64_t> large_shape_;
 };
 
 /// A dim of a `TensorSpec` that may have any size.

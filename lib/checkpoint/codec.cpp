@@ -4,10 +4,10 @@
 #include <manifest_generated.h>
 
 #include <algorithm>
+#include <memory>
 #include <type_traits>
 #include <vector>
 
-#include "core/buffer.hpp"
 #include "core/bytes.hpp"
 #include "core/text.hpp"
 
@@ -34,22 +34,42 @@ class FixedAllocator final : public flatbuffers::Allocator {
   std::byte* block_;
 };
 
+// The builder gets holes in the place of the arrays, so most of its block is never touched.
 class Encoder {
  public:
-  Encoder(std::byte* block, std::size_t size) : allocator_(block), builder_(size, &allocator_) {}
+  Encoder(std::byte* block, std::size_t size) : allocator_(block), builder_(size, &allocator_) {
+    holes_.reserve(16);
+  }
 
-  Encoded run(const Table& table, const Manifest* manifest, std::size_t padding) {
+  Encoded run(const Table& table, const Manifest* manifest, std::size_t padding, Arena& arena) {
     const auto descriptor = add_descriptor(table, padding);
     if (manifest == nullptr) {
       builder_.Finish(descriptor);
     } else {
       builder_.Finish(add_manifest(*manifest, descriptor));
     }
-    result_.bytes = {reinterpret_cast<std::byte*>(builder_.GetBufferPointer()), builder_.GetSize()};
-    return result_;
+    Encoded result = {{}, builder_.GetSize()};
+    result.pieces.reserve((2 * holes_.size()) + 1);
+    const std::uint8_t* next = builder_.GetBufferPointer();
+    const auto keep_up_to = [&](const std::uint8_t* end) {
+      result.pieces.push_back(as_bytes(arena.copy(as_text(std::span(next, end)))));
+    };
+    for (; !holes_.empty(); holes_.pop_back()) {  // A FlatBuffer is built back to front.
+      const auto [start, array] = holes_.back();
+      keep_up_to(start);
+      result.pieces.push_back(array);
+      next = start + array.size();
+    }
+    keep_up_to(builder_.GetBufferPointer() + result.size);
+    return result;
   }
 
  private:
+  struct Hole {
+    const std::uint8_t* start;
+    std::span<const std::byte> array;
+  };
+
   // Braces evaluate the arrays in order, where a function's arguments would not.
   flatbuffers::Offset<schema::Descriptor> add_descriptor(const Table& table, std::size_t padding) {
     const std::tuple arrays{add<schema::Node>(table.nodes),
@@ -65,7 +85,7 @@ class Encoder {
   flatbuffers::Offset<schema::Manifest> add_manifest(
       const Manifest& manifest, flatbuffers::Offset<schema::Descriptor> descriptor) {
     const auto features = add_features(manifest);
-    const auto chunks = add<schema::Digest>(manifest.chunks, result_.chunks);
+    const auto chunks = add<schema::Digest>(manifest.chunks);
     const std::tuple arrays{add<schema::Leaf>(manifest.leaves),
                             add<schema::TextPair>(manifest.types),
                             add<schema::Shape>(manifest.shapes),
@@ -76,8 +96,8 @@ class Encoder {
                             add<std::uint32_t>(manifest.texts.ends),
                             add<std::uint8_t>(std::span(manifest.texts.pool)),
                             add<schema::Note>(manifest.notes),
-                            add<schema::StoredChunk>(manifest.stored_chunks, result_.stored_chunks),
-                            add<schema::Digest>(manifest.base_chunks, result_.base_chunks)};
+                            add<schema::StoredChunk>(manifest.stored_chunks),
+                            add<schema::Digest>(manifest.base_chunks)};
     return std::apply(
         [&](auto... each) {
           return schema::CreateManifest(builder_, features, descriptor, each...);
@@ -106,23 +126,15 @@ class Encoder {
   template <class Stored, class T>
   Array<Stored> add(std::span<const T> items) {
     static_assert(kSameLayout<Stored, T>);
-    last_array_ = nullptr;
     if (items.empty()) return 0;
-    if constexpr (std::is_class_v<Stored>) {
-      const auto array = builder_.CreateVectorOfStructs(
-          reinterpret_cast<const Stored*>(items.data()), items.size());
-      last_array_ = builder_.GetCurrentBufferPointer() + sizeof(flatbuffers::uoffset_t);
-      return array;
-    } else {
-      return builder_.CreateVector(reinterpret_cast<const Stored*>(items.data()), items.size());
-    }
-  }
-
-  template <class Stored, class T>
-  Array<Stored> add(std::span<const T> items, std::span<T>& copy) {
-    const Array<Stored> array = add<Stored>(items);
-    copy = {reinterpret_cast<T*>(last_array_), items.size()};
-    return array;
+    builder_.PreAlign(items.size_bytes(), alignof(T));
+    std::uint8_t* start = nullptr;
+    const auto bytes = builder_.CreateUninitializedVector(items.size_bytes(), &start);
+    // Its length counts items, not bytes.
+    flatbuffers::WriteScalar(start - sizeof(flatbuffers::uoffset_t),
+                             static_cast<flatbuffers::uoffset_t>(items.size()));
+    holes_.push_back({start, std::as_bytes(items)});
+    return bytes.o;
   }
 
   Array<std::uint8_t> add_zeros(std::size_t count) {
@@ -135,8 +147,7 @@ class Encoder {
 
   FixedAllocator allocator_;
   flatbuffers::FlatBufferBuilder builder_;
-  std::uint8_t* last_array_ = nullptr;
-  Encoded result_;
+  std::vector<Hole> holes_;
 };
 
 // The verifier looks at the alignment of a vector's length, not at that of its items.
@@ -207,8 +218,9 @@ Encoded encode(const Table& table, const Manifest* manifest, std::uint64_t paddi
   if (size > kMaxManifestSize) {
     throw LimitError("the structure and its scalars are past the format's limit of 2 GiB");
   }
-  const auto& block = arena.make<std::shared_ptr<std::byte>>(allocate_buffer(size));
-  return Encoder(block.get(), size).run(table, manifest, padding);
+  // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would touch all of it.
+  const auto block = std::make_unique_for_overwrite<std::byte[]>(size);
+  return Encoder(block.get(), size).run(table, manifest, padding, arena);
 }
 
 void decode(const Checker& check, Table& table, Manifest* manifest) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "checkpoint/checker.hpp"
 #include "checkpoint/format.hpp"
@@ -12,19 +13,18 @@
 
 namespace nestbuf::detail {
 
+/// The bytes of a FlatBuffer, in order. Its arrays are pieces of their own, and are not copied:
+/// they must outlive this, and their contents can still be filled in.
 struct Encoded {
-  std::span<std::byte> bytes;
-  // Within `bytes`, so that they can be filled in later.
-  std::span<Digest> chunks;
-  std::span<StoredChunk> stored_chunks;
-  std::span<Digest> base_chunks;
+  std::vector<std::span<const std::byte>> pieces;
+  std::size_t size = 0;
 };
 
 /// What the encoding takes at least, padding apart.
 [[nodiscard]] std::size_t encoded_size(const Table& table, const Manifest* manifest) noexcept;
 
-/// A manifest in `arena`, or for a null `manifest` a descriptor alone. Nothing is validated.
-/// Throws `LimitError` past 2 GiB.
+/// A manifest, or for a null `manifest` a descriptor alone. `arena` gets the bytes between the
+/// arrays. Nothing is validated. Throws `LimitError` past 2 GiB.
 [[nodiscard]] Encoded encode(const Table& table, const Manifest* manifest, std::uint64_t padding,
                              Arena& arena);
 

@@ -75,12 +75,26 @@ void write_header(Sink& sink, std::string_view magic) {
   sink.write(as_bytes(bytes_of(header)));
 }
 
-void write_manifest(Sink& sink, std::string_view magic, std::span<const std::byte> manifest,
-                    std::uint64_t offset) {
-  const Footer footer = {offset, manifest.size(), hash_of(manifest), kFormatVersion,
-                         0,      to_magic(magic)};
-  sink.write(manifest);
-  sink.write(as_bytes(bytes_of(footer)));
+void write_manifest(Sink& sink, std::string_view magic,
+                    std::span<const std::span<const std::byte>> pieces, std::uint64_t offset) {
+  constexpr std::size_t kWorthAWrite = 16 << 10;
+  Hasher hasher;
+  std::uint64_t size = 0;
+  std::string gathered;
+  gathered.reserve(1000);
+  for (const std::span piece : pieces) {
+    hasher.add_bytes(as_text(piece));
+    size += piece.size();
+    if (piece.size() < kWorthAWrite) {
+      gathered += as_text(piece);
+      continue;
+    }
+    if (!gathered.empty()) sink.write(as_bytes(gathered));
+    gathered.clear();
+    sink.write(piece);
+  }
+  gathered += bytes_of(Footer{offset, size, hasher.finish(), kFormatVersion, 0, to_magic(magic)});
+  sink.write(as_bytes(gathered));
 }
 
 // A footer counts from the start of its own checkpoint, so one in a tensor's bytes does not fit.

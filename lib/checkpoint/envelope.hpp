@@ -16,9 +16,9 @@ namespace nestbuf::detail {
 
 void write_header(Sink& sink, std::string_view magic);
 
-/// Writes the manifest, which starts at `offset`, and the footer.
-void write_manifest(Sink& sink, std::string_view magic, std::span<const std::byte> manifest,
-                    std::uint64_t offset);
+/// Writes the pieces of the manifest, which starts at `offset`, and the footer.
+void write_manifest(Sink& sink, std::string_view magic,
+                    std::span<const std::span<const std::byte>> pieces, std::uint64_t offset);
 
 /// Checks the header and footer, copies the manifest into `arena` and checks its digest.
 /// Returns a checker over that copy.

@@ -9,6 +9,9 @@
 
 namespace nestbuf::detail {
 
+// Enough to outweigh handing a batch from thread to thread. Small tensors then need small buffers.
+constexpr std::size_t kChunksPerWrite = 512;
+
 ManifestBuilder::ManifestBuilder(View<const Value> state, const Metadata& metadata, Arena& scratch)
     : leaves_(scratch.reserve<StoredLeaf>(state.leaf_count()), state.leaf_count()),
       long_texts_(state.leaves(), &scratch),
@@ -19,7 +22,7 @@ ManifestBuilder::ManifestBuilder(View<const Value> state, const Metadata& metada
       dims_(&scratch),
       shape_index_(&scratch),
       tensors_(state.leaves(), std::pmr::new_delete_resource()),
-      chunks_(std::pmr::new_delete_resource()),
+      chunks_(std::pmr::new_delete_resource(), kChunkSize, kChunksPerWrite),
       metadata_(&scratch) {
   const std::span<const Value> values = state.leaves();
   std::size_t leaf = 0;
@@ -36,11 +39,12 @@ ManifestBuilder::ManifestBuilder(View<const Value> state, const Metadata& metada
       }
       if (last_type != nullptr && !last_type->note.empty()) add_note(last_type->note, leaf = i);
       leaves_[i] = {value.kind(), 0, 0, type,
-                    is_word ? ValueAccess::word(value) : add_data(value, leaf = i)};
+                    is_word ? ValueAccess::word(value) : add_data(values, leaf = i)};
     }
   };
   with_path(add_leaves, [&] { return state.leaf_path(leaf); });
   add_metadata(metadata);
+  tensors_.seal();
   digests_.resize(chunks_.size());
 }
 
@@ -58,8 +62,12 @@ void ManifestBuilder::add_metadata(const Metadata& metadata) {
   }
 }
 
-std::uint64_t ManifestBuilder::add_data(const Value& value, std::size_t leaf) {
-  if (value.is_tensor()) return add_tensor(value.as_tensor(), leaf);
+std::uint64_t ManifestBuilder::add_data(std::span<const Value> values, std::size_t leaf) {
+  const Value& value = values[leaf];
+  if (value.is_tensor()) {
+    if (payloads_.empty()) reserve_tensors(values.subspan(leaf));
+    return add_tensor(value.as_tensor(), leaf);
+  }
   if (value.kind() == ValueKind::spec) return add_spec(value.as_spec());
   return add_text(value, leaf);
 }
@@ -96,6 +104,13 @@ std::uint32_t ManifestBuilder::add_text(const Value& value, std::size_t leaf) {
   const std::uint32_t alias = long_texts_.add(leaf);
   if (alias == long_text_ids_.size()) long_text_ids_.push_back(add());
   return long_text_ids_[alias];
+}
+
+void ManifestBuilder::reserve_tensors(std::span<const Value> values) {
+  const auto count = static_cast<std::size_t>(std::ranges::count_if(values, &Value::is_tensor));
+  tensors_.reserve(count);
+  payloads_.reserve(count);
+  chunks_.reserve(count);
 }
 
 std::uint32_t ManifestBuilder::add_tensor(const Tensor& tensor, std::size_t leaf) {

@@ -25,15 +25,18 @@ class ManifestBuilder {
   /// Numbered as the payloads are.
   [[nodiscard]] const AliasSet& tensors() const noexcept { return tensors_; }
   [[nodiscard]] const ChunkList& chunks() const noexcept { return chunks_; }
+  /// Those of `manifest()`, to be filled in.
+  [[nodiscard]] std::span<Digest> digests() noexcept { return digests_; }
   /// Where the payloads end.
   [[nodiscard]] std::uint64_t manifest_offset() const noexcept { return next_offset_; }
 
  private:
   void add_metadata(const Metadata& metadata);
-  std::uint64_t add_data(const Value& value, std::size_t leaf);
+  std::uint64_t add_data(std::span<const Value> values, std::size_t leaf);
   std::uint32_t add_type(const LeafType& type);
   void add_note(std::string_view note, std::size_t leaf);
   std::uint32_t add_text(const Value& value, std::size_t leaf);
+  void reserve_tensors(std::span<const Value> values);
   std::uint32_t add_tensor(const Tensor& tensor, std::size_t leaf);
   std::uint64_t add_spec(const TensorSpec& spec);
   std::uint32_t add_shape(DType dtype, std::uint8_t rank, std::span<const std::int64_t> dims);

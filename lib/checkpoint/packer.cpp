@@ -7,11 +7,11 @@
 
 namespace nestbuf::detail {
 
-Packer::Packer(const ManifestBuilder& layout, const BaseTensors& bases, const Encoded& manifest,
+Packer::Packer(const ManifestBuilder& layout, const BaseTensors& bases, const ChunkTables& tables,
                const Limits& limits, unsigned workers, std::size_t room)
     : layout_(&layout),
       bases_(&bases),
-      manifest_(&manifest),
+      tables_(&tables),
       limits_(&limits),
       room_(room),
       workers_(workers) {
@@ -29,15 +29,15 @@ void Packer::encode(std::size_t batch, std::byte* slot, unsigned worker) {
       if (const std::optional<Tensor>& tensor = (*bases_)[chunk.tensor]) {
         base = {own.base.get(), chunk.size};
         tensor->read(chunk.offset, base);
-        manifest_->base_chunks[index] = hash_of(base);
+        tables_->base_chunks[index] = hash_of(base);
       }
     }
     const DType dtype = layout_->tensors()[chunk.tensor].as_tensor().dtype();
     const auto [codec, bytes] =
         own.coder.encode({raw, chunk.size}, dtype, base, {raw + room_, chunk.size});
-    const Digest checksum = codec == ChunkCodec::raw ? manifest_->chunks[index] : hash_of(bytes);
-    manifest_->stored_chunks[index++] = {0,     checksum, static_cast<std::uint32_t>(bytes.size()),
-                                         codec, 0,        0};
+    const Digest checksum = codec == ChunkCodec::raw ? tables_->chunks[index] : hash_of(bytes);
+    tables_->stored_chunks[index++] = {0,     checksum, static_cast<std::uint32_t>(bytes.size()),
+                                       codec, 0,        0};
     raw += padded(chunk.size);
   }
 }
@@ -48,11 +48,11 @@ std::span<const std::byte> Packer::place(std::size_t batch, std::byte* slot) {
   std::size_t at = 0;
   std::size_t size = 0;
   for (const Chunk& chunk : chunks) {
-    StoredChunk& entry = manifest_->stored_chunks[index];
+    StoredChunk& entry = tables_->stored_chunks[index];
     if (bases_->empty() || !(*bases_)[chunk.tensor]) expanded_ += chunk.size;
     // A raw chunk now and then keeps a file of zeros within the limit.
     if (!may_expand(end_ - sizeof(Header) + entry.size, expanded_, *limits_)) {
-      entry = {0, manifest_->chunks[index], chunk.size, ChunkCodec::raw, 0, 0};
+      entry = {0, tables_->chunks[index], chunk.size, ChunkCodec::raw, 0, 0};
     }
     entry.offset = end_;
     end_ += entry.size;

@@ -7,12 +7,18 @@
 #include <span>
 #include <vector>
 
-#include "checkpoint/codec.hpp"
 #include "checkpoint/delta_base.hpp"
 #include "checkpoint/manifest_builder.hpp"
 #include "codec/chunk_coder.hpp"
 
 namespace nestbuf::detail {
+
+/// The arrays of a manifest that have an item for each chunk.
+struct ChunkTables {
+  std::span<Digest> chunks;
+  std::span<StoredChunk> stored_chunks = {};
+  std::span<Digest> base_chunks = {};
+};
 
 /// Turns batches of raw chunks into stored bytes, and fills in the manifest's tables for them.
 /// It borrows its arguments.
@@ -20,7 +26,7 @@ class Packer {
  public:
   /// `room` is the padded size of the largest batch. Each batch lies in a slot of twice that: its
   /// raw chunks, padded, and then their coded forms, each `room` bytes after its raw one.
-  Packer(const ManifestBuilder& layout, const BaseTensors& bases, const Encoded& manifest,
+  Packer(const ManifestBuilder& layout, const BaseTensors& bases, const ChunkTables& tables,
          const Limits& limits, unsigned workers, std::size_t room);
 
   /// Encodes a batch whose chunks have their digests. Workers may call this at once. The errors of
@@ -42,7 +48,7 @@ class Packer {
 
   const ManifestBuilder* layout_;
   const BaseTensors* bases_;
-  const Encoded* manifest_;
+  const ChunkTables* tables_;
   const Limits* limits_;
   std::size_t room_;
   std::vector<Worker> workers_;

@@ -49,8 +49,8 @@ std::size_t staged_read_size(const Archive& archive) noexcept {
 
 class PayloadSource final : public StoredSource {
  public:
-  PayloadSource(std::shared_ptr<const Archive> archive, std::uint32_t payload)
-      : archive_(std::move(archive)), payload_(payload) {}
+  PayloadSource(const Archive& archive, std::uint32_t payload)
+      : archive_(&archive), payload_(payload) {}
 
   void read(std::uint64_t offset, std::span<std::byte> out) const override {
     if (detail::is_remote(archive_->input()) && offset % kChunkSize == 0 &&
@@ -127,9 +127,29 @@ class PayloadSource final : public StoredSource {
     }
   }
 
-  std::shared_ptr<const Archive> archive_;
+  const Archive* archive_;
   std::uint32_t payload_;
 };
+
+// The sources of many tensors, in one allocation that each of them keeps alive.
+struct PayloadSources {
+  PayloadSources(std::shared_ptr<const Archive> from, PayloadIds payloads)
+      : archive(std::move(from)) {
+    each.reserve(payloads.size());
+    for (const std::uint32_t payload : payloads) each.emplace_back(*archive, payload);
+  }
+
+  std::shared_ptr<const Archive> archive;
+  std::vector<PayloadSource> each;
+};
+
+Tensor deferred_tensor(const std::shared_ptr<const PayloadSources>& sources, std::size_t nth,
+                       std::uint32_t payload) {
+  const Manifest& manifest = sources->archive->manifest();
+  const Shape& shape = manifest.shapes[manifest.payloads[payload].shape];
+  return {std::shared_ptr<const TensorSource>(sources, &sources->each[nth]), shape.dtype,
+          manifest.dims_of(shape)};
+}
 
 }  // namespace
 
@@ -219,17 +239,15 @@ std::span<const Tensor> map_payloads(const Archive& archive, PayloadIds payloads
 }
 
 Tensor defer_payload(const std::shared_ptr<const Archive>& archive, std::uint32_t payload) {
-  const Manifest& manifest = archive->manifest();
-  const Shape& shape = manifest.shapes[manifest.payloads[payload].shape];
-  const std::shared_ptr<const TensorSource> source =
-      std::make_shared<PayloadSource>(archive, payload);
-  return {source, shape.dtype, manifest.dims_of(shape)};
+  return deferred_tensor(std::make_shared<const PayloadSources>(archive, PayloadIds(&payload, 1)),
+                         0, payload);
 }
 
 std::span<const Tensor> defer_payloads(const std::shared_ptr<const Archive>& archive,
                                        PayloadIds payloads, Arena& arena) {
-  return arena.generate<Tensor>(payloads.size(),
-                                [&](std::size_t i) { return defer_payload(archive, payloads[i]); });
+  const auto sources = std::make_shared<const PayloadSources>(archive, payloads);
+  return arena.generate<Tensor>(
+      payloads.size(), [&](std::size_t i) { return deferred_tensor(sources, i, payloads[i]); });
 }
 
 }  // namespace nestbuf::detail

@@ -11,11 +11,29 @@
 
 namespace nestbuf {
 namespace detail {
+namespace {
+
+// Whether `compact` would give the same table. It is so for a flat dict that was built or read
+// alone, whose keys would otherwise be hashed and held a second time.
+bool is_compact_dict(const Structure& structure) {
+  const Table& table = Access::table(structure);
+  const Node& node = Access::node(structure);
+  if (table.nodes.size() != 2 || node.kind != Kind::dict || !node.has(kUniform) ||
+      node.has(kHasStatic) || node.type_name != 0 || table.texts.ends.size() != node.count + 1) {
+    return false;
+  }
+  std::uint32_t text = 0;
+  return std::ranges::all_of(
+      table.entries, [&](const Entry& entry) { return table.entries[entry.order].key == ++text; });
+}
+
+}  // namespace
 
 Encoded encode_checked(const Structure& structure, const Manifest* manifest, const Limits& limits,
                        Arena& arena) {
-  const Descriptor canonical = compact(structure);
-  const Table& table = Access::table(canonical);
+  const Table& table = is_compact_dict(structure)
+                           ? Access::table(structure)
+                           : Access::table(arena.make<Descriptor>(compact(structure)));
   std::uint64_t needed = size_to_write(expanded_nodes(table, limits), limits);
   if (manifest != nullptr) needed = std::max(needed, manifest->metadata_size());
   const std::uint64_t size = encoded_size(table, manifest);
@@ -37,10 +55,10 @@ std::vector<std::byte> dump_descriptor(const Structure& structure, const Limits&
   Arena scratch;
   const detail::Encoded encoded = detail::encode_checked(structure, nullptr, limits, scratch);
   std::vector<std::byte> bytes;
-  bytes.reserve(sizeof(detail::Header) + encoded.bytes.size() + sizeof(detail::Footer));
+  bytes.reserve(sizeof(detail::Header) + encoded.size + sizeof(detail::Footer));
   detail::VectorSink sink(bytes);
   detail::write_header(sink, detail::kDescriptorMagic);
-  detail::write_manifest(sink, detail::kDescriptorMagic, encoded.bytes, sizeof(detail::Header));
+  detail::write_manifest(sink, detail::kDescriptorMagic, encoded.pieces, sizeof(detail::Header));
   return bytes;
 }
 

@@ -9,7 +9,7 @@
 namespace nestbuf::detail {
 
 /// `encode`, with the structure in its canonical numbering, the reader's limits applied, and the
-/// padding that they call for.
+/// padding that they call for. The result may borrow from the structure too.
 [[nodiscard]] Encoded encode_checked(const Structure& structure, const Manifest* manifest,
                                      const Limits& limits, Arena& arena);
 

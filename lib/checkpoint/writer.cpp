@@ -11,7 +11,6 @@
 #include "checkpoint/budget.hpp"
 #include "checkpoint/envelope.hpp"
 #include "checkpoint/file_kind.hpp"
-#include "checkpoint/packer.hpp"
 #include "checkpoint/pipeline.hpp"
 #include "checkpoint/stored_descriptor.hpp"
 #include "checkpoint/streams.hpp"
@@ -44,28 +43,27 @@ void check_ending(const std::filesystem::path& file) {
 Writer::Writer(View<const Value> state, const SaveOptions& options)
     : state_(within_limits(state, options.limits)),
       options_(&options),
-      layout_(state, options.metadata, scratch_) {
-  const Manifest manifest = layout_.manifest();
-  if (compresses()) {
-    encode_compressed(manifest);
-  } else {
-    manifest_ = encode_checked(state, &manifest, options.limits, scratch_);
-  }
+      layout_(state, options.metadata, scratch_),
+      tables_{layout_.digests()} {
+  Manifest manifest = layout_.manifest();
+  if (compresses()) add_codecs(manifest);
+  manifest_ = encode_checked(state, &manifest, options.limits, scratch_);
 }
 
 // The tables of chunks have their sizes now, and get their contents as the chunks are written.
-void Writer::encode_compressed(Manifest manifest) {
+void Writer::add_codecs(Manifest& manifest) {
   if (options_->base) bases_ = match_base(state_, manifest, *options_->base);
   if (std::ranges::none_of(bases_, &std::optional<Tensor>::has_value)) bases_.clear();
-  std::vector<Payload> payloads(manifest.payloads.begin(), manifest.payloads.end());
-  for (Payload& payload : payloads) payload.offset = 0;
-  const std::vector<StoredChunk> stored(manifest.chunks.size());
-  manifest.payloads = payloads;
-  manifest.stored_chunks = stored;
   manifest.has_codecs = true;
   manifest.is_delta = !bases_.empty();
-  if (manifest.is_delta) manifest.base_chunks = manifest.chunks;  // All are still zero.
-  manifest_ = encode_checked(state_, &manifest, options_->limits, scratch_);
+  manifest.payloads = scratch_.generate<Payload>(manifest.payloads.size(), [&](std::size_t i) {
+    return Payload{0, manifest.payloads[i].shape, manifest.payloads[i].first_chunk};
+  });
+  const std::size_t count = manifest.chunks.size();
+  manifest.stored_chunks = tables_.stored_chunks =
+      scratch_.generate<StoredChunk>(count, [](std::size_t) { return StoredChunk{}; });
+  manifest.base_chunks = tables_.base_chunks =
+      scratch_.generate<Digest>(manifest.is_delta ? count : 0, [](std::size_t) { return kNoBase; });
 }
 
 void Writer::write(Sink& sink) {
@@ -73,13 +71,14 @@ void Writer::write(Sink& sink) {
   const Prefetch prefetch(state_.leaves());
   write_header(sink, kCheckpointMagic);
   const std::uint64_t end = layout_.chunks().size() > 0 ? write_payloads(sink) : sizeof(Header);
-  write_manifest(sink, kCheckpointMagic, manifest_.bytes, end);
+  write_manifest(sink, kCheckpointMagic, manifest_.pieces, end);
 }
 
 std::uint64_t Writer::write_payloads(Sink& sink) {
   const ChunkList& chunks = layout_.chunks();
   const unsigned workers = std::min(worker_count(options_->threads, chunks.bytes()), kMaxWriters);
-  const std::size_t room = std::min<std::uint64_t>(kChunkSize, layout_.manifest_offset());
+  const std::size_t room =
+      std::ranges::max(chunks.batches(), {}, &ChunkList::Batch::padded_size).padded_size;
   // With two to spare, the others go on while one worker writes.
   const std::size_t slots = workers > 1 ? workers + 2 : 1;
   const std::size_t slot_size = compresses() ? 2 * room : room;
@@ -88,7 +87,7 @@ std::uint64_t Writer::write_payloads(Sink& sink) {
     return buffers.get() + (batch % slots * slot_size);
   };
   std::optional<Packer> packer;
-  if (compresses()) packer.emplace(layout_, bases_, manifest_, options_->limits, workers, room);
+  if (compresses()) packer.emplace(layout_, bases_, tables_, options_->limits, workers, room);
 
   std::atomic<std::uint64_t> written = 0;
   std::uint64_t reported = 0;
@@ -123,7 +122,7 @@ void Writer::stage(std::size_t batch, std::byte* out) {
     const std::span<std::byte> bytes(out, chunk.size);
     with_path([&] { tensors[chunk.tensor].as_tensor().read(chunk.offset, bytes); },
               [&] { return state_.leaf_path(tensors.first_leaf(chunk.tensor)); });
-    manifest_.chunks[digest++] = hash_of(bytes);
+    tables_.chunks[digest++] = hash_of(bytes);
     out = std::fill_n(out + chunk.size, padded(chunk.size) - chunk.size, std::byte{0});
   }
 }

@@ -5,6 +5,7 @@
 #include "checkpoint/codec.hpp"
 #include "checkpoint/delta_base.hpp"
 #include "checkpoint/manifest_builder.hpp"
+#include "checkpoint/packer.hpp"
 #include "nestbuf/checkpoint.hpp"
 #include "storage/storage.hpp"
 
@@ -18,7 +19,7 @@ class Writer {
 
   /// Of the whole file. A compressed one is at most this long.
   [[nodiscard]] std::uint64_t size() const noexcept {
-    return layout_.manifest_offset() + manifest_.bytes.size() + sizeof(Footer);
+    return layout_.manifest_offset() + manifest_.size + sizeof(Footer);
   }
 
   /// The errors of the sink, of a `TensorSource` and of `progress` pass through.
@@ -26,12 +27,12 @@ class Writer {
 
   /// Once it is written: throws `UsageError` if it is a delta that must not replace `file`.
   void check_may_replace(const Location& file) const {
-    if (!bases_.empty()) refuse_own_base(file, bases_, manifest_.base_chunks);
+    if (!bases_.empty()) refuse_own_base(file, bases_, tables_.base_chunks);
   }
   [[nodiscard]] bool compresses() const noexcept { return options_->compress || options_->base; }
 
  private:
-  void encode_compressed(Manifest manifest);
+  void add_codecs(Manifest& manifest);
   /// Returns where they end.
   std::uint64_t write_payloads(Sink& sink);
   void stage(std::size_t batch, std::byte* out);
@@ -40,7 +41,8 @@ class Writer {
   const SaveOptions* options_;
   Arena scratch_;
   ManifestBuilder layout_;
-  BaseTensors bases_;  // Empty unless this is a delta.
+  BaseTensors bases_;   // Empty unless this is a delta.
+  ChunkTables tables_;  // In `layout_` and `scratch_`, as are the other arrays of `manifest_`.
   Encoded manifest_;
 };
 

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <bit>
 #include <random>
 
 namespace nestbuf::detail {
@@ -13,8 +14,9 @@ std::uint64_t hash_bytes(std::string_view bytes, std::uint64_t salt) noexcept {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), kSeed + salt);
 }
 
-void IdIndex::grow() {
-  std::pmr::vector<Slot> larger(std::max<std::size_t>(64, 2 * slots_.size()),
+void IdIndex::reserve(std::size_t count) {
+  if (2 * count <= slots_.size()) return;
+  std::pmr::vector<Slot> larger(std::max<std::size_t>(64, std::bit_ceil(2 * count)),
                                 slots_.get_allocator());
   const std::size_t mask = larger.size() - 1;
   for (const Slot slot : slots_) {

@@ -17,10 +17,13 @@ class IdIndex {
   explicit IdIndex(std::pmr::memory_resource* memory = std::pmr::new_delete_resource())
       : slots_(memory) {}
 
+  /// Makes room for this many ids in all.
+  void reserve(std::size_t count);
+
   /// The id with this hash for which `matches(id)` holds, or else the new one from `add()`.
   template <class Matches, class Add>
   std::uint32_t find_or_add(std::uint64_t hash, Matches matches, Add add) {
-    if (2 * size_ >= slots_.size()) grow();
+    if (2 * size_ >= slots_.size()) reserve(size_ + 1);
     const auto tag = static_cast<std::uint32_t>(hash >> 32);
     const std::size_t mask = slots_.size() - 1;
     std::size_t at = tag & mask;
@@ -38,8 +41,6 @@ class IdIndex {
     std::uint32_t tag = 0;
     std::uint32_t id = kEmpty;
   };
-
-  void grow();
 
   std::pmr::vector<Slot> slots_;
   std::size_t size_ = 0;

@@ -28,6 +28,14 @@ bool is_row_major(Dims dims, Dims strides, std::int64_t item_size) {
   return true;
 }
 
+// None if the layout is row-major.
+Dims strides_to_keep(DType dtype, Dims dims, Dims strides, std::uint64_t byte_size) {
+  if (strides.empty()) return {};
+  if (strides.size() != dims.size()) throw UsageError("bad tensor: it needs one stride per dim");
+  if (dtype_bits(dtype) < 8) throw UsageError("bad tensor: a packed dtype cannot have strides");
+  return byte_size == 0 || is_row_major(dims, strides, dtype_bits(dtype) / 8) ? Dims() : strides;
+}
+
 Tensor allocate(DType dtype, Dims dims) {
   const std::shared_ptr<std::byte> buffer = detail::allocate_buffer(checked_byte_size(dtype, dims));
   return {buffer.get(), dtype, dims, {}, buffer};
@@ -42,19 +50,9 @@ Tensor::Tensor(const void* data, DType dtype, Dims dims, Dims strides,
     : address_(data),
       byte_size_(checked_byte_size(dtype, dims)),
       owner_(std::move(owner)),
-      dtype_(dtype),
-      rank_(static_cast<std::uint8_t>(dims.size())) {
+      shape_(dims, strides_to_keep(dtype, dims, strides, byte_size_)),
+      dtype_(dtype) {
   if (data == nullptr && byte_size_ > 0) throw UsageError("bad tensor: its data is null");
-  if (!strides.empty()) {
-    if (strides.size() != dims.size()) throw UsageError("bad tensor: it needs one stride per dim");
-    if (dtype_bits(dtype) < 8) throw UsageError("bad tensor: a packed dtype cannot have strides");
-    strided_ = byte_size_ > 0 && !is_row_major(dims, strides, dtype_bits(dtype) / 8);
-  }
-  const std::size_t size = dims.size() * (strided_ ? 2 : 1);
-  if (size > small_shape_.size()) large_shape_.resize(size);
-  std::int64_t* const shape = large_shape_.empty() ? small_shape_.data() : large_shape_.data();
-  std::ranges::copy(dims, shape);
-  if (strided_) std::ranges::copy(strides, shape + rank_);
 }
 
 Tensor::Tensor(void* data, DType dtype, Dims dims, Dims strides, std::shared_ptr<const void> owner)
@@ -91,7 +89,7 @@ void Tensor::read(std::uint64_t offset, std::span<std::byte> out) const {
   if (out.empty()) return;
   if (deferred_) {
     source()->read(offset, out);
-  } else if (strided_) {
+  } else if (shape_.has_strides()) {
     detail::gather(*this, offset, out);
   } else {
     std::copy_n(static_cast<const std::byte*>(address_) + offset, out.size(), out.begin());

@@ -26,6 +26,12 @@ class AliasSet {
   /// The number of a leaf's tensor or text. Empty tensors, whose address means nothing, are
   /// never the same.
   std::uint32_t add(std::size_t leaf);
+  void reserve(std::size_t count) {
+    first_leaves_.reserve(count);
+    index_.reserve(count);
+  }
+  /// Frees the memory that only `add` needs, which must not be called again.
+  void seal() { index_ = IdIndex(first_leaves_.get_allocator().resource()); }
 
   [[nodiscard]] std::uint32_t size() const noexcept {
     return static_cast<std::uint32_t>(first_leaves_.size());

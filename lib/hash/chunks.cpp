@@ -15,7 +15,8 @@ void ChunkList::add(std::uint32_t tensor, std::uint64_t size) {
   for (std::uint64_t offset = 0; offset < size; offset += kChunkSize) {
     const auto part =
         static_cast<std::uint32_t>(std::min<std::uint64_t>(kChunkSize, size - offset));
-    if (batches_.empty() || batches_.back().padded_size + padded(part) > batch_size_) {
+    if (batches_.empty() || batches_.back().padded_size + padded(part) > batch_size_ ||
+        chunks_.size() - batches_.back().first == batch_chunks_) {
       batches_.push_back({chunks_.size(), 0, bytes()});
     }
     chunks_.push_back({tensor, part, offset});

@@ -45,9 +45,12 @@ class ChunkList {
     std::uint64_t bytes_done;  // In this batch and those before.
   };
 
-  explicit ChunkList(std::pmr::memory_resource* memory, std::size_t batch_size = kChunkSize)
-      : chunks_(memory), batches_(memory), batch_size_(batch_size) {}
+  /// A batch has at most `batch_size` bytes, in at most `batch_chunks` chunks.
+  explicit ChunkList(std::pmr::memory_resource* memory, std::size_t batch_size = kChunkSize,
+                     std::size_t batch_chunks = SIZE_MAX)
+      : chunks_(memory), batches_(memory), batch_size_(batch_size), batch_chunks_(batch_chunks) {}
 
+  void reserve(std::size_t chunks) { chunks_.reserve(chunks); }
   void add(std::uint32_t tensor, std::uint64_t size);
 
   [[nodiscard]] std::size_t size() const noexcept { return chunks_.size(); }
@@ -64,6 +67,7 @@ class ChunkList {
   std::pmr::vector<Chunk> chunks_;
   std::pmr::vector<Batch> batches_;
   std::size_t batch_size_;
+  std::size_t batch_chunks_;
 };
 
 }  // namespace nestbuf::detail

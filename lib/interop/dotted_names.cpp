@@ -1,5 +1,6 @@
 // Flattening a nest into the names that safetensors has room for.
 
+#include <algorithm>
 #include <utility>
 
 #include "core/describe.hpp"
@@ -31,11 +32,15 @@ bool has_static_values(const Structure& node) {
 
 class TensorNamer {
  public:
-  TensorNamer(View<const Value> state, Losses& losses)
+  TensorNamer(View<const Value> state, Losses& losses, Arena& arena)
       : state_(state),
         walker_(state, Walker::Order::insertion),
         losses_(&losses),
-        ties_(find_ties(state.leaves())) {}
+        arena_(&arena),
+        ties_(find_ties(state.leaves())) {
+    const auto count = std::ranges::count_if(state.leaves(), &Value::is_tensor);
+    tensors_.reserve(static_cast<std::size_t>(count));
+  }
 
   std::vector<NamedTensor> run() {
     while (walker_.next()) {
@@ -48,6 +53,7 @@ class TensorNamer {
       if (walker_.event() == Walker::Event::leaf) add(walker_.first_leaf());
       if (has_key) keys_.pop_back();
     }
+    if (has_joined_) check_collisions();  // Or else the names are the keys of one container.
     return std::move(tensors_);
   }
 
@@ -70,8 +76,9 @@ class TensorNamer {
     }
   }
 
-  [[nodiscard]] std::string name() {
-    if (keys_.empty()) refuse("safetensors needs a name for each tensor, and this one has no key");
+  [[nodiscard]] std::string_view joined_keys() {
+    if (keys_.size() == 1 && keys_[0].kind() == KeyKind::string) return keys_[0].as_string();
+    has_joined_ = true;
     std::string name;
     for (const KeyView key : keys_) {
       if (key.kind() != KeyKind::string && key.kind() != KeyKind::integer) {
@@ -83,6 +90,12 @@ class TensorNamer {
       name.append(key_text(key)).push_back('.');
     }
     name.pop_back();
+    return arena_->copy(name);
+  }
+
+  [[nodiscard]] std::string_view name() {
+    if (keys_.empty()) refuse("safetensors needs a name for each tensor, and this one has no key");
+    const std::string_view name = joined_keys();
     if (name == kSafetensorsMetadata) refuse("safetensors reserves this name");
     if (has_surrogate(name)) refuse("a safetensors name cannot hold a lone surrogate");
     if (name.size() > kMaxKeyBytes) refuse("the dotted name is past the limit of 64 KiB for a key");
@@ -106,34 +119,50 @@ class TensorNamer {
     if (ties_[leaf] != leaf) {
       losses_->note({"safetensors has no tied tensors", "written as a copy"}, here());
     }
-    const std::string dotted = name();
-    const auto id = static_cast<std::uint32_t>(tensors_.size());
-    const std::uint32_t first = names_.find_or_add(
-        hash_bytes(dotted), [&](std::uint32_t other) { return tensors_[other].name == dotted; },
-        [&] { return id; });
-    if (first != id) {
-      refuse("its name " + describe(KeyView(dotted)) + " collides with that of " +
-             describe(state_.leaf_path(leaves_[first])));
+    tensors_.push_back({name(), &tensor});
+  }
+
+  void check_collisions() const {
+    IdIndex names;
+    names.reserve(tensors_.size());
+    for (std::uint32_t id = 0; id < tensors_.size(); ++id) {
+      const std::string_view name = tensors_[id].name;
+      const std::uint32_t first = names.find_or_add(
+          hash_bytes(name), [&](std::uint32_t other) { return tensors_[other].name == name; },
+          [&] { return id; });
+      if (first == id) continue;
+      throw UsageError(ErrorCode::unsupported,
+                       "its name " + describe(KeyView(name)) + " collides with that of " +
+                           describe(path_of(first)),
+                       path_of(id));
     }
-    tensors_.push_back({dotted, &tensor});
-    leaves_.push_back(leaf);
+  }
+
+  // Of one of `tensors_`.
+  [[nodiscard]] Path path_of(std::size_t id) const {
+    Walker walker(state_, Walker::Order::insertion);
+    while (walker.next()) {
+      const bool is_leaf = walker.event() == Walker::Event::leaf;
+      if (is_leaf && state_.leaves()[walker.first_leaf()].is_tensor() && id-- == 0) break;
+    }
+    return walker.path();
   }
 
   View<const Value> state_;
   Walker walker_;
   Losses* losses_;
+  Arena* arena_;
   std::vector<std::size_t> ties_;
   std::vector<KeyView> keys_;
   std::vector<NamedTensor> tensors_;
-  std::vector<std::size_t> leaves_;  // Where each of `tensors_` came from.
-  IdIndex names_;
+  bool has_joined_ = false;
   std::uint64_t header_size_ = 0;
 };
 
 }  // namespace
 
-std::vector<NamedTensor> dotted_names(View<const Value> state, Losses& losses) {
-  return TensorNamer(state, losses).run();
+std::vector<NamedTensor> dotted_names(View<const Value> state, Losses& losses, Arena& arena) {
+  return TensorNamer(state, losses, arena).run();
 }
 
 }  // namespace nestbuf::detail

@@ -71,7 +71,8 @@ void check_no_rival(const ModelFiles& model, bool sharded, std::span<const Named
 
 void export_safetensors(const Location& file, bool sharded, const Document& document,
                         Losses& losses, OutputBudget budget, const ExportOptions& options) {
-  const std::vector<NamedTensor> tensors = dotted_names(document.state, losses);
+  Arena names;
+  const std::vector<NamedTensor> tensors = dotted_names(document.state, losses, names);
   const Metadata metadata = with_framework(document);
   const ModelFiles model(file);
   std::optional<ModelFiles::Turn> turn;

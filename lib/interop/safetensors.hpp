@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -31,11 +32,10 @@ void check_safetensors_header_size(std::uint64_t size);
 [[nodiscard]] std::string_view safetensors_dtype(DType dtype) noexcept;
 [[nodiscard]] std::optional<DType> parse_safetensors_dtype(std::string_view name) noexcept;
 
-/// A tensor's bytes in a file.
+/// A tensor's bytes in a file, which it borrows.
 class FileRange final : public LocatedSource {
  public:
-  FileRange(std::shared_ptr<const Input> input, std::uint64_t start)
-      : input_(std::move(input)), start_(start) {}
+  FileRange(const Input& input, std::uint64_t start) : input_(&input), start_(start) {}
 
   void read(std::uint64_t offset, std::span<std::byte> out) const override {
     input_->read(start_ + offset, out);
@@ -43,14 +43,14 @@ class FileRange final : public LocatedSource {
   [[nodiscard]] bool is_remote() const override { return detail::is_remote(*input_); }
   void locate(std::uint64_t offset, std::uint64_t size,
               std::vector<InputRange>& out) const override {
-    out.push_back({input_.get(), start_ + offset, size});
+    out.push_back({input_, start_ + offset, size});
   }
   [[nodiscard]] bool is_verbatim() const override { return true; }
   [[nodiscard]] const Input& input() const noexcept { return *input_; }
   [[nodiscard]] std::uint64_t start() const noexcept { return start_; }
 
  private:
-  std::shared_ptr<const Input> input_;
+  const Input* input_;
   std::uint64_t start_;
 };
 
@@ -59,15 +59,16 @@ class FileRange final : public LocatedSource {
                                           const Limits& limits);
 
 struct NamedTensor {
-  std::string name;
+  std::string_view name;
   const Tensor* tensor;
 };
 
-/// The tensors in insertion order, each with its keys joined by dots. Borrows from `state`.
-/// Throws `UsageError` if two get the same name.
-[[nodiscard]] std::vector<NamedTensor> dotted_names(View<const Value> state, Losses& losses);
+/// The tensors in insertion order, each with its keys joined by dots. Borrows from `state`
+/// and `arena`. Throws `UsageError` if two get the same name.
+[[nodiscard]] std::vector<NamedTensor> dotted_names(View<const Value> state, Losses& losses,
+                                                    Arena& arena);
 
-/// One file, laid out and ready to write. Borrows the tensors.
+/// One file, laid out and ready to write. Borrows the tensors and the metadata.
 class SafetensorsLayout {
  public:
   SafetensorsLayout(std::span<const NamedTensor> tensors, const Metadata& metadata,
@@ -77,8 +78,15 @@ class SafetensorsLayout {
   void write(Sink& sink, const Progress& progress = {}) const;
 
  private:
-  std::vector<std::byte> header_;
-  std::vector<const Tensor*> payloads_;
+  void write_header(Output& out) const;
+  void for_each_payload(const std::function<void(const Tensor&)>& use) const;
+
+  std::span<const NamedTensor> tensors_;
+  const Metadata* metadata_;
+  // Where the tensors with elements of each size start. The widest go first, so that every tensor
+  // is aligned although nothing pads them.
+  std::map<unsigned, std::uint64_t, std::greater<>> starts_;
+  std::uint64_t header_size_ = 0;  // Without its padding.
   std::uint64_t payload_size_ = 0;
 };
 

@@ -1,5 +1,4 @@
-#include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "core/bytes.hpp"
 #include "core/describe.hpp"
@@ -21,60 +20,75 @@ void write_header_metadata(const Metadata& metadata, JsonWriter& json) {
   if (!metadata.empty()) json.key(kSafetensorsMetadata).metadata(metadata);
 }
 
+unsigned element_size(const Tensor& tensor) { return (dtype_bits(tensor.dtype()) + 7) / 8; }
+
+std::uint64_t padded_header(std::uint64_t size) { return (size + 7) / 8 * 8; }
+
+// Only counts, so that a header is never held in memory.
+struct HeaderCounter final : Sink {
+  void write(std::span<const std::byte> bytes) override {
+    check_safetensors_header_size(padded_header(size += bytes.size()));
+  }
+
+  std::uint64_t size = 0;
+};
+
 }  // namespace
 
 SafetensorsLayout::SafetensorsLayout(std::span<const NamedTensor> tensors, const Metadata& metadata,
-                                     OutputBudget& budget) {
-  // The widest elements go first, so that every tensor is aligned although nothing pads them.
-  std::vector<std::size_t> order(tensors.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto width = [&](std::size_t i) {
-    return (dtype_bits(tensors[i].tensor->dtype()) + 7) / 8;
-  };
-  std::ranges::sort(order, [&](std::size_t a, std::size_t b) {
-    return width(a) != width(b) ? width(a) > width(b) : a < b;
-  });
-  std::vector<std::uint64_t> starts(tensors.size());
-  for (const std::size_t i : order) {
-    budget.spend(tensors[i].tensor->byte_size());
-    payloads_.push_back(tensors[i].tensor);
-    starts[i] = payload_size_;
-    payload_size_ += tensors[i].tensor->byte_size();
+                                     OutputBudget& budget)
+    : tensors_(tensors), metadata_(&metadata) {
+  for (const NamedTensor& each : tensors) {
+    budget.spend(each.tensor->byte_size());
+    starts_[element_size(*each.tensor)] += each.tensor->byte_size();
   }
+  for (auto& [width, start] : starts_) payload_size_ += std::exchange(start, payload_size_);
+  HeaderCounter counter;
+  Output out(counter);
+  write_header(out);
+  out.flush();
+  header_size_ = counter.size;
+  budget.spend(sizeof(std::uint64_t) + padded_header(header_size_));
+}
 
-  VectorSink sink(header_);
-  Output out(sink);
+void SafetensorsLayout::write_header(Output& out) const {
+  auto next = starts_;
   JsonWriter json(out, JsonWriter::Style::compact);
-  write_header_metadata(metadata, json.begin_object());
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    const Tensor& tensor = *tensors[i].tensor;
-    json.key(tensors[i].name).begin_object().member("dtype", safetensors_dtype(tensor.dtype()));
-    json.key("shape").dims(tensor.dims()).key("data_offsets").begin_array();
-    json.scalar(starts[i]).scalar(starts[i] + tensor.byte_size()).end().end();
-    check_safetensors_header_size(header_.size());
+  write_header_metadata(*metadata_, json.begin_object());
+  for (const auto& [name, tensor] : tensors_) {
+    std::uint64_t& start = next[element_size(*tensor)];
+    json.key(name).begin_object().member("dtype", safetensors_dtype(tensor->dtype()));
+    json.key("shape").dims(tensor->dims()).key("data_offsets").begin_array().scalar(start);
+    start += tensor->byte_size();
+    json.scalar(start).end().end();
   }
   json.end().finish();
-  out.flush();
-  header_.resize((header_.size() + 7) / 8 * 8, std::byte{' '});
-  check_safetensors_header_size(header_.size());
-  budget.spend(sizeof(std::uint64_t) + header_.size());
+}
+
+void SafetensorsLayout::for_each_payload(const std::function<void(const Tensor&)>& use) const {
+  for (const auto& [width, start] : starts_) {
+    for (const NamedTensor& each : tensors_) {
+      if (element_size(*each.tensor) == width) use(*each.tensor);
+    }
+  }
 }
 
 void SafetensorsLayout::write(Sink& sink, const Progress& progress) const {
-  sink.expect(header_.size() + payload_size_);
+  const std::uint64_t header_size = padded_header(header_size_);
+  sink.expect(header_size + payload_size_);
   Prefetch prefetch;
-  for (const Tensor* const tensor : payloads_) prefetch.add(*tensor);
+  for_each_payload([&](const Tensor& tensor) { prefetch.add(tensor); });
   prefetch.start();
   Output out(sink);
-  out << bytes_of(std::uint64_t{header_.size()}) << as_text(std::span(header_));
+  write_header(out << bytes_of(header_size));
+  out << std::string(header_size - header_size_, ' ');
   std::uint64_t done = 0;
-  for (const Tensor* const tensor : payloads_) {
-    for_each_block(*tensor, [&](std::span<const std::byte> block) {
-      out << as_text(block);
-      done += block.size();
-      if (progress) progress(done, payload_size_);
-    });
-  }
+  const auto write_block = [&](std::span<const std::byte> block) {
+    out << as_text(block);
+    done += block.size();
+    if (progress) progress(done, payload_size_);
+  };
+  for_each_payload([&](const Tensor& tensor) { for_each_block(tensor, std::cref(write_block)); });
   out.flush();
 }
 

@@ -8,18 +8,33 @@
 #include "interop/importer.hpp"
 #include "interop/json_events.hpp"
 #include "interop/safetensors.hpp"
-#include "nestbuf/builder.hpp"
+#include "nestbuf/detail/descriptor_builder.hpp"
 
 namespace nestbuf::detail {
 namespace {
+
+struct ListedTensor {
+  std::uint64_t start;  // In the file.
+  std::uint32_t first_dim;
+  std::uint8_t rank;
+  DType dtype;
+};
+
+// What a header says, in less memory than tensors take while a builder is at work too.
+struct Listing {
+  Descriptor structure;
+  std::vector<ListedTensor> tensors;  // In flatten order.
+  std::vector<std::int64_t> dims;
+  Metadata metadata;
+};
 
 // Depth 1 is inside the header, 2 inside a tensor's entry or the metadata, 3 inside a field's
 // array. Unknown fields are passed over, as the safetensors package does.
 class HeaderParser final : public JsonEvents {
  public:
-  HeaderParser(std::shared_ptr<const Input> input, std::uint64_t data_start, const Limits& limits)
-      : input_(std::move(input)), data_start_(data_start), limits_(limits), builder_({}, limits) {
-    builder_.begin_dict();
+  HeaderParser(std::uint64_t data_start, const Limits& limits)
+      : data_start_(data_start), limits_(limits), builder_({}, limits.max_depth) {
+    builder_.begin(Kind::dict, {}, false);
   }
 
   void begin(Kind kind) override {
@@ -60,8 +75,12 @@ class HeaderParser final : public JsonEvents {
     if (--depth_ == 1 && !in_metadata()) add_tensor();
   }
 
-  Document finish() {
-    return {builder_.end().finish(), std::move(metadata_), FileFormat::safetensors, input_->size()};
+  Listing finish() {
+    builder_.end();
+    Listing listing = {builder_.finish(), listed_, std::move(dims_), std::move(metadata_)};
+    std::ranges::transform(builder_.arrival_order(), listing.tensors.begin(),
+                           [&](std::uint32_t nth) { return listed_[nth]; });
+    return listing;
   }
 
  private:
@@ -106,9 +125,13 @@ class HeaderParser final : public JsonEvents {
            count_of(extent.bytes, "byte", "bytes") + ", but its data_offsets give " +
            std::to_string(size));
     }
-    check_imported_leaves(++tensors_, limits_);
+    check_imported_leaves(listed_.size() + 1, limits_);
     const std::uint64_t start = data_start_ + static_cast<std::uint64_t>(offsets->front());
-    builder_.add(name_, Tensor(std::make_shared<FileRange>(input_, start), *dtype, *shape));
+    builder_.key(name_);
+    builder_.leaf();
+    listed_.push_back({start, static_cast<std::uint32_t>(dims_.size()),
+                       static_cast<std::uint8_t>(shape->size()), *dtype});
+    dims_.insert(dims_.end(), shape->begin(), shape->end());
   }
 
   [[noreturn]] void throw_unexpected() const {
@@ -122,18 +145,47 @@ class HeaderParser final : public JsonEvents {
   // `importing` makes it a `CorruptError`.
   [[noreturn]] void fail(const std::string& reason) const { throw UsageError(reason, Path{name_}); }
 
-  std::shared_ptr<const Input> input_;
   std::uint64_t data_start_;
   Limits limits_;
-  Builder<> builder_;
+  DescriptorBuilder builder_;
+  std::vector<ListedTensor> listed_;
+  std::vector<std::int64_t> dims_;
   Metadata metadata_;
   bool seen_metadata_ = false;
-  std::size_t tensors_ = 0;
   std::size_t depth_ = 0;
   std::string name_;
   std::string field_;
   TensorEntry entry_;
 };
+
+Listing parse_header(const Input& input, std::uint64_t begin, std::uint64_t end,
+                     const Limits& limits) {
+  HeaderParser parser(end, limits);
+  parse_json(input, begin, end, parser);
+  return parser.finish();
+}
+
+// The sources share one allocation, which each of the tensors keeps alive.
+Document document_of(Listing listing, const std::shared_ptr<const Input>& input) {
+  struct Sources {
+    std::shared_ptr<const Input> input;
+    std::vector<FileRange> each;
+  };
+  const std::span<const ListedTensor> listed = listing.tensors;
+  const auto sources = std::make_shared<Sources>();
+  sources->input = input;
+  sources->each.reserve(listed.size());
+  auto arena = std::make_shared<Arena>();
+  const std::span tensors = arena->generate<Tensor>(listed.size(), [&](std::size_t i) {
+    const FileRange& source = sources->each.emplace_back(*input, listed[i].start);
+    return Tensor(std::shared_ptr<const TensorSource>(sources, &source), listed[i].dtype,
+                  std::span(listing.dims).subspan(listed[i].first_dim, listed[i].rank));
+  });
+  const std::span values =
+      arena->generate<Value>(listed.size(), [&](std::size_t i) { return Value(tensors[i]); });
+  return {Access::make<Nest<Value>>(listing.structure, std::move(arena), values.data()),
+          std::move(listing.metadata), FileFormat::safetensors, input->size()};
+}
 
 CorruptError cut_off_at(std::uint64_t size, const std::string& needed) {
   return CorruptError("the file is cut off, as by an unfinished download: it has " +
@@ -191,9 +243,8 @@ Document import_safetensors(const std::shared_ptr<const Input>& input, const Lim
       throw cut_off_at(input->size(), "its header alone needs " + std::to_string(header_size));
     }
     check_safetensors_header_size(header_size);
-    HeaderParser parser(input, kPrefix + header_size, limits);
-    parse_json(*input, kPrefix, kPrefix + header_size, parser);
-    Document document = parser.finish();
+    Document document =
+        document_of(parse_header(*input, kPrefix, kPrefix + header_size, limits), input);
     check_coverage(document.state, kPrefix + header_size, input->size());
     mark_framework(document);
     return document;

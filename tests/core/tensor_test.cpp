@@ -75,6 +75,23 @@ TEST(Tensor, ReadsAnyByteRangeOfAnyLayout) {
   }
 }
 
+TEST(Tensor, KeepsAShapeOfAnyLengthThroughCopiesAndMoves) {
+  const std::array<int, 1> one = {7};
+  Tensor assigned;
+  for (const std::size_t rank : {1U, 2U, 3U, 9U, 2U}) {
+    const std::vector<std::int64_t> dims(rank, 2);
+    const std::vector<std::int64_t> strides(rank, 0);
+    const Tensor original(one.data(), DType::int32, dims, strides);
+    assigned = original;
+    Tensor moved = std::move(assigned);
+    assigned = std::move(moved);
+    EXPECT_TRUE(std::ranges::equal(assigned.dims(), dims));
+    EXPECT_TRUE(std::ranges::equal(assigned.strides(), strides));
+    EXPECT_TRUE(assigned.is_same(original));
+    EXPECT_EQ(assigned.clone().values<int>().back(), 7);
+  }
+}
+
 TEST(Tensor, ADeferredOneAsksItsSource) {
   const Tensor tensor(std::make_shared<CountingSource>(), DType::uint8, {2, 2});
   EXPECT_EQ(tensor.data(), nullptr);

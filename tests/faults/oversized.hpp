@@ -33,7 +33,7 @@ inline void write_unchecked(const std::filesystem::path& file, const detail::Tab
   detail::AtomicFile out(file, false);
   detail::write_header(out, detail::kCheckpointMagic);
   detail::write_manifest(out, detail::kCheckpointMagic,
-                         detail::encode(table, &manifest, 0, arena).bytes, sizeof(detail::Header));
+                         detail::encode(table, &manifest, 0, arena).pieces, sizeof(detail::Header));
   out.commit();
 }
 

@@ -70,8 +70,10 @@ struct Draft {
                                        notes,    stored_chunks, base_chunks, has_codecs,
                                        is_delta};
     Arena arena;
-    const auto bytes = detail::encode(table, descriptor_only ? nullptr : &manifest, 0, arena).bytes;
-    return {bytes.begin(), bytes.end()};
+    const auto encoded = detail::encode(table, descriptor_only ? nullptr : &manifest, 0, arena);
+    Bytes bytes;
+    for (const auto piece : encoded.pieces) detail::VectorSink(bytes).write(piece);
+    return bytes;
   }
 
   [[nodiscard]] Bytes seal(const Bytes& manifest,
@@ -80,7 +82,8 @@ struct Draft {
     detail::VectorSink sink(file);
     detail::write_header(sink, magic);
     sink.write(body);
-    detail::write_manifest(sink, magic, manifest, file.size());
+    const std::span<const std::byte> whole = manifest;
+    detail::write_manifest(sink, magic, {&whole, 1}, file.size());
     return file;
   }
   [[nodiscard]] Bytes seal() const { return seal(encode()); }
