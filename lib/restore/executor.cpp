@@ -7,6 +7,7 @@
 #include <memory>
 #include <memory_resource>
 #include <mutex>
+#include <numeric>
 #include <tuple>
 #include <utility>
 
@@ -22,6 +23,16 @@ namespace {
 constexpr const char* kConflict =
     "the template's elements are shared, by a tie or a broadcast, but the saved values for them "
     "differ";
+
+// Stable, without `std::stable_sort`, of which Clang warns in libstdc++ 12.
+void sort_by_leaf(std::vector<Transfer>& transfers) {
+  if (std::ranges::is_sorted(transfers, {}, &Transfer::leaf)) return;
+  const std::vector<Transfer> unsorted = transfers;
+  std::vector<std::size_t> order(unsorted.size());
+  std::iota(order.begin(), order.end(), std::size_t{0});
+  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(unsorted[i].leaf, i); });
+  std::ranges::transform(order, transfers.begin(), [&](std::size_t i) { return unsorted[i]; });
+}
 
 std::uint64_t total_bytes(std::span<const Transfer> transfers) noexcept {
   std::uint64_t bytes = 0;
@@ -165,8 +176,8 @@ void Executor::group_overwrites() {
   }
   if (kept.empty()) return;
   // That is the order of the file, as a rule, so neighbours can share a request.
-  std::ranges::stable_sort(before_, {}, &Transfer::leaf);
-  std::ranges::stable_sort(apart_, {}, &Transfer::leaf);
+  sort_by_leaf(before_);
+  sort_by_leaf(apart_);
 }
 
 void Executor::schedule(std::span<Transfer> group, const PatchGuard& guard) {
