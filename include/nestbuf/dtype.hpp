@@ -55,12 +55,15 @@ concept Element =
     (std::integral<U> && sizeof(U) <= 8) || std::same_as<U, float> || std::same_as<U, double> ||
     std::same_as<U, std::complex<float>> || std::same_as<U, std::complex<double>>;
 
+/// `char` and `wchar_t` count as signed, also on Arm, so that all machines store them alike.
 template <Element T>
 inline constexpr DType dtype_of = [] {
   if constexpr (std::same_as<const T, const bool>) {
     return DType::boolean;
   } else if constexpr (std::integral<T>) {
-    const auto first = static_cast<int>(std::is_signed_v<T> ? DType::int8 : DType::uint8);
+    const bool is_signed = std::is_signed_v<T> || std::same_as<const T, const char> ||
+                           std::same_as<const T, const wchar_t>;
+    const auto first = static_cast<int>(is_signed ? DType::int8 : DType::uint8);
     return static_cast<DType>(first + std::countr_zero(sizeof(T)));
   } else if constexpr (std::floating_point<T>) {
     return sizeof(T) == 4 ? DType::float32 : DType::float64;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
@@ -24,12 +25,28 @@
   static_assert(true)
 
 #define NESTBUF_DETAIL_ENUM_MEMBER(member) \
-  , ::nestbuf::detail::EnumMember { #member, static_cast<std::uint64_t>(NestbufEnum::member) }
+  , ::nestbuf::detail::EnumMember { #member, ::nestbuf::detail::enum_bits(NestbufEnum::member) }
 
 namespace nestbuf::detail {
 
 template <class T>
 concept DeclaredEnum = requires { nestbuf_members(Tag<T>()); };
+
+/// An enum's underlying type, with `char` signed on every machine as it is for `dtype_of`.
+template <class E, class Base = std::underlying_type_t<E>>
+using EnumBase = std::conditional_t<std::same_as<Base, char>, signed char, Base>;
+
+/// Widened, since an enum may be based on `char` or `bool`.
+template <class E>
+constexpr auto enum_number(E value) noexcept {
+  using Wide = std::conditional_t<std::is_signed_v<EnumBase<E>>, std::int64_t, std::uint64_t>;
+  return static_cast<Wide>(static_cast<EnumBase<E>>(value));
+}
+
+template <class E>
+constexpr std::uint64_t enum_bits(E value) noexcept {
+  return static_cast<std::uint64_t>(enum_number(value));
+}
 
 struct EnumMember {
   std::string_view name;

@@ -127,8 +127,7 @@ std::optional<K> from_key(KeyView key) {
   } else if constexpr (std::same_as<K, bool>) {
     if (key.kind() == KeyKind::boolean) return key.as_bool();
   } else if constexpr (std::is_enum_v<K>) {
-    if (const auto number = from_key<std::underlying_type_t<K>>(key))
-      return static_cast<K>(*number);
+    if (const auto number = from_key<EnumBase<K>>(key)) return static_cast<K>(*number);
   } else if constexpr (std::integral<K>) {
     if constexpr (WideUnsigned<K>) {
       if (key.kind() == KeyKind::string) return from_large_key(key);

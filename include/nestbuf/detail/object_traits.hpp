@@ -24,6 +24,7 @@
 
 #include "nestbuf/conversion.hpp"
 #include "nestbuf/dtype.hpp"
+#include "nestbuf/enum.hpp"
 #include "nestbuf/leaf.hpp"
 #include "nestbuf/struct.hpp"
 #include "nestbuf/tensor.hpp"
@@ -112,14 +113,6 @@ constexpr DType number_dtype() noexcept {
   } else {
     return dtype_of<T>;
   }
-}
-
-/// Widened, since an enum may be based on `char` or `bool`.
-template <class E>
-constexpr auto enum_number(E value) noexcept {
-  using Wide =
-      std::conditional_t<std::is_signed_v<std::underlying_type_t<E>>, std::int64_t, std::uint64_t>;
-  return static_cast<Wide>(value);
 }
 
 /// A map or set with no items, which orders and allocates them as `model` does.

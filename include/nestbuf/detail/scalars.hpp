@@ -45,10 +45,10 @@ template <DeclaredEnum T>
 struct Scalar<T> {
   static constexpr auto kMembers = nestbuf_members(Tag<T>());
   static constexpr EnumNames kNames = {kMembers.type_name, kMembers.each,
-                                       std::is_signed_v<std::underlying_type_t<T>>};
+                                       std::is_signed_v<EnumBase<T>>};
 
   static Value write(T member, Arena& scratch) {
-    return write_enum(kNames, static_cast<std::uint64_t>(member), scratch);
+    return write_enum(kNames, enum_bits(member), scratch);
   }
   static T read(const Value& saved, bool /*may_cast*/) {
     return static_cast<T>(read_enum(kNames, saved));
