@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import enum
-import inspect
 import os
 import pathlib
 import stat
@@ -13,6 +12,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from .._annotations import signature_of
 from .._core import caching
 from .._errors import UnsupportedError
 from .contents import Omitted
@@ -32,9 +32,9 @@ class Parameters:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         try:
-            listed = list(inspect.signature(function).parameters.values())
+            listed = list(signature_of(function).parameters.values())
         except ValueError:
-            listed = list(inspect.signature(lambda *args, **kwargs: None).parameters.values())
+            listed = list(signature_of(lambda *args, **kwargs: None).parameters.values())
         rest = [p for p in listed if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         named = [p for p in listed if p not in rest]
         # The signature is then that of an inner function, whose defaults a wrapper may overrule.

@@ -40,7 +40,7 @@ _COMPUTING = {
     *("copyreg", "contextlib", "warnings", "threading", "struct", "bisect", "heapq", "fractions"),
     *("numbers", "textwrap", "argparse", "uuid", "base64", "array", "weakref", "unicodedata"),
     *("_io", "_collections", "_functools", "_operator", "_random", "_struct", "_bisect", "_heapq"),
-    *("_hashlib", "_csv", *_SELF_CONTAINED),
+    *("_hashlib", "_csv", "reprlib", *_SELF_CONTAINED),
 }
 _PATH_NAMES = re.compile(
     r"(abs|real|rel)path|absolute|resolve|l?exists|is_?(link|symlink|mount)|i?r?glob|l?stat(vfs)?"

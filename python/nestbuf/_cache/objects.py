@@ -189,7 +189,8 @@ def attributes_of(thing: Any) -> dict[str, Any]:
         with contextlib.suppress(AttributeError):
             attributes[name] = member.__get__(thing)
     if cls.__dictoffset__:
-        attributes.update(object.__getattribute__(thing, "__dict__"))
+        with contextlib.suppress(AttributeError):  # A native class may hide it, as `TypeVar` does.
+            attributes.update(object.__getattribute__(thing, "__dict__"))
     return attributes
 
 

@@ -453,7 +453,7 @@ class Reach:
         self._ignore |= ignored
         self._omitted = omitted_by(self._ignore)
         counted = self._variable(self.name_for(cached), "options", options)
-        return counted, self._attributes(cached, ("__annotations__",))
+        return counted, self._attributes(cached, ("__annotations__", "__annotate__"))
 
     def _describe(self, thing: Any) -> Any:
         if type(thing) is object:

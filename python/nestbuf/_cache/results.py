@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import enum
+import functools
 import gc
 import io
 import logging
@@ -202,7 +203,7 @@ def _copy(
 
 def clone(function: types.FunctionType, closure: Any) -> types.FunctionType:
     new = types.FunctionType(function.__code__, function.__globals__, None, None, closure)
-    for name in ("name", "qualname", "module", "doc", "defaults", "kwdefaults", "annotations"):
-        setattr(new, f"__{name}__", getattr(function, f"__{name}__"))
+    for name in (*functools.WRAPPER_ASSIGNMENTS, "__defaults__", "__kwdefaults__"):
+        setattr(new, name, getattr(function, name))
     vars(new).update(vars(function))
     return new

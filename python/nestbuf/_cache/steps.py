@@ -59,7 +59,8 @@ def steps_of(code: types.CodeType) -> Iterator[Step]:
     is_target, effect = False, 0
     for raw in dis.get_instructions(code):
         is_target |= raw.is_jump_target
-        effect += dis.stack_effect(raw.opcode, raw.arg)
+        # From 3.14 on, `dis` counts the result that a return leaves on the caller's stack.
+        effect += -1 if raw.opname == "RETURN_VALUE" else dis.stack_effect(raw.opcode, raw.arg)
         if raw.opname in _PREFIXES:
             continue
         value = code.co_consts[raw.arg or 0] if raw.opname == "KW_NAMES" else raw.argval

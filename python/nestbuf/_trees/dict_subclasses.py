@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from .._annotations import signature_of
 from .._core import Rule
 from .._errors import StructureError
 from . import attributes
@@ -27,7 +27,7 @@ def is_constructed(cls: type) -> bool:
         return False
     arguments: tuple[Any, ...] = (None, {}) if issubclass(cls, defaultdict) else ({},)
     try:
-        inspect.signature(cls).bind(*arguments)
+        signature_of(cls).bind(*arguments)
     except TypeError:
         return False
     except ValueError:  # It has the constructor of a built-in class.

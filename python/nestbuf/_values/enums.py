@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import enum
 import functools
-import inspect
 import sys
 import types
 import typing
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .._annotations import annotations_of
 from .._errors import CorruptError, UnsupportedError
 from .._frameworks.type_rows import Leaf, Stored
 from . import notes, stand_ins
@@ -27,7 +27,7 @@ def declared_by(cls: type) -> Iterator[type]:
     for base in cls.__mro__:
         scope = getattr(sys.modules.get(base.__module__), "__dict__", {})
         # One at a time, since a name may be defined only for a type checker.
-        for name, annotation in inspect.get_annotations(base).items():
+        for name, annotation in annotations_of(base).items():
             field = types.SimpleNamespace(__annotations__={name: annotation})
             with contextlib.suppress(Exception):
                 pending += typing.get_type_hints(field, scope, dict(vars(base))).values()

@@ -1,0 +1,27 @@
+"""Reads signatures and annotations, even if they name what only a type checker imports.
+
+From Python 3.14 on, `inspect` evaluates annotations by default, and raises for such a name.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+_SIGNATURE_OPTIONS: dict[str, Any] = {}
+_ANNOTATION_OPTIONS: dict[str, Any] = {}
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _SIGNATURE_OPTIONS["annotation_format"] = _ANNOTATION_OPTIONS["format"] = Format.FORWARDREF
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(function, **_SIGNATURE_OPTIONS)
+
+
+def annotations_of(cls: type) -> dict[str, Any]:
+    """Those of the class itself, without its bases."""
+    return inspect.get_annotations(cls, **_ANNOTATION_OPTIONS)
