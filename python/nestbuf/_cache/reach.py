@@ -17,6 +17,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
+from .._annotations import annotations_of
 from .._core import caching
 from .._errors import UnsupportedError
 from .arguments import omitted_by
@@ -369,6 +370,8 @@ class Reach:
         found = []
         for name, value in sorted(attributes.items()):
             self.guards.append((holder, name, value))
+            if name == "__annotate_func__" and value and not _is_users(value):
+                value = annotations_of(thing)  # `typing` makes one that holds compiled code.
             if name not in skipped and not _BOOKKEEPING.fullmatch(name):
                 # Such as `__dataclass_fields__`, which only repeats what the class says.
                 is_notes = name.startswith("__") and name.endswith("__") and not callable(value)
