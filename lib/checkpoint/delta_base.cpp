@@ -95,6 +95,21 @@ BaseTensors match_base(const Structure& structure, const Manifest& manifest,
   return bases;
 }
 
+BaseTensors match_earlier_base(View<const Value> state, const Manifest& manifest,
+                               View<const Value> base) {
+  BaseTensors bases = match_base(state, manifest, base);
+  for (std::size_t leaf = 0; leaf < manifest.leaves.size(); ++leaf) {
+    const Value& value = state.leaves()[leaf];
+    // JAX's arrays never change.
+    if (!value.is_tensor() || value.type().name.starts_with("jax.")) continue;
+    std::optional<Tensor>& found = bases[manifest.leaves[leaf].data];
+    if (found && found->source() == nullptr && found->data() == value.as_tensor().data()) {
+      found.reset();
+    }
+  }
+  return bases;
+}
+
 void refuse_own_base(const Location& file, const BaseTensors& bases,
                      std::span<const Digest> base_chunks) {
   const auto input = file.open();

@@ -23,6 +23,11 @@ using BaseTensors = std::vector<std::optional<Tensor>>;
 [[nodiscard]] BaseTensors match_base(const Structure& structure, const Manifest& manifest,
                                      View<const Value> base);
 
+/// The same, for the writer of `state`. A tensor of the base that is the state's own memory has
+/// changed along with it, so the reader's base will differ. It is left out.
+[[nodiscard]] BaseTensors match_earlier_base(View<const Value> state, const Manifest& manifest,
+                                             View<const Value> base);
+
 /// Throws `UsageError` if `file` may hold the base of the delta that is to replace it.
 /// `base_chunks` are those of the delta.
 void refuse_own_base(const Location& file, const BaseTensors& bases,

@@ -52,7 +52,7 @@ Writer::Writer(View<const Value> state, const SaveOptions& options)
 
 // The tables of chunks have their sizes now, and get their contents as the chunks are written.
 void Writer::add_codecs(Manifest& manifest) {
-  if (options_->base) bases_ = match_base(state_, manifest, *options_->base);
+  if (options_->base) bases_ = match_earlier_base(state_, manifest, *options_->base);
   if (std::ranges::none_of(bases_, &std::optional<Tensor>::has_value)) bases_.clear();
   manifest.has_codecs = true;
   manifest.is_delta = !bases_.empty();

@@ -137,6 +137,14 @@ def test_no_file_that_a_base_needs_is_replaced():
     assert_identical(nestbuf.load("0.nestbuf"), weights())
 
 
+def test_a_base_that_has_changed_along_with_the_model_is_not_relied_on():
+    model = torch.nn.Linear(20, 20)
+    nestbuf.save("0.nestbuf", base := model.state_dict())
+    torch.nn.init.ones_(model.weight)
+    nestbuf.save("1.nestbuf", model.state_dict(), base=base)
+    assert nestbuf.load("1.nestbuf", base="0.nestbuf")["weight"].eq(1).all()
+
+
 def test_a_file_that_a_live_base_was_partly_loaded_from_is_kept():
     nestbuf.save("0.nestbuf", weights())
     live = nestbuf.load("0.nestbuf") | {"head": np.zeros(3)}

@@ -145,7 +145,8 @@ TEST(Compressed, AWriterStaysWithinTheLimitOnExpansion) {
   const Bytes within = dumps(zeros, {.limits = low, .compress = true});
   EXPECT_LT(within.size(), 1'100'000);
   EXPECT_EQ(loads(within, {.limits = low}), zeros);
-  const Bytes delta = dumps(zeros, {.limits = low, .base = zeros});
+  const Nest<Value> before = leaf(Tensor::zeros(DType::uint8, {4 << 20}));
+  const Bytes delta = dumps(zeros, {.limits = low, .base = before});
   EXPECT_LT(delta.size(), 2000);
   EXPECT_EQ(loads(delta, {.limits = low, .base = zeros}), zeros);
 }
