@@ -167,6 +167,7 @@ concept HasBlank = requires { Blank<T>::make(); };
 // explicit.
 template <std::constructible_from T>
 struct Blank<T> {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): a restore then overwrites it.
   static T make() { return T(); }
 };
 

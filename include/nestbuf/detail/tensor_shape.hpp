@@ -22,7 +22,7 @@ class TensorShape {
         size_(static_cast<std::uint8_t>(dims.size() + strides.size())) {
     if (is_large()) numbers_.large = new std::int64_t[size_];
     std::int64_t* const out = is_large() ? numbers_.large : numbers_.small.data();
-    std::copy(strides.begin(), strides.end(), std::copy(dims.begin(), dims.end(), out));
+    std::ranges::copy(strides, std::ranges::copy(dims, out).out);
   }
   TensorShape(const TensorShape& other)
       : numbers_(other.numbers_), rank_(other.rank_), size_(other.size_) {
