@@ -120,12 +120,16 @@ struct Inner {
 };
 NESTBUF_STRUCT(Inner, mode, NESTBUF_DEFAULT(cost, 4));
 
+// No constructor may run on a member that is not aligned, so these are only copied.
+constexpr std::chrono::milliseconds kBrief{2};
+constexpr std::chrono::milliseconds kLong{3000};
+
 #pragma pack(push, 1)
 struct Squeezed {
   std::int8_t tag = 0;
-  Percent load;
+  Percent load = {0};
   Color color = Color::red;
-  std::chrono::milliseconds took{};
+  std::chrono::milliseconds took = kBrief;
   Inner inner{};
 };
 #pragma pack(pop)
@@ -276,8 +280,8 @@ TEST(Columns, TakeMembersThatHaveNoPlainAddress) {
 }
 
 TEST(Columns, ConvertTheMembersOfAPackedStruct) {
-  const std::vector<Squeezed> before = {{1, {15}, Color::green, std::chrono::seconds(2), {5, 6}},
-                                        {2, {995}, Color::red, std::chrono::seconds(3), {7, 8}}};
+  const std::vector<Squeezed> before = {{1, {15}, Color::green, kBrief, {5, 6}},
+                                        {2, {995}, Color::red, kLong, {7, 8}}};
   const Nest<> saved = loads(dumps(before));
   EXPECT_THAT(elements_of<double>(saved["load"].value().as_tensor()), ElementsAre(1.5, 99.5));
   EXPECT_TRUE(structural_equal(load<std::vector<Squeezed>>(saved), saved));
