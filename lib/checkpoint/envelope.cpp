@@ -35,7 +35,11 @@ void check_identity(const Input& input, const Header& header, const Footer& foot
                     std::string_view magic) {
   const std::string_view start(header.magic.data(), std::min(input.size(), magic.size()));
   const bool has_footer = footer.magic == to_magic(magic);
-  if (!has_footer && (start.empty() || !magic.starts_with(start))) {
+  const auto only_holds_one = [&] {  // As its last bytes.
+    const FileKind kind = file_kind(input);
+    return kind == FileKind::pickle || kind == FileKind::npy;
+  };
+  if ((start.empty() || !magic.starts_with(start)) && (!has_footer || only_holds_one())) {
     throw_wrong_kind(input, magic == kCheckpointMagic ? "a .nestbuf file" : "a nestbuf descriptor");
   }
   if (header.version > kFormatVersion && (!has_footer || footer.version != kFormatVersion)) {
