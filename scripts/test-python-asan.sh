@@ -19,7 +19,7 @@ export PYTHONPATH=$build/package PYTHONMALLOC=malloc
 
 # The other tests mostly run other libraries, or measure and cap memory.
 core=(trees tree_batch tree_callbacks tree_nodes dropins_hostile values keys cached checkpoint_files
-  checkpoint_restore checkpoint_types checkpoint_mislabelled restore_state tensor_layouts
-  tensor_refusals frameworks manager)
+  checkpoint_restore checkpoint_types checkpoint_mislabelled restore_in_place restore_matching
+  tensor_layouts tensor_refusals frameworks manager)
 core=("${core[@]/#/python/tests/test_}")
 LD_PRELOAD="$runtime libstdc++.so.6" pytest -q --capture=sys --junitxml "$report" "${core[@]/%/.py}"
