@@ -44,8 +44,12 @@ constexpr auto enum_number(E value) noexcept {
 }
 
 template <class E>
-constexpr std::uint64_t enum_bits(E value) noexcept {
-  return static_cast<std::uint64_t>(enum_number(value));
+constexpr std::uint64_t enum_bits([[maybe_unused]] E value) noexcept {
+  if constexpr (std::is_enum_v<E>) {
+    return static_cast<std::uint64_t>(enum_number(value));
+  } else {
+    return 0;  // `NESTBUF_ENUM` has said what is wrong, and needs no errors after that one.
+  }
 }
 
 struct EnumMember {

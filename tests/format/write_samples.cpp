@@ -45,7 +45,7 @@ Nest<Value> state_at(std::uint64_t step) {
     add([&](std::size_t i, std::size_t bits) { return weight(bits) + (i % 300 == 7 ? step : 0); });
     add([&](std::size_t i, std::size_t bits) { return weight(bits) + (step * (i % 7)) - step; });
     add([&](std::size_t /*i*/, std::size_t /*bits*/) {
-      return std::rotl(random(), 9 * int(step));
+      return std::rotl(random(), 9 * static_cast<int>(step));
     });
   }
   return builder.end().finish();
