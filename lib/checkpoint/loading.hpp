@@ -14,7 +14,7 @@
 #include <span>
 #include <utility>
 
-#include "core/fresh_memory.hpp"
+#include "core/buffer.hpp"
 #include "core/parallel.hpp"
 #include "hash/chunks.hpp"
 #include "nestbuf/arena.hpp"
@@ -59,7 +59,7 @@ void for_each_batch(const Input& input, const ChunkList& chunks, const LoadOptio
 /// and is `make(i, segment, offset)`. Those of one segment lie in it in order.
 template <class SizeOf, class Make>
 [[nodiscard]] std::span<const Tensor> allocate_tensors(std::size_t count, SizeOf size_of, Make make,
-                                                       FreshMemory& fresh, Arena& arena) {
+                                                       Arena& arena) {
   struct Segment {
     std::shared_ptr<std::byte> memory;
     std::size_t end = 0;  // Among the tensors.
@@ -83,7 +83,7 @@ template <class SizeOf, class Make>
           total += next;
         }
       }
-      segment = {fresh.allocate(total), end, 0};
+      segment = {allocate_buffer(total), end, 0};
     }
     return make(i, segment.memory, std::exchange(segment.used, segment.used + size));
   });

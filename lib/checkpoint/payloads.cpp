@@ -187,30 +187,24 @@ std::span<const Tensor> load_payloads(const Archive& archive, PayloadIds payload
   for (const std::uint32_t payload : payloads) {
     if (archive.needs_base(payload)) archive.expect_base(payload);
   }
-  FreshMemory fresh;
   const std::span<const Tensor> tensors = allocate_tensors(
       payloads.size(), [&](std::size_t i) { return archive.size_of(payloads[i]); },
       [&](std::size_t i, const std::shared_ptr<std::byte>& memory, std::uint64_t offset) {
         return tensor_at(archive, payloads[i], memory, offset);
       },
-      fresh, arena);
+      arena);
   const auto place_of = [&](const Chunk& chunk) {
     return tensors[position_of(payloads, chunk.tensor)].values<std::byte>().data() + chunk.offset;
   };
-  const auto supplied = [&](const Chunk& chunk) {
-    std::byte* const place = place_of(chunk);
-    fresh.supply({place, chunk.size});
-    return place;
-  };
   const ChunkList chunks = chunks_of(archive, payloads, load_batch_size(archive.input()));
   if (archive.manifest().has_codecs) {
-    unpack_batches(archive, chunks, staged_read_size(archive), supplied);
+    unpack_batches(archive, chunks, staged_read_size(archive), place_of);
     return tensors;
   }
   for_each_batch(archive.input(), chunks, archive.options(), [&](std::span<const Chunk> batch) {
     std::vector<Input::Range> ranges;
     for (const Chunk& chunk : batch) {
-      add_range(ranges, {archive.offset_of(chunk), {supplied(chunk), padded(chunk.size)}});
+      add_range(ranges, {archive.offset_of(chunk), {place_of(chunk), padded(chunk.size)}});
     }
     archive.input().read(ranges);
     for (const Chunk& chunk : batch)

@@ -12,7 +12,6 @@ layers += static_library(
   'digest.cpp',
   'dtype.cpp',
   'error.cpp',
-  'fresh_memory.cpp',
   'gather.cpp',
   'id_index.cpp',
   'key.cpp',

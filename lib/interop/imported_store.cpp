@@ -96,19 +96,15 @@ class ImportedStore final : public Store {
       const Tensor& tensor = *wanted[i].tensor;
       return Tensor(memory.get() + offset, tensor.dtype(), tensor.dims(), {}, memory);
     };
-    FreshMemory fresh;
     const std::span<const Tensor> tensors = allocate_tensors(
-        wanted.size(), [&](std::size_t i) { return wanted[i].tensor->byte_size(); }, make, fresh,
-        arena);
+        wanted.size(), [&](std::size_t i) { return wanted[i].tensor->byte_size(); }, make, arena);
     const auto read = [&](std::span<const Chunk> batch) {
       std::vector<Input::Range> ranges;
       for (std::size_t i = 0; i < batch.size(); ++i) {
         const Chunk& chunk = batch[i];
         const FileRange& from = range_of(*wanted[chunk.tensor].tensor);
-        const std::span<std::byte> to =
-            tensors[chunk.tensor].values<std::byte>().subspan(chunk.offset, chunk.size);
-        fresh.supply(to);
-        add_range(ranges, {from.start() + chunk.offset, to});
+        const std::span<std::byte> to = tensors[chunk.tensor].values<std::byte>();
+        add_range(ranges, {from.start() + chunk.offset, to.subspan(chunk.offset, chunk.size)});
         if (i + 1 == batch.size() ||
             &range_of(*wanted[batch[i + 1].tensor].tensor).input() != &from.input()) {
           from.input().read(ranges);
