@@ -12,6 +12,7 @@
 
 #include "core/text.hpp"
 #include "nestbuf/detail/random_states.hpp"
+#include "nestbuf/digest.hpp"
 #include "nestbuf/error.hpp"
 
 // The type names and texts here are those of Python's enums, NumPy's times and `pathlib.Path`.
@@ -296,6 +297,18 @@ bool take_words(std::string_view& text, std::initializer_list<StateWords> runs) 
 
 void refuse_random_state(const Value& saved) {
   refuse_scalar(saved, "which is no state of this random engine or distribution");
+}
+
+std::string engine_label(std::uint64_t fingerprint) {
+  return "engine " + Digest{.low = fingerprint, .high = 0}.hex().substr(16) + ": ";
+}
+
+std::string_view text_after_label(const Value& saved, std::string_view label) {
+  if (saved.kind() != ValueKind::string) refuse_random_state(saved);
+  std::string_view text = saved.as_string();
+  if (take_prefix(text, label)) return text;
+  if (!text.starts_with("engine ")) refuse_random_state(saved);
+  refuse_scalar(saved, "which is the state of another kind of random engine");
 }
 
 }  // namespace nestbuf::detail

@@ -32,12 +32,17 @@ TEST(Release02, FilesAndStepsLoadWithTheirDigests) {
       EXPECT_TRUE(is_frozen_as(dumps(state), name)) << name;
     }
   }
-  EXPECT_EQ(rows, 23);
+  EXPECT_EQ(rows, 24);
 }
 
 TEST(Release02, ColumnsAreReadAndWrittenAlike) {
   EXPECT_TRUE(is_frozen_as(dumps(frozen::world()), "columns.nestbuf"));
   EXPECT_TRUE(structural_equal(load<frozen::World>(sample("columns.nestbuf")), frozen::world()));
+}
+
+TEST(Release02, RandomEnginesAreReadAndWrittenAlike) {
+  EXPECT_TRUE(is_frozen_as(dumps(frozen::engines()), "random-engines.nestbuf"));
+  EXPECT_TRUE(load<frozen::Engines>(sample("random-engines.nestbuf")) == frozen::engines());
 }
 
 TEST(Release02, MessagesAreReadAndWrittenAlike) {

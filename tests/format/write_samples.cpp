@@ -99,6 +99,7 @@ int main(int argc, char** argv) try {
   save(folder / "delta.nestbuf", next, {.base = base});
   save(folder / "casts.nestbuf", casts());
   save(folder / "columns.nestbuf", test::frozen::world());
+  save(folder / "random-engines.nestbuf", test::frozen::engines());
   Log(folder / "log", LogMode::append).append(test::frozen::world());
   const bool all_load = load(folder / "compressed.nestbuf") == base &&
                         load(folder / "delta.nestbuf", {.base = base}) == next;

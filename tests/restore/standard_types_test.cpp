@@ -275,6 +275,21 @@ TEST(StandardTypes, AnEngineTakesOnlyNumbersThatItCanHave) {
       {{1, "625"}, {2, "4294967296"}});
 }
 
+template <class Saved, class Other>
+void expect_told_apart() {
+  const Saved engine;  // NOLINT(cert-msc32-c, cert-msc51-cpp)
+  EXPECT_THAT(error_of<RestoreError>([&] { return load<Other>(borrow(engine)); }),
+              Says("another kind of random engine"));
+}
+
+TEST(StandardTypes, AnEngineTakesNoStateOfAnotherKind) {
+  expect_told_apart<std::minstd_rand, std::minstd_rand0>();
+  expect_told_apart<std::independent_bits_engine<std::mt19937, 8, unsigned>, std::mt19937>();
+  expect_told_apart<std::discard_block_engine<std::minstd_rand, 9000, 5000>,
+                    std::discard_block_engine<std::minstd_rand, 9001, 5000>>();
+  EXPECT_THROW(static_cast<void>(load<std::minstd_rand>(leaf("1"))), RestoreError);
+}
+
 struct Explicit {
   explicit Explicit(int its_id = 0) : id(its_id) {}
   int id;
