@@ -18,9 +18,23 @@ namespace wire = detail::wire;
 
 void repair_frames(std::span<std::byte> rest) {
   std::map<std::uint32_t, std::uint64_t> keys;
-  rest = rest.subspan(std::min(rest.size(), wire::kHeaderSize));
-  for (std::uint64_t messages = 0; rest.size() >= wire::kHeaderSize;) {
+  wire::StreamWriter::Position position;
+  std::uint64_t& messages = position.messages;
+  while (rest.size() >= wire::kHeaderSize) {
     const wire::FrameHeader header = wire::header_of(rest);
+    if (header.is_start() || !position.is_started) {
+      position = {.is_started = true};
+      rest = rest.subspan(wire::kHeaderSize);
+      continue;
+    }
+    if (header.size == wire::kHeaderSize && header.tag >> wire::kTagNumberBits == 0) {
+      const auto kind = header.tag == 1 ? wire::Mark::end : wire::Mark::restart;
+      const auto mark = wire::FrameHeader::mark(kind, position.count());
+      std::memcpy(rest.data(), &mark, sizeof mark);
+      position = position.restarted();
+      rest = rest.subspan(wire::kHeaderSize);
+      continue;
+    }
     if (header.size < wire::kHeaderSize || header.size > rest.size()) return;
     const std::span frame = std::exchange(rest, rest.subspan(header.size)).first(header.size);
     const bool is_schema = header.kind() == wire::FrameKind::schema;

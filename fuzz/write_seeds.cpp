@@ -83,6 +83,11 @@ void write_message_seeds(Add add, unsigned seed, const Nest<Value>& random) {
     sender.send(random);
   } catch (const Error&) {  // A message holds no spec, and nothing unknown.
   }
+  if (seed % 4 != 0) sender.close();
+  if (seed % 3 == 0) {  // Another stream is joined to it.
+    const std::vector<std::byte> first = stream;
+    stream.insert(stream.end(), first.begin(), first.end());
+  }
   add("stream", stream);
 }
 

@@ -25,7 +25,11 @@ SCHEMA = nestbuf.Schema(
 @contextlib.contextmanager
 def started(*command):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as simulator:
-        yield nestbuf.Sender(simulator.stdin), nestbuf.Receiver(simulator.stdout)
+        receiver = nestbuf.Receiver(simulator.stdout)
+        with simulator.stdin, nestbuf.Sender(simulator.stdin) as sender:
+            yield sender, receiver
+        if list(receiver):  # This waits for the end of the simulator's stream.
+            raise RuntimeError("the simulator sent more than was asked for")
 
 
 def through_pipe(program, weights):

@@ -83,6 +83,7 @@ int main(int argc, char** argv) try {
     }
     if (!shared.empty()) sender.send(kStepsPerRound);
   }
+  sender.close();
 } catch (const std::exception& error) {
   std::cerr << "simulator: " << error.what() << '\n';
   return 1;

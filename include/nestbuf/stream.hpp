@@ -27,6 +27,7 @@ class NESTBUF_API Sender {
   explicit Sender(Write write);
   Sender(Sender&&) noexcept;
   Sender& operator=(Sender&&) noexcept;
+  /// Writes nothing: without `close`, the receiver learns that the sender did not finish.
   ~Sender();
 
   /// Writes one message, in one piece and with no buffering. A state that no message can hold
@@ -35,6 +36,10 @@ class NESTBUF_API Sender {
   void send(const T& state) {
     detail::with_state(state, [&](auto seen) { send_state(seen); });
   }
+  /// Writes the stream's end, which tells the receiver that it has every message. The file
+  /// descriptor stays open. Then `send` throws `UsageError`, and `close` does nothing. After a
+  /// write has failed, it throws and writes nothing.
+  void close();
 
  private:
   struct State;
@@ -44,20 +49,24 @@ class NESTBUF_API Sender {
   std::unique_ptr<State> state_;
 };
 
-/// What a peer can make a receiver hold. Passing one throws `LimitError`. A `Sender` keeps its
-/// schemas within the defaults, by telling the receiver to forget them.
+/// The limits say what a peer can make a receiver hold. Passing one throws `LimitError`. A `Sender`
+/// keeps its schemas within the defaults, by telling the receiver to forget them.
 struct ReceiverOptions {
   std::uint64_t max_message_bytes = std::uint64_t{1} << 30;
   std::size_t max_schemas = 1024;
   std::uint64_t max_schema_bytes = std::uint64_t{16} << 20;  ///< Of all schemas together.
   Limits limits = {};                                        ///< For each schema.
+  /// Whether to stop at the end of the first stream, as on a socket that stays open. Otherwise the
+  /// receiver reads on until its input stops, and so through streams that are joined.
+  bool stop_at_end = false;
 };
 
 /// The reading end of a stream. Not thread-safe. It reads nothing past the message that it returns,
 /// so `poll` on its file descriptor tells whether more has come.
 ///
-/// Damage throws `CorruptError`, as does each later call. If reading itself throws, as on a
-/// timeout, the next call goes on where that one stopped.
+/// Damage throws `CorruptError`, as does each later call. So does a stream that its sender did not
+/// close, once all of its whole messages are received. If reading itself throws, as on a timeout,
+/// the next call goes on where that one stopped.
 class NESTBUF_API Receiver {
  public:
   /// Waits for at least one byte, and returns how many it has put in `out`; 0 at the end.

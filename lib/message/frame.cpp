@@ -35,6 +35,17 @@ FrameHeader FrameHeader::start() noexcept {
   return header;
 }
 
+FrameHeader FrameHeader::mark(Mark mark, std::uint64_t messages) noexcept {
+  FrameHeader header = {0, kHeaderSize, static_cast<std::uint32_t>(mark), 0};
+  header.checksum = hash_of_body(as_bytes(bytes_of(header))) ^ messages;
+  header.check = check_of(header);
+  return header;
+}
+
+bool FrameHeader::is_mark() const noexcept {
+  return size == kHeaderSize && (is_end() || is_like(mark(Mark::restart, 0)));
+}
+
 bool FrameHeader::is_intact() const noexcept {
   return size % kFrameAlignment == 0 && size >= kHeaderSize && size <= kMaxFrameSize &&
          tag >> kTagNumberBits != 0 && check == check_of(*this);
@@ -68,6 +79,12 @@ void check_body(std::span<const std::byte> frame, std::uint64_t key) {
   throw CorruptError(header_of(frame).kind() == FrameKind::schema
                          ? "a schema is damaged: its checksum does not match"
                          : "the message is damaged: its checksum does not match");
+}
+
+void check_mark(const FrameHeader& mark, std::uint64_t messages) {
+  if ((hash_of_body(as_bytes(bytes_of(mark))) ^ messages) == mark.checksum) return;
+  throw CorruptError("the sender's count of messages is not " + std::to_string(messages) +
+                     ": some are missing, or the count is damaged");
 }
 
 void check_start(std::span<const std::byte> bytes) {

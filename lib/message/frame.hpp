@@ -17,6 +17,12 @@ enum class FrameKind : std::uint8_t {
   schema = 3,        ///< In a stream. The rest of its tag is its own number.
 };
 
+/// The whole tag of a frame with no body, whose key counts the messages since the last start.
+enum class Mark : std::uint8_t {
+  end = 1,      ///< The sender has finished.
+  restart = 2,  ///< The sender goes on, and numbers its schemas and messages from 0 again.
+};
+
 inline constexpr unsigned kTagNumberBits = 30;
 inline constexpr std::uint64_t kFrameAlignment = 8;
 /// No sum of a few sizes below this overflows.
@@ -33,13 +39,18 @@ struct FrameHeader {
                                         std::uint64_t number) noexcept;
   /// What a stream starts with.
   [[nodiscard]] static FrameHeader start() noexcept;
+  /// A whole frame, with its checksum.
+  [[nodiscard]] static FrameHeader mark(Mark mark, std::uint64_t messages) noexcept;
 
   [[nodiscard]] FrameKind kind() const noexcept {
     return static_cast<FrameKind>(tag >> kTagNumberBits);
   }
   [[nodiscard]] std::uint32_t number() const noexcept { return tag % (1U << kTagNumberBits); }
-  /// Whether the size and the tag are as a writer made them.
+  /// Whether the size and the tag are as a writer made them for a message or a schema.
   [[nodiscard]] bool is_intact() const noexcept;
+  /// The same for a mark.
+  [[nodiscard]] bool is_mark() const noexcept;
+  [[nodiscard]] bool is_end() const noexcept { return is_like(mark(Mark::end, 0)); }
   /// Whether it has the magic of a stream.
   [[nodiscard]] bool is_start() const noexcept { return checksum == start().checksum; }
   /// Whether all but the checksum is the same.
@@ -71,6 +82,9 @@ void seal(std::span<std::byte> frame, FrameHeader header, std::uint64_t key) noe
 
 /// Throws `CorruptError` unless the checksum is right for this key.
 void check_body(std::span<const std::byte> frame, std::uint64_t key);
+
+/// Throws `CorruptError` unless the mark was written after this many messages.
+void check_mark(const FrameHeader& mark, std::uint64_t messages);
 
 /// Whether `bytes` are what a writer leaves that is stopped within the start of a stream.
 [[nodiscard]] inline bool is_part_of_start(std::span<const std::byte> bytes) noexcept {

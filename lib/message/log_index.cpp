@@ -19,7 +19,7 @@ CorruptError lost_bytes(std::uint64_t offset, std::uint64_t end) {
 bool suggests_size(FrameHeader header, std::uint64_t size) noexcept {
   if (header.size == size) return size >= kHeaderSize;
   header.size = size;
-  return header.is_intact();
+  return header.is_intact() || header.is_mark();
 }
 
 // Whether a gap is large enough to hide a start, a schema and this many messages.
@@ -77,6 +77,7 @@ void LogIndex::refresh() {
 }
 
 void LogIndex::expect_readable(std::span<const std::byte> frames) const {
+  if (!header_of(frames).is_intact()) frames = frames.subspan(kHeaderSize);  // A start or restart.
   if (const FrameHeader header = header_of(frames); header.kind() == FrameKind::schema) {
     static_cast<void>(read_schema(frames.first(header.size), limits_));
   }
@@ -104,8 +105,7 @@ bool LogIndex::take_start(Window& window) {
     if (!is_log) throw;
     damage_.emplace_back("the start of the log is damaged", 0);
   }
-  position_.is_started = true;
-  end_ = kHeaderSize;
+  start_anew();
   return true;
 }
 
@@ -126,15 +126,31 @@ bool LogIndex::take_frame(Window& window) {
     end_ += header.size;
     return true;
   }
-  if (!is_part_of_start(bytes)) return skip_damage(window);
-  start_anew();
+  if (header.is_mark()) {
+    take_mark(header);
+  } else if (is_part_of_start(bytes)) {
+    start_anew();
+  } else {
+    return skip_damage(window);
+  }
   return true;
 }
 
-void LogIndex::start_anew() {
+void LogIndex::start_anew(StreamWriter::Position position) {
   numbered_.clear();
-  position_ = {.is_started = true};
+  position_ = position;
   end_ += kHeaderSize;
+}
+
+void LogIndex::take_mark(const FrameHeader& mark) {
+  try {
+    check_mark(mark, position_.count());
+  } catch (CorruptError& error) {
+    error.set_offset(end_);
+    damage_.push_back(error);
+  }
+  start_anew(position_.restarted());
+  if (mark.is_end()) stream_end_ = end_;
 }
 
 LogSchema* LogIndex::schema_of(std::uint32_t number) noexcept {
@@ -183,8 +199,8 @@ bool LogIndex::skip_damage(Window& window) {
     const std::uint64_t offset = end_ + gap;
     const std::span bytes = window.at(offset, kHeaderSize);
     if (bytes.size() < kHeaderSize) continue;
-    if (is_part_of_start(bytes)) break;
     const FrameHeader header = header_of(bytes);
+    if (is_part_of_start(bytes) || header.is_mark()) break;
     if (header.size > std::min(budget, window.left(offset)) || !header.is_intact()) continue;
     const LogSchema* const schema = schema_of(header.number());
     const bool is_message = header.kind() == FrameKind::message && schema != nullptr;
@@ -217,6 +233,11 @@ bool LogIndex::ends_in_zeros(Window& window) const {
 bool LogIndex::take_damaged_frame(std::span<const std::byte> frame) {
   if (frame.size() < kHeaderSize) return false;
   const std::uint64_t key = header_of(frame).checksum ^ hash_of_body(frame) ^ position_.messages;
+  if (frame.size() == kHeaderSize && (key ^ position_.messages) == position_.count()) {
+    damage_.emplace_back("the end or restart of a stream is damaged", end_);
+    start_anew(position_.restarted());
+    return true;
+  }
   if (key == 0) {
     damage_.emplace_back("the header of a schema is damaged", end_);
     add_schema(FrameHeader::make(frame.size(), FrameKind::schema, position_.schemas++), frame);
@@ -288,7 +309,7 @@ std::vector<CorruptError> LogIndex::damage() const {
 }
 
 StreamWriter LogIndex::writer() const {
-  StreamWriter writer(position_, false);
+  StreamWriter writer(end_ == stream_end_ ? StreamWriter::Position() : position_, false);
   for (const auto& [number, at] : numbered_) writer.adopt(schemas_[at].layout, number);
   return writer;
 }

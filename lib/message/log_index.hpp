@@ -24,7 +24,7 @@ struct LogSchema {
 struct RecordPlace {
   Range range;           // With a size of 0 if the record's header is lost.
   const Layout* layout;  // Null if its header or its schema is lost. It lives as the index does.
-  std::uint64_t serial;  // How many messages lie between the last start and it.
+  std::uint64_t serial;  // How many messages lie between the last start or mark and it.
 };
 
 /// Not thread-safe.
@@ -76,7 +76,9 @@ class LogIndex {
   bool take_damaged_frame(std::span<const std::byte> frame);
   bool resume_at(std::uint64_t gap, const FrameHeader& header, std::uint64_t serial);
   [[nodiscard]] CorruptError uncounted() const;
-  void start_anew();
+  /// Steps over a start or a mark.
+  void start_anew(StreamWriter::Position position = {.is_started = true});
+  void take_mark(const FrameHeader& mark);
   void add_schema(const FrameHeader& header, std::span<const std::byte> frame);
   void add_record(const FrameHeader& header);
   void lose(std::uint64_t records, std::uint64_t end);
@@ -86,11 +88,12 @@ class LogIndex {
   Limits limits_;
   std::vector<Run> runs_;
   std::vector<LogSchema> schemas_;
-  std::map<std::uint32_t, std::size_t> numbered_;  // Into `schemas_`, since the last start.
+  std::map<std::uint32_t, std::size_t> numbered_;  // Into `schemas_`, since the last start or mark.
   StreamWriter::Position position_;
   std::vector<CorruptError> damage_;
   std::uint64_t size_ = 0;
   std::uint64_t end_ = 0;
+  std::uint64_t stream_end_ = 0;  // After the last end mark, where only a start may follow.
   std::uint64_t file_size_ = 0;
   std::uint64_t damaged_end_ = 0;  // If not 0, all from `end_` to here is damage.
   std::uint64_t zeroed_end_ = 0;   // If not 0, all from `end_` to here is zeroed.

@@ -38,6 +38,17 @@ struct Sender::State {
   std::mutex mutex;
   detail::wire::StreamWriter writer{{}, true};
   bool is_broken = false;
+  bool is_closed = false;
+
+  void put(std::span<const std::byte> bytes) {
+    if (std::exchange(is_broken, true)) {
+      throw UsageError(
+          "an earlier write failed and may have sent part of a message, so this stream "
+          "cannot go on");
+    }
+    write(bytes);
+    is_broken = false;
+  }
 };
 
 Sender::Sender(int fd) : Sender(descriptor_writer(fd)) {}
@@ -50,16 +61,15 @@ Sender::~Sender() = default;
 
 void Sender::send_state(View<const Value> state) {
   const std::scoped_lock lock(state_->mutex);
-  if (state_->is_broken) {
-    throw UsageError(
-        "an earlier write failed and may have sent part of a message, so this stream "
-        "cannot go on");
-  }
-  state_->writer.add(state, [&](std::span<const std::byte> bytes) {
-    state_->is_broken = true;
-    state_->write(bytes);
-    state_->is_broken = false;
-  });
+  if (state_->is_closed) throw UsageError("the sender is closed");
+  state_->writer.add(state, [&](std::span<const std::byte> bytes) { state_->put(bytes); });
+}
+
+void Sender::close() {
+  const std::scoped_lock lock(state_->mutex);
+  if (state_->is_closed) return;
+  state_->writer.end([&](std::span<const std::byte> bytes) { state_->put(bytes); });
+  state_->is_closed = true;
 }
 
 void Sender::send_state(detail::Object state) {

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "core/buffer.hpp"
+#include "core/text.hpp"
 #include "message/body.hpp"
 #include "message/scratch.hpp"
-#include "message/stream_writer.hpp"
 
 namespace nestbuf::detail::wire {
 
@@ -51,8 +51,13 @@ void StreamReader::check_limits(const FrameHeader& header) const {
     return;
   }
   check(schemas_.size() + 1, options_.max_schemas, "schemas", "max_schemas");
-  check(schema_bytes_ + header.size, options_.max_schema_bytes, "bytes of schemas",
+  check(position_.schema_bytes + header.size, options_.max_schema_bytes, "bytes of schemas",
         "max_schema_bytes");
+}
+
+CorruptError StreamReader::unfinished(const std::string& event) const {
+  return CorruptError("the sender did not finish: after " +
+                      count_of(received_, "message", "messages") + ", " + event);
 }
 
 std::optional<Received> StreamReader::take_frame() {
@@ -61,10 +66,19 @@ std::optional<Received> StreamReader::take_frame() {
     throw CorruptError(ErrorCode::wrong_format,
                        "this message is of no stream: only its Schema decodes it");
   }
-  if (header.is_start() || offset_ == 0) {
+  if (!position_.is_started) {
+    if (offset_ > 0 && !header.is_start()) {
+      throw CorruptError("what follows the end of the stream is not the start of another");
+    }
     check_start(frame());
+    position_.is_started = true;
+    return std::nullopt;
+  }
+  if (header.is_start()) throw unfinished("another stream starts");
+  if (header.is_mark()) {
+    check_mark(header, position_.count());
     schemas_.clear();
-    schema_bytes_ = messages_ = 0;
+    position_ = header.is_end() ? StreamWriter::Position() : position_.restarted();
     return std::nullopt;
   }
   if (!header.is_intact()) throw CorruptError("the header of a message is damaged");
@@ -73,32 +87,35 @@ std::optional<Received> StreamReader::take_frame() {
     throw CorruptError("a schema is missing or repeated; do two senders share the stream?");
   }
   check_limits(header);
-  if (!fill(header.size)) throw CorruptError("the stream ends within a message");
+  if (!fill(header.size)) throw unfinished("the stream stops within a message");
   if (is_schema) {
-    check_body(frame(), messages_);
+    check_body(frame(), position_.messages);
     schemas_.push_back(read_schema(frame(), options_.limits));
-    schema_bytes_ += header.size;
+    position_.schema_bytes += header.size;
     return std::nullopt;
   }
   const std::shared_ptr<const Layout>& layout = schemas_[header.number()];
-  check_body(frame(), layout->digest.high ^ messages_);
-  ++messages_;
+  check_body(frame(), layout->digest.high ^ position_.messages);
+  ++position_.messages;
+  ++received_;
   return Received{layout, frame(), buffer_};
 }
 
 // A frame that is refused stays in the buffer, so each later call refuses it again.
 std::optional<Received> StreamReader::next() {
+  const auto has_ended = [&] { return offset_ > 0 && !position_.is_started; };
   try {
-    while (fill(kHeaderSize)) {
+    while (!(options_.stop_at_end && has_ended()) && fill(kHeaderSize)) {
       std::optional<Received> message = take_frame();
       offset_ += std::exchange(filled_, 0);
       buffer_.reset();
       capacity_ = 0;
       if (message) return message;
     }
-    if (filled_ == 0) return std::nullopt;
+    if (filled_ == 0 && has_ended()) return std::nullopt;
     if (offset_ == 0 && !is_part_of_start(frame())) check_start(frame());
-    throw CorruptError("the stream ends within a message");
+    throw unfinished(filled_ > 0 ? "the stream stops within a header"
+                                 : "the stream stops without the end that closing a Sender writes");
   } catch (CorruptError& error) {
     error.set_offset(offset_);
     throw;

@@ -5,9 +5,12 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "message/layout.hpp"
+#include "message/stream_writer.hpp"
+#include "nestbuf/error.hpp"
 #include "nestbuf/stream.hpp"
 
 namespace nestbuf::detail::wire {
@@ -36,15 +39,17 @@ class StreamReader {
   bool fill(std::uint64_t size);
   /// Reads the rest of a frame whose header is there. Returns it if it is a message.
   std::optional<Received> take_frame();
+  /// `event` says what came in place of the stream's end.
+  [[nodiscard]] CorruptError unfinished(const std::string& event) const;
   void check_limits(const FrameHeader& header) const;
   [[nodiscard]] std::span<std::byte> frame() const noexcept { return {buffer_.get(), filled_}; }
 
   Receiver::Read read_;
   ReceiverOptions options_;
   std::vector<std::shared_ptr<const Layout>> schemas_;
-  std::uint64_t schema_bytes_ = 0;
-  std::uint64_t messages_ = 0;  // Since the last start.
-  std::uint64_t offset_ = 0;    // Of the frame that is being read.
+  StreamWriter::Position position_;  // Not started before the first start, or after an end.
+  std::uint64_t received_ = 0;       // In all streams.
+  std::uint64_t offset_ = 0;         // Of the frame that is being read.
   std::shared_ptr<std::byte> buffer_;
   std::size_t capacity_ = 0;
   std::size_t filled_ = 0;

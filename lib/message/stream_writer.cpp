@@ -1,6 +1,8 @@
 #include "message/stream_writer.hpp"
 
 #include <algorithm>
+#include <array>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -63,6 +65,7 @@ void StreamWriter::add(View<const Value> state, const Write& write) {
   const auto found = known_.find(form);
   Known known = found != known_.end() ? found->second : Known();
   Position next = position_;
+  std::optional<FrameHeader> opening;
   std::vector<std::byte> schema;
   std::uint64_t schema_size = 0;
   if (!known.layout || !covers(*known.layout, state)) {
@@ -72,19 +75,23 @@ void StreamWriter::add(View<const Value> state, const Write& write) {
     const ReceiverOptions bounds;
     const bool is_full = is_bounded_ && (next.schemas == bounds.max_schemas ||
                                          next.schema_bytes + schema_size > bounds.max_schema_bytes);
-    if (is_full || next.schemas >> kTagNumberBits != 0) next = {};
+    if (is_full || next.schemas >> kTagNumberBits != 0) {
+      opening = FrameHeader::mark(Mark::restart, next.count());
+      next = next.restarted();
+    }
     known.number = static_cast<std::uint32_t>(next.schemas++);
     next.schema_bytes += schema_size;
   }
 
   const Scratch scratch;
   const Draft draft(*known.layout, state, *scratch);
-  const bool starts = !std::exchange(next.is_started, true);
+  if (!position_.is_started) opening = FrameHeader::start();
+  next.is_started = true;
   const std::span bytes =
-      reserve_bytes(*scratch, (starts ? kHeaderSize : 0) + schema_size + draft.size());
-  if (starts) std::ranges::copy(as_bytes(bytes_of(FrameHeader::start())), bytes.begin());
+      reserve_bytes(*scratch, (opening ? kHeaderSize : 0) + schema_size + draft.size());
+  if (opening) std::ranges::copy(as_bytes(bytes_of(*opening)), bytes.begin());
   if (schema_size > 0) {
-    const std::span frame = bytes.subspan(starts ? kHeaderSize : 0, schema_size);
+    const std::span frame = bytes.subspan(opening ? kHeaderSize : 0, schema_size);
     const std::uint64_t size = schema.size();
     auto out = std::ranges::copy(as_bytes(bytes_of(size)), frame.begin() + kHeaderSize).out;
     std::fill(std::ranges::copy(schema, out).out, frame.end(), std::byte{0});
@@ -103,10 +110,15 @@ void StreamWriter::add(View<const Value> state, const Write& write) {
   }
   write(bytes);
   position_ = next;
-  if (starts) known_.clear();
+  if (opening) known_.clear();
   if (added.empty()) return;
   known_.erase(form);
   known_.merge(added);
+}
+
+void StreamWriter::end(const Write& write) const {
+  const std::array frames = {FrameHeader::start(), FrameHeader::mark(Mark::end, position_.count())};
+  write(std::as_bytes(std::span(frames).subspan(position_.is_started ? 1 : 0)));
 }
 
 std::shared_ptr<const Layout> read_schema(std::span<const std::byte> frame, const Limits& limits) {

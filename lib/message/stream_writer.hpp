@@ -17,15 +17,22 @@ class StreamWriter {
  public:
   using Write = std::function<void(std::span<const std::byte>)>;
 
-  /// How far a stream has come since its last start.
+  /// How far a stream has come since its last start or restart.
   struct Position {
     bool is_started = false;
     std::uint64_t messages = 0;
     std::uint64_t schemas = 0;
     std::uint64_t schema_bytes = 0;
+    std::uint64_t earlier_messages = 0;  // Between the start and the last restart.
+
+    /// What a mark holds.
+    [[nodiscard]] std::uint64_t count() const noexcept { return earlier_messages + messages; }
+    [[nodiscard]] Position restarted() const noexcept {
+      return {.is_started = true, .earlier_messages = count()};
+    }
   };
 
-  /// If `is_bounded`, the stream starts anew before its schemas pass a receiver's default limits.
+  /// If `is_bounded`, the stream restarts before its schemas pass a receiver's default limits.
   StreamWriter(Position position, bool is_bounded) noexcept
       : position_(position), is_bounded_(is_bounded) {}
 
@@ -35,6 +42,8 @@ class StreamWriter {
   /// Calls `write` once, with the message and whatever must come before it. If anything throws, the
   /// writer is as it was.
   void add(View<const Value> state, const Write& write);
+  /// Calls `write` once, with the stream's end. Nothing may be added afterwards.
+  void end(const Write& write) const;
 
  private:
   struct Known {

@@ -18,9 +18,9 @@ TYPES = Kind, Pose, TimeStep
 
 
 def stream_of(states):
-    sender = Sender(file := io.BytesIO())
-    for state in states:
-        sender.send(state)
+    with Sender(file := io.BytesIO()) as sender:
+        for state in states:
+            sender.send(state)
     return file.getvalue()
 
 
@@ -29,12 +29,59 @@ def test_each_state_comes_through_a_pipe_as_it_is_sent(buffering):
     source, sink = os.pipe()
     with open(source, "rb", buffering) as reading:
         receiver = Receiver(reading, types=TYPES)
-        with open(sink, "wb", buffering) as writing:
-            sender = Sender(writing)
+        with open(sink, "wb", buffering) as writing, Sender(writing) as sender:
             for state in STATES * 2:
                 sender.send(state)
                 assert same(next(receiver), state)
         assert list(receiver) == []
+
+
+def test_a_sender_that_fails_or_is_dropped_writes_no_end():
+    with pytest.raises(KeyError), Sender(failed := io.BytesIO()) as sender:
+        sender.send(1)
+        raise KeyError
+    sender.close()
+    with pytest.raises(nestbuf.UsageError, match="closed"):
+        sender.send(2)
+    Sender(dropped := io.BytesIO()).send(1)
+    for file in failed, dropped:
+        receiver = Receiver(io.BytesIO(file.getvalue()))
+        assert next(receiver) == 1
+        with pytest.raises(nestbuf.CorruptError, match="did not finish: after 1 message,"):
+            next(receiver)
+
+
+def test_no_end_follows_a_failed_flush():
+    class Full(io.BytesIO):
+        def flush(self):
+            raise OSError("no space")
+
+    sender = Sender(file := Full())
+    with pytest.raises(OSError, match="no space"):
+        sender.send(1)
+    with pytest.raises(nestbuf.UsageError, match="an earlier write failed"):
+        sender.close()
+    assert file.getvalue() == stream_of([1])[:-24]
+
+
+def test_closing_again_does_nothing():
+    with io.BytesIO() as file:
+        with Sender(file) as sender:
+            sender.close()
+        assert list(Receiver(io.BytesIO(file.getvalue()))) == []
+    sender.close()
+
+
+def test_streams_follow_one_another_on_an_open_socket():
+    near, far = socket.socketpair()
+    with near, far, near.makefile("wb") as buffered:
+        far.settimeout(60)
+        streams = [[1, "a"], [], [2]]
+        for states in streams:
+            with Sender(buffered) as sender:
+                for state in states:
+                    sender.send(state)
+        assert [list(Receiver(far, stop_at_end=True)) for _ in streams] == streams
 
 
 def test_a_pipe_of_multiprocessing_is_refused_with_a_way_to_use_it():
@@ -54,10 +101,10 @@ def test_a_socket_goes_on_after_a_timeout_and_takes_large_states():
     with near, far, ThreadPoolExecutor() as pool:
         far.settimeout(0.01)
         receiver, data = Receiver(far), stream_of([small()])
-        near.sendall(data[:-10])
+        near.sendall(data[:-34])
         with pytest.raises(TimeoutError):
             next(receiver)
-        near.sendall(data[-10:])
+        near.sendall(data[-34:])
         assert same(next(receiver), small())
         far.settimeout(60)
         sender, states = Sender(near), [np.full(10**6, i) for i in range(3)]
@@ -70,16 +117,16 @@ def test_a_receiver_bounds_its_peer_and_reports_a_cut():
     for option in {"max_schemas": 2}, {"max_message_bytes": 800}, {"max_schema_bytes": 1000}:
         with pytest.raises(nestbuf.LimitError, match=next(iter(option))):
             list(Receiver(io.BytesIO(data), **option))
-    with pytest.raises(nestbuf.CorruptError, match="ends within"):
-        list(Receiver(io.BytesIO(data[:-1])))
+    with pytest.raises(nestbuf.CorruptError, match="after 2 messages, the stream stops within"):
+        list(Receiver(io.BytesIO(data[:-25])))
 
 
-def test_a_log_holds_any_states_and_is_a_stream(tmp_path):
+def test_a_log_holds_any_states_and_is_a_stream_with_no_end(tmp_path):
     file = tmp_path / "a.nestlog"
     for state in STATES:
         with Log(file, "a") as log:
             log.append(state)
-    assert file.read_bytes() == stream_of(STATES)
+    assert file.read_bytes() == stream_of(STATES)[:-24]
     log = pickle.loads(pickle.dumps(Log(file, types=TYPES)))
     assert all(same(*pair) for pair in zip(log, STATES, strict=True))
     with pytest.raises(nestbuf.WrongFormatError, match="log"):

@@ -196,9 +196,9 @@ def test_members_without_their_class_can_be_sent_on(base):
     states = [{"a": member} for member in moves]
     for _ in range(2):
         pipe = io.BytesIO()
-        sender = nestbuf.Sender(pipe)
-        for state in states:
-            sender.send(state)
+        with nestbuf.Sender(pipe) as sender:
+            for state in states:
+                sender.send(state)
         states = list(nestbuf.Receiver(io.BytesIO(pipe.getvalue())))
         found = [state["a"] for state in states]
         assert found == ([1, 2] if base is enum.IntEnum else ["Move.LEFT", "Move.RIGHT"])

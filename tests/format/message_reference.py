@@ -11,6 +11,7 @@ NULL_KEY = bytes(9)
 NUMBER_DTYPES = {1: 0, 2: 4, 4: 12, 5: 14}
 HOLDERS = b"number numpy.ndarray torch.Tensor torch.nn.Parameter jax.Array jax.ShapeDtypeStruct"
 START = b"\x89NESTMSG"
+END, RESTART = 1, 2
 x = xxhash.xxh3_64_intdigest
 
 
@@ -106,19 +107,27 @@ def read_frame(data):
     return tag >> 30, tag % 2**30, checksum ^ x(data[24:size]), data[24:size]
 
 
-def read_stream(data):
+def read_stream(data, is_log=False):
     """What `read_body` gives for each message."""
     assert data.startswith(START)
+    is_open = False
     while data:
         kind, number, key, body = read_frame(data)
         if data.startswith(START):
             assert data[8:20] == struct.pack("<QI", 1, 0)
-            schemas, serial = [], 0
+            assert is_log or not is_open
+            schemas, serial, count, is_open = [], 0, 0, True
+        elif not is_open:
+            raise AssertionError("only a start may follow an end")
+        elif kind == 0:
+            assert number in (END, RESTART) and (key, body) == (count, b"")
+            schemas, serial, is_open = [], 0, number == RESTART
         elif kind == 3:
             assert (number, key) == (len(schemas), serial)
             schemas.append(Schema(body[8 : 8 + int.from_bytes(body[:8], "little")]))
         else:
             assert (kind, key) == (2, schemas[number].high ^ serial)
-            serial += 1
+            serial, count = serial + 1, count + 1
             yield schemas[number].read_body(body)
         data = data[24 + len(body) :]
+    assert is_log or not is_open

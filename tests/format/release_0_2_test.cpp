@@ -45,6 +45,20 @@ TEST(Release02, RandomEnginesAreReadAndWrittenAlike) {
   EXPECT_TRUE(load<frozen::Engines>(sample("random-engines.nestbuf")) == frozen::engines());
 }
 
+TEST(Release02, AStreamIsReadAndWrittenAlike) {
+  std::ifstream file(sample("messages/stream"), std::ios::binary);
+  Receiver receiver([&](std::span<std::byte> out) -> std::size_t {
+    const int byte = file.get();
+    out[0] = static_cast<std::byte>(byte);
+    return file ? 1 : 0;
+  });
+  std::string sent;
+  Sender sender([&](std::span<const std::byte> bytes) { sent += detail::as_text(bytes); });
+  while (const auto state = receiver.receive()) sender.send(*state);
+  sender.close();
+  EXPECT_TRUE(is_frozen_as(detail::as_bytes(sent), "messages/stream"));
+}
+
 TEST(Release02, MessagesAreReadAndWrittenAlike) {
   const Schema schema = Schema::from_bytes(detail::as_bytes(read_file(sample("messages/schema"))));
   const Nest<Value> state = schema.decode(detail::as_bytes(read_file(sample("messages/message"))));

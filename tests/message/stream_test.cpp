@@ -6,6 +6,7 @@
 
 #include "core/bytes.hpp"
 #include "message/samples.hpp"
+#include "support/temp_dir.hpp"
 
 namespace nestbuf::test {
 namespace {
@@ -20,6 +21,19 @@ Bytes stream_of(const std::vector<Nest<>>& states) {
   Bytes stream;
   Sender sender = sender_into(stream);
   for (const Nest<>& state : states) sender.send(state);
+  sender.close();
+  return stream;
+}
+
+Bytes joined(Bytes first, std::span<const std::byte> second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+std::string_view text_of(std::span<const std::byte> bytes) { return detail::as_text(bytes); }
+
+Bytes without_end(Bytes stream) {
+  stream.resize(stream.size() - 24);
   return stream;
 }
 
@@ -49,6 +63,9 @@ TEST(Stream, CarriesEachStateAsItArrives) {
     sender.send(state);
     EXPECT_TRUE(is_identical(receiver.receive().value_or(list()), state));
   }
+  sender.close();
+  sender.close();
+  EXPECT_THAT(error_of([&] { sender.send(list()); }), Says("closed"));
   ::close(ends[1]);
   EXPECT_FALSE(receiver.receive());
   ::close(ends[0]);
@@ -69,7 +86,69 @@ TEST(Stream, EndlessStructuresStayWithinTheDefaultLimits) {
   std::vector<Nest<>> states;
   states.reserve(1030);
   for (int i = 0; i < 1030; ++i) states.push_back(dict({{i % 1025, i}}));
-  EXPECT_EQ(receive_all(stream_of(states)), states);
+  Bytes stream = stream_of(states);
+  EXPECT_EQ(receive_all(stream, {.stop_at_end = true}), states);
+
+  const TempDir folder;
+  write_file(folder / "log", text_of(stream));
+  const Log log(folder / "log");
+  log.verify();
+  EXPECT_EQ(log[1029], states.back());
+
+  // The end counts the messages before the restart too.
+  const auto restart = std::ssize(stream_of({states.begin(), states.begin() + 1024}));
+  const std::span before = std::span(stream).first(static_cast<std::size_t>(restart));
+  EXPECT_THAT(error_of([&] { return receive_all(before); }), Says("after 1024 messages"));
+  stream.erase(stream.begin() + 24, stream.begin() + restart);
+  EXPECT_THAT(error_of([&] { return receive_all(stream); }), Says("count of messages is not 6"));
+}
+
+TEST(Stream, JoinsOnlyAfterAnEnd) {
+  const std::vector states = {list({1}), list({2})};
+  const Bytes first = stream_of({states[0]});
+  const Bytes second = joined(stream_of({}), stream_of({states[1]}));
+  EXPECT_EQ(receive_all(joined(first, second)), states);
+  EXPECT_EQ(receive_all(joined(first, second), {.stop_at_end = true}).size(), 1);
+  EXPECT_THAT(error_of([&] { return receive_all(joined(first, std::span(first).subspan(24))); }),
+              Says("not the start of another"));
+
+  const Bytes unfinished = joined(without_end(first), second);
+  Receiver receiver = receiver_of(unfinished);
+  EXPECT_EQ(receiver.receive(), states[0]);
+  for (int call = 0; call < 2; ++call) {
+    EXPECT_THAT(error_of([&] { return receiver.receive(); }),
+                Says("did not finish: after 1 message, another stream starts"));
+  }
+}
+
+TEST(Stream, OpensAsALogThatCanBeAppendedTo) {
+  const TempDir folder;
+  const std::filesystem::path file = folder / "log";
+  const Bytes first = stream_of({list({1})});
+  write_file(file, text_of(first));
+  Log log(file, LogMode::append, {.max_leaves = 2});
+  EXPECT_THROW(log.append(list({1, 2, 3})), LimitError);
+  EXPECT_EQ(log.append(list({2})), 1);
+  log.verify();
+  const Bytes both = without_end(joined(first, stream_of({list({2})})));
+  EXPECT_EQ(read_file(file), text_of(both));
+  EXPECT_THAT(error_of([&] { return receive_all(both); }), Says("after 2 messages"));
+}
+
+TEST(Stream, ALogReportsADamagedEndAndLosesNoRecordToIt) {
+  const TempDir folder;
+  const std::filesystem::path file = folder / "log";
+  const Bytes one = stream_of({list({1})});
+  for (std::size_t at = 0; at < 24; ++at) {
+    Bytes damaged = one;
+    damaged[one.size() - 24 + at] ^= std::byte{1} << at % 8;
+    write_file(file, text_of(joined(damaged, damaged)));
+    EXPECT_EQ(Log(file, LogMode::append).append(list({2})), 2) << at;
+    const Log log(file);
+    EXPECT_EQ(log[1], list({1})) << at;
+    EXPECT_EQ(log[2], list({2})) << at;
+    EXPECT_THROW(log.verify(), CorruptError) << at;
+  }
 }
 
 TEST(Stream, RefusesWhatIsTooLargeFromItsHeaderAlone) {
@@ -88,13 +167,20 @@ TEST(Stream, RefusesDamageCutsAndLostMessages) {
     stream[at] ^= std::byte{1} << at % 8;
     EXPECT_THROW(receive_all(stream), CorruptError) << at;
     stream[at] ^= std::byte{1} << at % 8;
-    const bool is_between_frames =
-        at == 0 || at == 24 || at == stream.size() - 64 || at == stream.size() - 32;
-    EXPECT_EQ(error_of([&] { return receive_all(std::span(stream).first(at)); }).message().empty(),
-              is_between_frames);
+    Receiver receiver = receiver_of(std::span(stream).first(at));
+    std::size_t whole = 0;
+    for (; at >= stream.size() - 56 + (32 * whole); ++whole) {
+      EXPECT_EQ(receiver.receive(), states[whole]);
+    }
+    EXPECT_THAT(
+        error_of([&] { return receiver.receive(); }),
+        AllOf(HasCode(ErrorCode::corrupt), Says("did not finish: after " + std::to_string(whole))));
   }
-  stream.erase(stream.end() - 64, stream.end() - 32);
-  EXPECT_THROW(receive_all(stream), CorruptError);
+  for (const int from_end : {88, 56}) {
+    Bytes shorter = stream;
+    shorter.erase(shorter.end() - from_end, shorter.end() - from_end + 32);
+    EXPECT_THROW(receive_all(shorter), CorruptError);
+  }
   EXPECT_THAT(error_of([] { return receive_all(dumps(list())); }), Says("a .nestbuf checkpoint"));
 }
 
@@ -121,6 +207,7 @@ TEST(Stream, ASenderStopsAfterAFailedWrite) {
   Sender sender(-1);
   EXPECT_THROW(sender.send(list()), IoError);
   EXPECT_THAT(error_of([&] { sender.send(list()); }), Says("an earlier write failed"));
+  EXPECT_THAT(error_of([&] { sender.close(); }), Says("an earlier write failed"));
 }
 
 }  // namespace

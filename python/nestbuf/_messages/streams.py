@@ -45,28 +45,65 @@ def _reader(file: Any) -> Callable[[int], bytes]:
     return read
 
 
+def _writer(file: Any) -> Callable[[bytes], object]:
+    if not hasattr(file, "sendall") and not hasattr(file, "write"):
+        raise _not_a_stream(file)
+    write: Callable[[bytes], object]
+    write = file.sendall if hasattr(file, "sendall") else files.writer(file)
+    if not hasattr(file, "flush"):
+        return write
+
+    def write_and_flush(data: bytes) -> None:  # A buffered file fails only when it is flushed.
+        write(data)
+        file.flush()
+
+    return write_and_flush
+
+
 class Sender:
     """The writing end of a stream. Thread-safe. A stream has one sender at a time.
 
     file: a binary file object or a socket, which it does not close.
+
+    Leaving a `with` block calls `close`, unless an exception leaves it. The stream then stays
+    without an end, as it does if the sender is dropped, and its receiver raises `CorruptError`.
     """
 
     def __init__(self, file: Any) -> None:
-        if not hasattr(file, "sendall") and not hasattr(file, "write"):
-            raise _not_a_stream(file)
-        write = file.sendall if hasattr(file, "sendall") else files.writer(file)
-        self._native = _core.messages.Sender(write)
-        self._flush = getattr(file, "flush", lambda: None)
+        self._native: _core.messages.Sender | None = _core.messages.Sender(_writer(file))
         self._lock = threading.Lock()
         self._process = os.getpid()
 
     def send(self, state: Any) -> None:
         """Writes one message, and flushes the file. After a write has failed, each call raises."""
+        self._check_process()
+        with self._lock:
+            if (native := self._native) is None:
+                raise UsageError("the sender is closed")
+            native.send(state)
+
+    def close(self) -> None:
+        """Writes the stream's end, which tells the receiver that it has every message.
+
+        The file is flushed and stays open. After a write has failed, it raises and writes nothing.
+        """
+        self._check_process()
+        with self._lock:
+            if (native := self._native) is not None:
+                native.close()
+
+    def __enter__(self) -> Sender:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._native = None  # Without the lock, which a thread may hold in a blocked write.
+
+    def _check_process(self) -> None:
         if os.getpid() != self._process:
             raise UsageError("a Sender belongs to the process that made it: make one in each")
-        with self._lock:
-            self._native.send(state)
-            self._flush()
 
 
 class Receiver:
@@ -76,8 +113,11 @@ class Receiver:
     framework, device, types, limits: as for `load`. It runs no code from the peer.
     max_message_bytes, max_schemas, max_schema_bytes: what a peer can make it hold. The last is for
         all schemas together. Passing one raises `LimitError`.
+    stop_at_end: stop at the end of the first stream, as on a socket that stays open. Otherwise it
+        reads on until the file stops, and so through streams that are joined.
 
-    Damage raises `CorruptError`, as does each later call. After a timeout it goes on where it was.
+    Damage raises `CorruptError`, as does each later call. So does a stream that its sender did not
+    close, after all of its whole messages. After a timeout it goes on where it was.
     """
 
     def __init__(
@@ -91,12 +131,15 @@ class Receiver:
         max_schemas: int = 1024,
         max_schema_bytes: int = 16 << 20,
         limits: Limits | None = None,
+        stop_at_end: bool = False,
     ) -> None:
         bounds = max_message_bytes, max_schemas, max_schema_bytes
         if not all(type(bound) is int and 0 <= bound < 2**64 for bound in bounds):
             raise UsageError(f"the bounds of a receiver are counts, not {bounds}")
         make_loader = loader_maker(framework, device, types)
-        self._native = _core.messages.Receiver(_reader(file), make_loader, *bounds, limits)
+        self._native = _core.messages.Receiver(
+            _reader(file), make_loader, *bounds, limits, bool(stop_at_end)
+        )
         self._lock = threading.Lock()
 
     def __iter__(self) -> Receiver:

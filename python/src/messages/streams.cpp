@@ -111,19 +111,20 @@ void bind_streams(nb::module_& module) {
             const values::Converted value(state, message_options());
             unlocked_if(value.is_large(), [&] { sender.send(value.view()); });
           },
-          any);
+          any)
+      .def("close", &Sender::close);
 
   nb::class_<StreamEnd>(module, "Receiver")
       .def(
           "__init__",
           [](StreamEnd* self, nb::object read, nb::object make_loader, std::uint64_t message_bytes,
-             std::size_t schemas, std::uint64_t schema_bytes, nb::handle limits) {
+             std::size_t schemas, std::uint64_t schema_bytes, nb::handle limits, bool stop_at_end) {
             const ReceiverOptions options = {message_bytes, schemas, schema_bytes,
-                                             checkpoint::to_limits(limits)};
+                                             checkpoint::to_limits(limits), stop_at_end};
             new (self) StreamEnd{{read_through(std::move(read)), options},
                                  Decoders(std::move(make_loader))};
           },
-          any, any, any, any, any, any)
+          any, any, any, any, any, any, any)
       .def("receive", [](StreamEnd& end) -> nb::object {
         const std::optional<wire::Received> message = end.reader.next();
         return message ? nb::object(nb::make_tuple(end.decoders.decode(*message))) : nb::none();
