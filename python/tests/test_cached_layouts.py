@@ -133,11 +133,6 @@ VALUES = {
         lambda x: x[1].row.tolist(),
     ),
     "dok order": (lambda: dok(0, 1), lambda: dok(1, 0), lambda x: int(next(iter(x.keys()))[0])),
-    "masked": (
-        lambda: np.ma.array([1, 2], mask=[0, 1]),
-        lambda: np.ma.array([1, 3], mask=[0, 1]),
-        lambda x: x.data.tolist(),
-    ),
     "no mask": (
         lambda: np.ma.array([1]),
         lambda: np.ma.array([1], mask=[0]),
@@ -166,6 +161,11 @@ VALUES = {
     ),
 }
 STORED = {
+    "masked": (
+        lambda: np.ma.array([1, 2], mask=[0, 1]),
+        lambda: np.ma.array([1, 3], mask=[0, 1]),
+        lambda x: x.data.tolist(),
+    ),
     "attrs": (series, lambda: series(attrs={"a": 1}), lambda x: x.attrs),
     "flags": (
         series,

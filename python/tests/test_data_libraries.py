@@ -137,10 +137,17 @@ def test_different_values_have_different_keys():
     assert len(set(map(structural_hash, [*frames, *ARROW]))) == len(frames) + len(ARROW)
 
 
-def test_what_is_masked_or_unused_does_not_count():
+@pytest.mark.parametrize("dtype", ["i8", "O", "U1", "i4,f4"])
+def test_a_masked_array_keeps_what_lies_under_its_mask(dtype):
+    first, second = (np.ma.array(np.array([1, n]).astype(dtype), mask=[0, 1]) for n in (2, 3))
+    loaded = nestbuf.loads(nestbuf.dumps(first))
+    assert (loaded.data.tolist(), loaded.tolist()) == (first.data.tolist(), first.tolist())
+    assert structural_hash(loaded) == structural_hash(first) != structural_hash(second)
+
+
+def test_what_is_null_or_unused_does_not_count():
     mask = np.array([False, True])
     for make in (
-        lambda data: np.ma.array(data, mask=mask),
         lambda data: pd.arrays.IntegerArray(data, mask),
         lambda data: pa.array(data, mask=mask),
     ):

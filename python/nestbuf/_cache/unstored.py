@@ -101,7 +101,7 @@ def unstored_parts(value: Any) -> dict[str, Any]:
             chunks = list(map(_chunks, getattr(value, "columns", [value])))
             parts = {"chunks": any(len(each) != 1 for each in chunks) and chunks}
         case "numpy" if type(value) is getattr(sys.modules.get("numpy.ma"), "MaskedArray", None):
-            parts = {"masked": (value.data, value.mask is sys.modules["numpy.ma"].nomask)}
+            parts = {"nomask": value.mask is sys.modules["numpy.ma"].nomask}
     return {name: part for name, part in parts.items() if part}
 
 
@@ -174,10 +174,8 @@ def with_parts(value: Any, parts: dict[str, Any]) -> Any:
         columns = list(map(_with_chunks, getattr(value, "columns", [value]), parts["chunks"]))
         is_table = hasattr(value, "columns")
         return value.from_arrays(columns, schema=value.schema) if is_table else columns[0]
-    if "masked" in parts:
-        data, has_no_mask = parts["masked"]
-        value.data[...] = data
-        return value.shrink_mask() if has_no_mask else value
+    if "nomask" in parts:
+        return value.shrink_mask()
     if value.dtype.kind == "O":
         value[...] = _objects(parts["cells"]).reshape(value.shape)
     return value

@@ -81,7 +81,7 @@ def _split_masked(array: Any) -> Parts:
     usual = numpy.asarray(numpy.ma.empty(0, array.dtype).fill_value)
     is_usual = fill.dtype == usual.dtype and repr(fill.tolist()) == repr(usual.tolist())
     return {
-        "data": numpy.asarray(array.filled(numpy.zeros((), array.dtype))),
+        "data": numpy.asarray(array.data),
         "mask": numpy.ma.getmaskarray(array),
         "fill_value": None if is_usual else fill,
         "hard_mask": bool(array.hardmask),
