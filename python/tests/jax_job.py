@@ -157,7 +157,7 @@ def save_a_run(folder):
 
     # The name is the same in both, but leads each to a copy of its own.
     (own := folder / f"machine-{rank}").mkdir()
-    nestbuf.CheckpointManager(own / "run", distributed=False).save(1, rank)
+    nestbuf.CheckpointManager(own / "run", jax_distributed=False).save(1, rank)
     os.chdir(own)
     with pytest.raises(nestbuf.UsageError, match="processes 0 and 1 find different checkpoints"):
         nestbuf.CheckpointManager("/proc/self/cwd/run").restore()

@@ -94,7 +94,7 @@ def two_processes(folder, port, rank):
         state = {"w": spread(values, "x")}
         for way in (
             lambda state: nestbuf.save(folder / "refused.nestbuf", state),
-            lambda state: nestbuf.CheckpointManager(folder / rank, distributed=False).save(
+            lambda state: nestbuf.CheckpointManager(folder / rank, jax_distributed=False).save(
                 1, state
             ),
             lambda state: nestbuf.structural_equal(state, state),

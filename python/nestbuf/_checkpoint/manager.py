@@ -57,7 +57,7 @@ class CheckpointManager:
     incremental: share unchanged tensors with the step before, and with them any damage.
     compress: compress the tensors, as `nestbuf.save` does. Any manager reads such steps.
     storage_options: for the URL's file system.
-    distributed: under `jax.distributed`, act together with the other processes. See docs/jax.md.
+    jax_distributed: under `jax.distributed`, act with the other processes. See docs/jax.md.
     process_timeout: the seconds for which one of them waits for another.
 
     With none of the three `keep` options, no step is deleted. Any number of managers may read a
@@ -80,7 +80,7 @@ class CheckpointManager:
         threads: int = 0,
         limits: Limits | None = None,
         storage_options: StorageOptions = None,
-        distributed: bool = True,
+        jax_distributed: bool = True,
         process_timeout: float = 600,
     ) -> None:
         location = files.location(folder, storage_options)
@@ -96,7 +96,7 @@ class CheckpointManager:
         self._saving = threading.local()  # Its `call` is set while the thread is in `save`.
         self._threads, self._limits = threads, limits
         self._storage_options = storage_options
-        self._distributed, self._timeout = distributed, float(process_timeout)
+        self._jax_distributed, self._timeout = jax_distributed, float(process_timeout)
         if not self._timeout > 0:
             raise UsageError(
                 f"process_timeout is a number of seconds above 0, not {process_timeout!r}"
@@ -104,7 +104,7 @@ class CheckpointManager:
         weakref.finalize(self, last_save.dropped, self._native)
 
     def _processes(self) -> Processes | None:
-        return current_processes() if self._distributed else None
+        return current_processes() if self._jax_distributed else None
 
     def _call(self, verb: str) -> contextlib.AbstractContextManager[Call | None]:
         """With None if this process acts alone."""

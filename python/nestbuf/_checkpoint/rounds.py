@@ -119,7 +119,7 @@ class Call:
                     f"{self.run}: process {sender} has not come to {self._verb} within "
                     f"{timeouts * self._timeout:g} s. It may have died. Every process must "
                     "make this call, with the same name for the folder, unless the manager has "
-                    "distributed=False"
+                    "jax_distributed=False"
                 )
         message: dict[str, Any] = json.loads(text)
         return message
