@@ -11,17 +11,23 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
+from ._cache import wrapper
+from ._checkpoint.comparing import differences
 from ._trees.attributes import carry
 from ._trees.registry import restore_descriptor
-from ._values import stand_ins
+from ._values import functions, stand_ins
 
-# The functions that rebuild objects whose classes cannot be called, by their names in new pickles.
+# The functions that rebuild objects whose classes are private, by their names in new pickles.
 _REBUILDERS = {
     "_unpickle_descriptor": restore_descriptor,
     "_unpickle_container": stand_ins.rebuild,
     "_unpickle_text": stand_ins.text,
     "_unpickle_member": stand_ins.member,
     "_unpickle_attributes": carry,
+    "_unpickle_function": functions.function_for,
+    "_unpickle_differences": differences,
+    "_unpickle_cached": wrapper.from_function,
+    "_unpickle_cached_twin": wrapper.from_twin,
     "_unsaved_factory": stand_ins.unsaved_factory,
 }
 

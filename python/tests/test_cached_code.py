@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import linecache
+import pathlib
 import random
 import sys
 import textwrap
@@ -317,14 +318,14 @@ def test_a_file_counts_by_its_contents(cache, tmp_path):
 def test_the_files_of_an_inner_function_are_never_stale(cache, tmp_path):
     (folder := tmp_path / "data").mkdir()
     read = cache(lambda path: path.read_text(), files="path")
-    unnamed = cache(lambda folder: read(folder / "x"))
+    unnamed = cache(lambda folder: read(pathlib.Path(folder, "x")))
     outermost = cache(lambda folder: [unnamed(folder)])
     named = cache(lambda folder: (read(folder / "x"),), files="folder")
     for text in "aab":
         (folder / "x").write_text(text)
         assert named(folder) == (text,)
         with pytest.warns(RuntimeWarning, match="data/x: name that in files="):
-            assert outermost(folder) == [text]
+            assert outermost(str(folder)) == [text]
     assert named.cache_info()[:2] == (1, 2)
 
 

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 from .. import _core
 from .._core import CacheKey, caching
 from .._errors import UnsupportedError, UsageError
-from .arguments import Parameters, file_digests, omitted_by
+from .arguments import Parameters, omitted_by
 from .bytecode import tallies_of
 from .changes import Places, feedback_in, places_in
 from .contents import Contents, Hidden, contents_of, overlaps, refusal, refuse_sentinel
+from .files import OPENING, Files
 from .flow import ANY
 from .modes import GLOBAL_GENERATORS, current_directory, environment_for, modes_for
 from .objects import is_random, unfilled_properties
@@ -76,7 +77,7 @@ class Call(NamedTuple):
     """The arguments, and the function itself if it is an object."""
     read: list[Contents]
     """Those and the live variables."""
-    files: dict[str, Any]
+    files: Files | None
 
 
 class Unkept(NamedTuple):
@@ -205,14 +206,14 @@ class Keys:
             read["the version"] = contents_of(self._options["version"], hidden=hidden)
         return read
 
-    def _read_files(self, files: dict[str, Any]) -> dict[str, str]:
-        digests = {}
-        for name, paths in files.items():
-            try:
-                digests[f"the file in {name}"] = caching.digest(repr(file_digests(paths)))
-            except UnsupportedError as error:
-                raise refusal(error, name, name) from None
-        return digests
+    def _files(
+        self, keywords: dict[str, Any], reach: Reach, read: dict[str, Contents]
+    ) -> Files | None:
+        named = {name: keywords.get(name) for name in self._options["files"]}
+        held: dict[str, list[Any]] = {}
+        if reach.reads_paths and OPENING not in self._options["ignore"]:
+            held = reach.paths | {name: each.paths for name, each in read.items() if each.paths}
+        return Files(named, held) if named or held else None
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         parameters = self._current_parameters()
@@ -237,9 +238,8 @@ class Keys:
             arguments["the memory that arrays share"] = caching.digest(repr(shared))
         if reach.uses_directory:
             arguments["the current directory"] = current_directory()
-        keywords = {**kwargs, **bound}
-        files = {name: keywords.get(name) for name in self._options["files"]}
-        arguments.update(files and self._read_files(files), **modes_for(reach.packages))
+        files = self._files({**kwargs, **bound}, reach, {**read, **live})
+        arguments.update(files.digests() if files else {}, **modes_for(reach.packages))
         if reach.environment:
             arguments.update(environment_for(reach.environment))
         reached = self._as_found({**reach.fixed, **variables})
@@ -286,15 +286,19 @@ class Keys:
                 bound = call.parameters.bind(args, kwargs)
                 given = self._read_arguments(bound, call.parameters.more, unfilled)
                 reach, live = self._survey(call.roots)
-                files = self._read_files(call.files)
+                files = call.files.digests() if call.files else {}
             except (UnsupportedError, OSError) as error:
                 return Unkept(f"what the function was given or reaches has changed: {error}")
             for name, before in call.given.items():
                 if _looks(given[name]) != _looks(before):
                     return Unkept(f"the function changes its argument {name}, and a hit would not")
             variables = _link(live, reach, {})
-            if not files.items() <= call.trace.arguments.items():
-                return Unkept("a file changed while the function ran")
+            if call.files and call.files.fault:
+                advice = f"name what it reads in files=, and pass ignore={[OPENING]}"
+                return Unkept(f"{call.files.fault}: {advice}", True)
+            if changed := sorted(files.items() - call.trace.arguments.items()):
+                advice = "give the path of an output as a str, and leave it out of files="
+                return Unkept(f"{changed[0][0]} changed while the function ran: {advice}", True)
             if reach is call.reach and variables == call.variables:
                 return call
             return self._adopt(call, reach, {**reach.fixed, **variables}, found)

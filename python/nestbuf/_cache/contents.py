@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import os
 import sys
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -58,6 +59,8 @@ class Contents(NamedTuple):
     orders: list[tuple[str | None, str]]
     """For each set, the attribute that holds it and a digest of its order. The name is None for the
     value itself, and `flow.ANY` if code could get at the order without using a name."""
+    paths: list[Any]
+    """The path objects in it."""
 
 
 class _Part(NamedTuple):
@@ -117,6 +120,7 @@ class _Walk:
         self._layouts: list[Any] = []
         self._orders: list[tuple[str | None, str]] = []
         self._holders: dict[int, str | None] = {}
+        self._paths: list[Any] = []
         self.part: _Part | None = None
 
     def _define(self, thing: Any) -> int:
@@ -166,6 +170,8 @@ class _Walk:
             if encoding.is_opaque(cls):
                 continue
             framework, is_data = framework_of(thing), library_of(cls) is not None
+            if framework is None and isinstance(thing, os.PathLike):
+                self._paths.append(thing)
             if leaves != "content" and (framework or is_data):
                 continue
             if framework.is_mutable if framework else cls.__hash__ is None:
@@ -219,6 +225,8 @@ class _Walk:
         if self._hidden and (hidden := self._hidden.get(id(value))):
             state = {step: child for step, child in state.items() if step not in hidden}
         self._digests.append(self._define(type(value)))
+        if is_opaque and isinstance(value, os.PathLike):
+            self._paths.append(value)
         if not self._is_logical:
             self._holders.update(_holders(value, state) if is_opaque else {})
             if isinstance(value, set | frozenset):
@@ -248,7 +256,7 @@ class _Walk:
         digest = caching.digest(repr(self._digests))
         objects = [part.value for part in self._pending]
         layout = caching.digest(repr(self._layouts)) if self._layouts else ""
-        unstored = self._mutable + objects, layout, self._orders
+        unstored = self._mutable + objects, layout, self._orders, self._paths
         return Contents(digest, self._definitions, objects, self._arrays, self._keys, *unstored)
 
 
@@ -268,7 +276,7 @@ def contents_of(
     """
     if type(value) in SCALARS and (type(value) is not str or value.isascii()):  # For speed.
         key, digest, _, _ = caching.survey((value,), leaves, False, encoding.encode, True)
-        return Contents(digest, [], [], [], [key], [], "", [])
+        return Contents(digest, [], [], [], [key], [], "", [], [])
     walk = _Walk(False, is_logical, hidden)
     try:
         return walk.run(value, leaves, any_order, omitted)

@@ -97,7 +97,8 @@ def cached(
     max_bytes: the most that the function's files may take.
     typed: has no effect, as types always count.
     ignore: parameters and variables that do not count, or parts of them, as in "self.connection".
-    files: parameters that are paths, whose files count by their contents.
+    files: parameters that hold paths as text, whose files then count by their contents. Those
+        that a `Path` leads to count in any case, if the function can read files.
     share: in memory, give every caller the same result, and not a copy of its own.
 
     Thread-safe; as with `lru_cache`, calls that overlap may each run the function. Exceptions are

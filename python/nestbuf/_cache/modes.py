@@ -24,7 +24,7 @@ _SELF_CONTAINED = {
 # Other packages might read a relative path in any call. These do so only where a name says it.
 _COMPUTING = {
     *("numpy", "pandas", "scipy", "sklearn", "pyarrow", "torch", "jax", "jaxlib", "flax", "optax"),
-    *("equinox", "ml_dtypes", "attr", "attrs", "pydantic", "pydantic_core", "tqdm", "nestbuf"),
+    *("equinox", "ml_dtypes", "attr", "attrs", "pydantic", "pydantic_core", "tqdm"),
     *(
         "os",
         "posix",
@@ -89,8 +89,8 @@ def environment_for(names: Set[str]) -> dict[str, str]:
     }
 
 
-def uses_directory(packages: Set[str], names: Iterable[str]) -> bool:
-    """Whether the current directory can matter to code that uses these packages and names."""
+def reads_paths(packages: Set[str], names: Iterable[str]) -> bool:
+    """Whether files and the current directory can matter to code with these packages and names."""
     return not packages <= _COMPUTING or any(map(_PATH_NAMES.fullmatch, names))
 
 

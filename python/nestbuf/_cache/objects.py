@@ -10,6 +10,7 @@ import functools
 import io
 import itertools
 import logging
+import os
 import struct
 import threading
 import types
@@ -202,6 +203,17 @@ def subclass_parts(thing: Any) -> tuple[Any, dict[str, Any]] | None:
     return bare, {**attributes_of(thing), **(framework.extras(thing) or {})}
 
 
+def _file_state(file: Any) -> dict[Any, Any]:
+    """Of a file that cannot be read, such as a log. What was written to it does not count."""
+    is_plain = type(file).__module__ == "_io" or not is_installed(type(file))
+    state: dict[Any, Any] = attributes_of(file) if is_plain else {}
+    for name in ("name", "mode", "closed", "encoding", "errors", "line_buffering"):
+        with contextlib.suppress(AttributeError, ValueError):
+            value = getattr(file, name)
+            state[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    return state
+
+
 def state_of(thing: Any) -> dict[Any, Any]:
     """Its items and attributes by name, and under tuples whatever else it holds."""
     if isinstance(thing, _ANY_SPECIAL):
@@ -209,7 +221,7 @@ def state_of(thing: Any) -> dict[Any, Any]:
     if is_native_wrapper(thing):
         return {"function": thing.__wrapped__}
     if isinstance(thing, io.IOBase) and (thing.closed or not thing.readable()):
-        return {}  # A log.
+        return _file_state(thing)
     cls: Any = type(thing)
     if cls is types.SimpleNamespace:
         return attributes_of(thing)

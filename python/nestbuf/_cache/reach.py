@@ -24,7 +24,7 @@ from .arguments import omitted_by
 from .bytecode import Import, Summary, Use, is_plain_tally, summarize
 from .contents import Contents, Omitted, contents_of, refusal
 from .flow import ANY, COLLECTING, SUMMARIES, UNSURE, Facts, Role
-from .modes import uses_directory
+from .modes import reads_paths
 from .objects import (
     DESCRIPTORS,
     HEAP_TYPE,
@@ -128,6 +128,8 @@ class Reach:
         """As `caching.holds` takes them."""
         self.held: set[int] = set()
         """The addresses of the definitions that variables hold."""
+        self.paths: dict[str, list[Any]] = {}
+        """The path objects in the variables that are not live."""
         self.packages: set[str] = set()
         self.ignored: set[str] = set()
         self.environment: set[str] = set()
@@ -154,8 +156,8 @@ class Reach:
             self.environment.clear()
         names = [name for role, name in self.facts if role is Role.NAMED]
         names += [short_name(self.name_for(each)) for each in self._pending if public_name(each)]
-        reads_paths = self.facts >= UNSURE or uses_directory(self.packages, names)
-        self.uses_directory = reads_paths and not self.ignores("os.getcwd")
+        self.reads_paths = self.facts >= UNSURE or reads_paths(self.packages, names)
+        self.uses_directory = self.reads_paths and not self.ignores("os.getcwd")
         self._known = {public_name(x) or name_of(x): x for x in self._offered}
         self._known.update((self.name_for(each), each) for each in self._pending)
 
@@ -273,6 +275,7 @@ class Reach:
         if read is None and (is_frozen or _is_frozen(value)):
             self.fixed[unique] = caching.digest(repr((contents.digest, names)))
             self._frozen.update({unique: contents} if contents.orders else {})
+            self.paths.update({unique: contents.paths} if contents.paths else {})
         else:
             self.live.append((unique, name, contents.definitions))
         return unique

@@ -6,14 +6,14 @@ import functools
 import types
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 from .._core import caching
 from .._errors import Error
-from .arguments import paths_in, report_files, reported_files
 from .calls import Call, Keys, Unkept
 from .contents import TracedError
 from .disk_cache import DiskCache, folder_of
+from .files import OPENING, is_within, leave_out, report_files, reported_files
 from .memory_cache import MemoryCache
 from .modes import has_modes
 from .origins import find_named, name_of
@@ -48,6 +48,7 @@ class Cached(caching.Front):
             self._cache = MemoryCache(options["maxsize"], options["share"])
         else:
             self._cache = DiskCache(options["folder"], options["maxsize"], options["max_bytes"])
+            leave_out(options["folder"])
         self._counts = [0, 0]  # Hits and misses.
         self._explanation = ""
         self._shortcut: tuple[Any, ...] | None = None
@@ -62,7 +63,7 @@ class Cached(caching.Front):
         if call is None:
             counts[1] += 1
             return self._function(*args, **kwargs)
-        if own := paths_in(call.files) if call.files else set():
+        if own := call.files.paths if call.files else set():
             report_files(own)
         found, why = self._cache.find(call)
         if found:
@@ -77,7 +78,8 @@ class Cached(caching.Front):
         if counts is not self._counts:  # It was cleared meanwhile.
             return result
         settled = settle()
-        if unnamed := [path for path in inner if own.isdisjoint((path, *path.parents))]:
+        unnamed = [path for path in inner if not is_within(path, own)]
+        if unnamed and OPENING not in self._options["ignore"]:
             fault = f"a cached function within it reads {min(unnamed)}: name that in files= too"
             settled = Unkept(fault, True)
         if unkept := settled if isinstance(settled, Unkept) else self._keep(settled, result):
@@ -158,23 +160,29 @@ class Cached(caching.Front):
             self._twin.__qualname__ += "._nestbuf_twin"
         return self._twin
 
-    def __reduce__(self) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """By name if any process can import it. A script's goes by way of its twin, which `pickle`
         sends by name and `cloudpickle`, for workers that have not run the script, by value.
         """
         name = name_of(self)
         if find_named(name) is not self:
-            return Cached, (self._function, self._options)
-        if not name.startswith("__main__:") or type(self._function) is not types.FunctionType:
+            return from_function, (self._function, self._options)
+        is_scripts = name.startswith("__main__:") and type(self._function) is types.FunctionType
+        # Before protocol 4, the twin's dotted name would be pickled as an attribute of this object.
+        if not is_scripts or int(protocol) < 4:
             return self.__qualname__
-        return _from_twin, (self._nestbuf_twin, name, self._options), _own_attributes(self)
+        return from_twin, (self._nestbuf_twin, name, self._options), _own_attributes(self)
 
 
 def _own_attributes(cached: Cached) -> dict[str, Any]:
     return {name: value for name, value in vars(cached).items() if name != "__wrapped__"}
 
 
-def _from_twin(twin: types.FunctionType, name: str, options: dict[str, Any]) -> Cached:
+def from_function(function: Callable[..., Any], options: dict[str, Any]) -> Cached:
+    return Cached(function, options)
+
+
+def from_twin(twin: types.FunctionType, name: str, options: dict[str, Any]) -> Cached:
     found = find_named(name)
     if isinstance(found, Cached) and found._twin is twin:
         return found

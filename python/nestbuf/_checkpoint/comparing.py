@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
 from .. import _core
@@ -21,7 +21,6 @@ class Difference:
 
     path: tuple[Hashable, ...]
     status: Literal["changed", "added", "removed"]
-    _text: str = dataclasses.field(repr=False, compare=False)
     changed: int | None = None
     """How many elements differ. This and the rest are None unless both sides are numbers, or
     tensors of equal dims."""
@@ -29,6 +28,7 @@ class Difference:
     """How many are NaN on one side only. The maxima leave those out."""
     max_abs: float | None = None
     max_rel: float | None = None
+    _text: str = dataclasses.field(repr=False, compare=False, kw_only=True)
 
     def __str__(self) -> str:
         return self._text
@@ -37,6 +37,13 @@ class Difference:
 class _Differences(list[Difference]):
     def __str__(self) -> str:
         return "\n".join(map(str, self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return differences, (list(self),)
+
+
+def differences(items: Iterable[Difference]) -> list[Difference]:
+    return _Differences(items)
 
 
 def diff(
@@ -68,4 +75,4 @@ def diff(
 
     options = save_load.load_options(True, 0, limits, progress, label="comparing")
     rows = _core.checkpoint.diff(side(a), side(b), subtree, bool(check_types), options)
-    return _Differences(Difference(*row[:3], *row[3]) for row in rows)
+    return differences(Difference(*row[:2], *row[3], _text=row[2]) for row in rows)

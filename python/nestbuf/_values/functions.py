@@ -21,6 +21,13 @@ class Function:
     def __repr__(self) -> str:
         return "<a function, which only a template can supply>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return function_for, (self.code,)
+
+
+def function_for(code: Any) -> Function:
+    return Function(code)
+
 
 RULE = Rule(
     "composite",
