@@ -28,7 +28,7 @@ LoadOptions Source::with_base(const Host& host) const {
   return whole.options;
 }
 
-Opened Source::open(const std::string& file, const Host& host) const {
+Opened Source::open(const std::string& file, const Host& host, detail::Deferral deferral) const {
   const Path keys = parse_path(path);
   if (is_log(file, *this)) {
     OpenLog log(file, LogMode::read, options.limits);
@@ -36,7 +36,10 @@ Opened Source::open(const std::string& file, const Host& host) const {
   }
   const detail::Location place = host.locate(file);
   const auto foreign = host.read_foreign && !format ? host.read_foreign(place, keys) : std::nullopt;
-  Document document = foreign ? *foreign : detail::import_any(place, with_base(host), format);
+  if (!keys.empty())
+    deferral = detail::Deferral::tensors;  // A prefix copies the leaves that it selects.
+  Document document =
+      foreign ? *foreign : detail::import_any(place, with_base(host), format, deferral);
   document.state = detail::with_file(
       place.label(), [&] { return detail::select_by_prefix(document.state, keys); });
   return {document, place.label(), foreign.has_value()};

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "command.hpp"
+#include "core/outline.hpp"
 #include "interop/output.hpp"
 #include "nestbuf/interop.hpp"
 
@@ -37,7 +38,8 @@ struct Source {
   /// `options`, with the last of the bases open.
   [[nodiscard]] LoadOptions with_base(const Host& host) const;
   /// The part of `file` at `path`, with deferred tensors.
-  [[nodiscard]] Opened open(const std::string& file, const Host& host) const;
+  [[nodiscard]] Opened open(const std::string& file, const Host& host,
+                            detail::Deferral deferral = detail::Deferral::tensors) const;
   [[nodiscard]] detail::OutputBudget budget(const Document& document) const {
     return {max_output, detail::plain_size(document)};
   }

@@ -12,6 +12,7 @@
 
 #include "checkpoint/delta_base.hpp"
 #include "checkpoint/format.hpp"
+#include "core/outline.hpp"
 #include "hash/chunks.hpp"
 #include "nestbuf/reader.hpp"
 #include "storage/input.hpp"
@@ -93,7 +94,8 @@ class Archive {
   mutable std::vector<std::size_t> first_leaves_;  // By payload, as far as errors have needed.
 };
 
-/// `open`, over any input.
-[[nodiscard]] Reader open_reader(std::shared_ptr<const Input> input, const LoadOptions& options);
+/// `open`, over any input. `deferral` is for `Reader::deferred`.
+[[nodiscard]] Reader open_reader(std::shared_ptr<const Input> input, const LoadOptions& options,
+                                 Deferral deferral = Deferral::tensors);
 
 }  // namespace nestbuf::detail

@@ -18,8 +18,12 @@ class LeafDecoder {
 
   [[nodiscard]] Value decode(const StoredLeaf& leaf) {
     const bool is_word = leaf.kind == ValueKind::integer || leaf.kind == ValueKind::floating;
-    const Value value =
-        is_word ? ValueAccess::make(leaf.kind, leaf.data, nullptr) : decode_data(leaf);
+    return typed(is_word ? ValueAccess::make(leaf.kind, leaf.data, nullptr) : decode_data(leaf),
+                 leaf);
+  }
+
+  /// `value`, with the type of `leaf`.
+  [[nodiscard]] Value typed(const Value& value, const StoredLeaf& leaf) {
     return leaf.type == 0 ? value : value.with_type(type(leaf.type));
   }
 

@@ -6,6 +6,7 @@ layers += static_library(
   'delta_base.cpp',
   'envelope.cpp',
   'file_kind.cpp',
+  'file_outline.cpp',
   'leaf_decoder.cpp',
   'manifest_builder.cpp',
   'packer.cpp',

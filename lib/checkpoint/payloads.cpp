@@ -232,6 +232,10 @@ std::span<const Tensor> map_payloads(const Archive& archive, PayloadIds payloads
   });
 }
 
+std::shared_ptr<const TensorSource> payload_source(const Archive& archive, std::uint32_t payload) {
+  return std::make_shared<const PayloadSource>(archive, payload);
+}
+
 Tensor defer_payload(const std::shared_ptr<const Archive>& archive, std::uint32_t payload) {
   return deferred_tensor(std::make_shared<const PayloadSources>(archive, PayloadIds(&payload, 1)),
                          0, payload);

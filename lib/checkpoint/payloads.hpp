@@ -30,6 +30,10 @@ void verify_payloads(const Archive& archive, PayloadIds payloads);
 [[nodiscard]] std::span<const Tensor> defer_payloads(const std::shared_ptr<const Archive>& archive,
                                                      PayloadIds payloads, Arena& arena);
 
+/// Borrows the archive.
+[[nodiscard]] std::shared_ptr<const TensorSource> payload_source(const Archive& archive,
+                                                                 std::uint32_t payload);
+
 /// One deferred tensor.
 [[nodiscard]] Tensor defer_payload(const std::shared_ptr<const Archive>& archive,
                                    std::uint32_t payload);

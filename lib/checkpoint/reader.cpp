@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "checkpoint/archive.hpp"
+#include "checkpoint/file_outline.hpp"
 #include "checkpoint/leaf_decoder.hpp"
 #include "checkpoint/payloads.hpp"
 #include "checkpoint/store.hpp"
@@ -52,7 +53,9 @@ class Selection {
 
 class FileStore final : public detail::Store {
  public:
-  explicit FileStore(std::shared_ptr<const Archive> archive) : archive_(std::move(archive)) {}
+  FileStore(std::shared_ptr<const Archive> archive, detail::Deferral deferral)
+      : archive_(std::move(archive)),
+        outlines_(deferral == detail::Deferral::outline && detail::can_outline(*archive_)) {}
 
   [[nodiscard]] const std::string& name() const noexcept override {
     return archive_->input().name();
@@ -72,6 +75,7 @@ class FileStore final : public detail::Store {
   }
 
   [[nodiscard]] Nest<Value> fetch(detail::Fetch how, const detail::Place& subtree) const override {
+    if (how == detail::Fetch::deferred && outlines_) return detail::outline_of(archive_, subtree);
     const Selection selection(*archive_, subtree.structure, subtree.first_leaf);
     if (how == detail::Fetch::loaded) return selection.decode(detail::load_payloads, *archive_);
     if (how == detail::Fetch::mapped) return selection.decode(detail::map_payloads, *archive_);
@@ -85,6 +89,7 @@ class FileStore final : public detail::Store {
 
  private:
   std::shared_ptr<const Archive> archive_;
+  bool outlines_;
 };
 
 }  // namespace
@@ -121,9 +126,10 @@ void Reader::verify() const { store_->verify({structure_, first_leaf_}); }
 
 bool Reader::has_checksums() const noexcept { return store_->has_checksums(); }
 
-Reader detail::open_reader(std::shared_ptr<const Input> input, const LoadOptions& options) {
-  return reader_of(
-      std::make_shared<FileStore>(std::make_shared<const Archive>(std::move(input), options)));
+Reader detail::open_reader(std::shared_ptr<const Input> input, const LoadOptions& options,
+                           Deferral deferral) {
+  return reader_of(std::make_shared<FileStore>(
+      std::make_shared<const Archive>(std::move(input), options), deferral));
 }
 
 Reader open_bytes(std::vector<std::byte> bytes, const LoadOptions& options) {

@@ -15,6 +15,7 @@
 #include "checkpoint/stored_descriptor.hpp"
 #include "checkpoint/streams.hpp"
 #include "core/describe.hpp"
+#include "core/outline.hpp"
 #include "core/parallel.hpp"
 #include "storage/prefetch.hpp"
 
@@ -120,7 +121,7 @@ void Writer::stage(std::size_t batch, std::byte* out) {
   std::size_t digest = layout_.chunks().batches()[batch].first;
   for (const Chunk& chunk : layout_.chunks().chunks(batch)) {
     const std::span<std::byte> bytes(out, chunk.size);
-    with_path([&] { tensors[chunk.tensor].as_tensor().read(chunk.offset, bytes); },
+    with_path([&] { LeafTensor(tensors[chunk.tensor]).get().read(chunk.offset, bytes); },
               [&] { return state_.leaf_path(tensors.first_leaf(chunk.tensor)); });
     tables_.chunks[digest++] = hash_of(bytes);
     out = std::fill_n(out + chunk.size, padded(chunk.size) - chunk.size, std::byte{0});

@@ -15,6 +15,7 @@ layers += static_library(
   'gather.cpp',
   'id_index.cpp',
   'key.cpp',
+  'outline.cpp',
   'pair_walk.cpp',
   'parallel.cpp',
   'path_text.cpp',

@@ -1,6 +1,7 @@
 #include "hash/aliases.hpp"
 
 #include "core/bytes.hpp"
+#include "core/outline.hpp"
 
 namespace nestbuf::detail {
 
@@ -29,7 +30,10 @@ std::uint32_t AliasSet::add(std::size_t leaf) {
     first_leaves_.push_back(static_cast<std::uint32_t>(leaf));
     return size() - 1;
   };
-  if (value.is_tensor() && value.as_tensor().byte_size() == 0) return append();
+  if (value.is_tensor()) {
+    const Tensor& tensor = value.as_tensor();
+    if (tensor.byte_size() == 0 || is_proxy(tensor)) return append();
+  }
   const auto matches = [&](std::uint32_t id) { return is_alias((*this)[id], value); };
   return index_.find_or_add(alias_hash(value), matches, append);
 }

@@ -119,7 +119,7 @@ class TensorNamer {
     if (ties_[leaf] != leaf) {
       losses_->note({"safetensors has no tied tensors", "written as a copy"}, here());
     }
-    tensors_.push_back({name(), &tensor});
+    tensors_.push_back({name(), &value});
   }
 
   void check_collisions() const {

@@ -51,7 +51,8 @@ bool holds_just(const Location& file, std::span<const NamedTensor> tensors) {
     const Prefetch prefetch(state.leaves());
     return state.size() == tensors.size() &&
            std::ranges::all_of(tensors, [&](const NamedTensor& each) {
-             return state.find(each.name) && state[each.name].value() == Value(*each.tensor);
+             const LeafTensor tensor(*each.leaf);
+             return state.find(each.name) && state[each.name].value() == Value(tensor.get());
            });
   } catch (const Error&) {
     return false;

@@ -6,6 +6,7 @@
 
 #include "core/big_integer.hpp"
 #include "core/bytes.hpp"
+#include "core/outline.hpp"
 #include "core/text.hpp"
 #include "core/walker.hpp"
 #include "interop/json.hpp"
@@ -76,7 +77,7 @@ class JsonExporter {
   void write_leaf(const Value& value) {
     const std::string_view bytes = value.scalar_bytes();
     if (value.is_tensor()) {
-      write_json_tensor(value.as_tensor(), json_, [this](std::uint64_t size) {
+      write_json_tensor(LeafTensor(value).get(), json_, [this](std::uint64_t size) {
         done_ += size;
         if (*progress_) (*progress_)(done_, total_);
       });

@@ -40,12 +40,13 @@ Contents contents_of(Reader reader, std::uint64_t file_size, std::string warning
   return contents;
 }
 
-// How the caller wants a file's format to be chosen.
+// How the caller wants a file's format to be chosen, and its tensors to be deferred.
 struct Choice {
   std::optional<FileFormat> given;
   // A checkpoint may have been saved under any name, so `open` expects one. The command looks at
   // files of all kinds, and expects what their names say.
   bool expects_checkpoint;
+  Deferral deferral = Deferral::tensors;
 };
 
 std::optional<FileFormat> format_of_content(const Input& input) {
@@ -124,9 +125,10 @@ Document read_json(const Location& file, FileFormat format, bool is_given, const
 
 // `format` is one whose files stand alone.
 Contents read_input(const std::shared_ptr<const Input>& input, FileFormat format,
-                    const LoadOptions& options) {
-  if (format == FileFormat::safetensors) return {import_safetensors(input, options.limits)};
-  return contents_of(open_reader(input, options), input->size());
+                    const LoadOptions& options, Deferral deferral = Deferral::tensors) {
+  if (format == FileFormat::safetensors)
+    return {import_safetensors(input, options.limits, deferral)};
+  return contents_of(open_reader(input, options, deferral), input->size());
 }
 
 // Most files are checkpoints, and trying that first spares them the read that tells formats apart.
@@ -151,7 +153,7 @@ Contents read_file(const Location& file, const std::shared_ptr<const Input>& inp
     if (format == FileFormat::json || format == FileFormat::safetensors_index) {
       return {read_json(file, format, choice.given.has_value(), options.limits)};
     }
-    return read_input(input, format, options);
+    return read_input(input, format, options, choice.deferral);
   });
 }
 
@@ -168,7 +170,7 @@ Contents read_folder(const Location& folder, const std::vector<std::string>& nam
   }
   if (files.size() == 1) {
     const Location file = folder / files.front();
-    return read_file(file, file.open_existing(), {std::nullopt, false}, options);
+    return read_file(file, file.open_existing(), {std::nullopt, false, choice.deferral}, options);
   }
   const auto step = open_folder(folder, options);
   return contents_of(reader_of(step), step->file_size(), step->warning());
@@ -227,8 +229,8 @@ Reader open_any(const std::shared_ptr<const Input>& input, const LoadOptions& op
 }
 
 Document import_any(const Location& place, const LoadOptions& options,
-                    std::optional<FileFormat> format) {
-  auto [document, reader, warning, checked] = read_any(place, {format, false}, options);
+                    std::optional<FileFormat> format, Deferral deferral) {
+  auto [document, reader, warning, checked] = read_any(place, {format, false, deferral}, options);
   if (!reader) return document;
   return {reader->deferred(), reader->metadata(), document.format, document.file_size};
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "core/outline.hpp"
 #include "nestbuf/interop.hpp"
 #include "nestbuf/reader.hpp"
 #include "storage/storage.hpp"
@@ -21,9 +22,10 @@ namespace nestbuf::detail {
 [[nodiscard]] Reader open_any(const std::shared_ptr<const Input>& input,
                               const LoadOptions& options);
 
-/// `import_file` and `export_file`, for any storage.
+/// `import_file` and `export_file`, for any storage. `export_any` takes outlines too.
 [[nodiscard]] Document import_any(const Location& place, const LoadOptions& options = {},
-                                  std::optional<FileFormat> format = {});
+                                  std::optional<FileFormat> format = {},
+                                  Deferral deferral = Deferral::tensors);
 std::vector<std::string> export_any(const Location& file, const Document& document,
                                     const ExportOptions& options);
 

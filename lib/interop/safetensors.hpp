@@ -14,6 +14,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/outline.hpp"
 #include "interop/losses.hpp"
 #include "interop/model_files.hpp"
 #include "interop/output.hpp"
@@ -56,11 +57,15 @@ class FileRange final : public LocatedSource {
 
 /// A flat dict of tensors over `FileRange`s, in the order of the header.
 [[nodiscard]] Document import_safetensors(const std::shared_ptr<const Input>& input,
-                                          const Limits& limits);
+                                          const Limits& limits,
+                                          Deferral deferral = Deferral::tensors);
 
 struct NamedTensor {
   std::string_view name;
-  const Tensor* tensor;
+  const Value* leaf;
+
+  /// It may be a proxy, so read `LeafTensor(*leaf)` in its place.
+  [[nodiscard]] const Tensor& tensor() const { return leaf->as_tensor(); }
 };
 
 /// The tensors in insertion order, each with its keys joined by dots. Borrows from `state`
@@ -79,7 +84,7 @@ class SafetensorsLayout {
 
  private:
   void write_header(Output& out) const;
-  void for_each_payload(const std::function<void(const Tensor&)>& use) const;
+  void for_each_payload(const std::function<void(const NamedTensor&)>& use) const;
 
   std::span<const NamedTensor> tensors_;
   const Metadata* metadata_;

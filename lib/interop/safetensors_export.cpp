@@ -39,8 +39,8 @@ SafetensorsLayout::SafetensorsLayout(std::span<const NamedTensor> tensors, const
                                      OutputBudget& budget)
     : tensors_(tensors), metadata_(&metadata) {
   for (const NamedTensor& each : tensors) {
-    budget.spend(each.tensor->byte_size());
-    starts_[element_size(*each.tensor)] += each.tensor->byte_size();
+    budget.spend(each.tensor().byte_size());
+    starts_[element_size(each.tensor())] += each.tensor().byte_size();
   }
   for (auto& [width, start] : starts_) payload_size_ += std::exchange(start, payload_size_);
   HeaderCounter counter;
@@ -55,20 +55,21 @@ void SafetensorsLayout::write_header(Output& out) const {
   auto next = starts_;
   JsonWriter json(out, JsonWriter::Style::compact);
   write_header_metadata(*metadata_, json.begin_object());
-  for (const auto& [name, tensor] : tensors_) {
-    std::uint64_t& start = next[element_size(*tensor)];
-    json.key(name).begin_object().member("dtype", safetensors_dtype(tensor->dtype()));
-    json.key("shape").dims(tensor->dims()).key("data_offsets").begin_array().scalar(start);
-    start += tensor->byte_size();
+  for (const auto& [name, leaf] : tensors_) {
+    const Tensor& tensor = leaf->as_tensor();
+    std::uint64_t& start = next[element_size(tensor)];
+    json.key(name).begin_object().member("dtype", safetensors_dtype(tensor.dtype()));
+    json.key("shape").dims(tensor.dims()).key("data_offsets").begin_array().scalar(start);
+    start += tensor.byte_size();
     json.scalar(start).end().end();
   }
   json.end().finish();
 }
 
-void SafetensorsLayout::for_each_payload(const std::function<void(const Tensor&)>& use) const {
+void SafetensorsLayout::for_each_payload(const std::function<void(const NamedTensor&)>& use) const {
   for (const auto& [width, start] : starts_) {
     for (const NamedTensor& each : tensors_) {
-      if (element_size(*each.tensor) == width) use(*each.tensor);
+      if (element_size(each.tensor()) == width) use(each);
     }
   }
 }
@@ -77,7 +78,7 @@ void SafetensorsLayout::write(Sink& sink, const Progress& progress) const {
   const std::uint64_t header_size = padded_header(header_size_);
   sink.expect(header_size + payload_size_);
   Prefetch prefetch;
-  for_each_payload([&](const Tensor& tensor) { prefetch.add(tensor); });
+  for_each_payload([&](const NamedTensor& each) { prefetch.add(each.tensor()); });
   prefetch.start();
   Output out(sink);
   write_header(out << bytes_of(header_size));
@@ -88,7 +89,9 @@ void SafetensorsLayout::write(Sink& sink, const Progress& progress) const {
     done += block.size();
     if (progress) progress(done, payload_size_);
   };
-  for_each_payload([&](const Tensor& tensor) { for_each_block(tensor, std::cref(write_block)); });
+  for_each_payload([&](const NamedTensor& each) {
+    for_each_block(LeafTensor(*each.leaf).get(), std::cref(write_block));
+  });
   out.flush();
 }
 

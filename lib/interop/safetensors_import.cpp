@@ -26,6 +26,10 @@ struct Listing {
   std::vector<ListedTensor> tensors;  // In flatten order.
   std::vector<std::int64_t> dims;
   Metadata metadata;
+
+  [[nodiscard]] std::span<const std::int64_t> dims_of(const ListedTensor& tensor) const {
+    return std::span(dims).subspan(tensor.first_dim, tensor.rank);
+  }
 };
 
 // Depth 1 is inside the header, 2 inside a tensor's entry or the metadata, 3 inside a field's
@@ -166,7 +170,8 @@ Listing parse_header(const Input& input, std::uint64_t begin, std::uint64_t end,
 }
 
 // The sources share one allocation, which each of the tensors keeps alive.
-Document document_of(Listing listing, const std::shared_ptr<const Input>& input) {
+std::span<Value> deferred_leaves(const Listing& listing, const std::shared_ptr<const Input>& input,
+                                 Arena& arena) {
   struct Sources {
     std::shared_ptr<const Input> input;
     std::vector<FileRange> each;
@@ -175,14 +180,36 @@ Document document_of(Listing listing, const std::shared_ptr<const Input>& input)
   const auto sources = std::make_shared<Sources>();
   sources->input = input;
   sources->each.reserve(listed.size());
-  auto arena = std::make_shared<Arena>();
-  const std::span tensors = arena->generate<Tensor>(listed.size(), [&](std::size_t i) {
+  const std::span tensors = arena.generate<Tensor>(listed.size(), [&](std::size_t i) {
     const FileRange& source = sources->each.emplace_back(*input, listed[i].start);
     return Tensor(std::shared_ptr<const TensorSource>(sources, &source), listed[i].dtype,
-                  std::span(listing.dims).subspan(listed[i].first_dim, listed[i].rank));
+                  listing.dims_of(listed[i]));
   });
-  const std::span values =
-      arena->generate<Value>(listed.size(), [&](std::size_t i) { return Value(tensors[i]); });
+  return arena.generate<Value>(listed.size(), [&](std::size_t i) { return Value(tensors[i]); });
+}
+
+std::span<Value> outlined_leaves(const Listing& listing, const std::shared_ptr<const Input>& input,
+                                 Arena& arena) {
+  const std::span<const ListedTensor> listed = listing.tensors;
+  const std::span starts =
+      arena.generate<std::uint64_t>(listed.size(), [&](std::size_t i) { return listed[i].start; });
+  const auto source_of = [input, starts](std::size_t leaf) {
+    return std::make_shared<const FileRange>(*input, starts[leaf]);
+  };
+  OutlineBuilder outline(listed.size(), source_of, arena);
+  std::ranges::transform(listed, outline.leaves().begin(), [&](const ListedTensor& tensor) {
+    return Value(outline.proxy(tensor.dtype, listing.dims_of(tensor)));
+  });
+  return outline.leaves();
+}
+
+Document document_of(Listing listing, const std::shared_ptr<const Input>& input,
+                     Deferral deferral) {
+  auto arena = std::make_shared<Arena>();
+  // A proxy cannot tell what to prefetch.
+  const std::span values = deferral == Deferral::outline && !is_remote(*input)
+                               ? outlined_leaves(listing, input, *arena)
+                               : deferred_leaves(listing, input, *arena);
   return {Access::make<Nest<Value>>(listing.structure, std::move(arena), values.data()),
           std::move(listing.metadata), FileFormat::safetensors, input->size()};
 }
@@ -193,12 +220,11 @@ CorruptError cut_off_at(std::uint64_t size, const std::string& needed) {
 }
 
 // The tensors must fill the rest of the file exactly.
-void check_coverage(const Nest<Value>& tensors, std::uint64_t next, std::uint64_t file_size) {
+void check_coverage(const Listing& listing, std::uint64_t next, std::uint64_t file_size) {
   std::vector<std::tuple<std::uint64_t, std::uint64_t, std::size_t>> ranges;
-  ranges.reserve(tensors.size());
-  for (const Value& leaf : tensors.leaves()) {
-    const Tensor& tensor = leaf.as_tensor();
-    ranges.emplace_back(static_cast<const FileRange*>(tensor.source())->start(), tensor.byte_size(),
+  ranges.reserve(listing.tensors.size());
+  for (const ListedTensor& tensor : listing.tensors) {
+    ranges.emplace_back(tensor.start, extent_of(tensor.dtype, listing.dims_of(tensor)).bytes,
                         ranges.size());
   }
   std::ranges::sort(ranges);
@@ -206,7 +232,7 @@ void check_coverage(const Nest<Value>& tensors, std::uint64_t next, std::uint64_
     if (start != next) {
       throw UsageError(start < next ? "its bytes overlap another tensor's"
                                     : "the bytes before it belong to no tensor",
-                       tensors.leaf_path(index));
+                       listing.structure.leaf_path(index));
     }
     next += size;
   }
@@ -229,7 +255,8 @@ void check_safetensors_header_size(std::uint64_t size) {
   throw LimitError("the header is past the safetensors format's limit of 100 MB");
 }
 
-Document import_safetensors(const std::shared_ptr<const Input>& input, const Limits& limits) {
+Document import_safetensors(const std::shared_ptr<const Input>& input, const Limits& limits,
+                            Deferral deferral) {
   return importing(input->name(), [&] {
     std::uint64_t header_size = 0;
     constexpr std::uint64_t kPrefix = sizeof header_size;
@@ -243,9 +270,9 @@ Document import_safetensors(const std::shared_ptr<const Input>& input, const Lim
       throw cut_off_at(input->size(), "its header alone needs " + std::to_string(header_size));
     }
     check_safetensors_header_size(header_size);
-    Document document =
-        document_of(parse_header(*input, kPrefix, kPrefix + header_size, limits), input);
-    check_coverage(document.state, kPrefix + header_size, input->size());
+    Listing listing = parse_header(*input, kPrefix, kPrefix + header_size, limits);
+    check_coverage(listing, kPrefix + header_size, input->size());
+    Document document = document_of(std::move(listing), input, deferral);
     mark_framework(document);
     return document;
   });

@@ -22,11 +22,11 @@ std::vector<std::span<const NamedTensor>> split_into_shards(std::span<const Name
   std::size_t first = 0;
   std::uint64_t size = 0;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    size += tensors[i].tensor->byte_size();
+    size += tensors[i].tensor().byte_size();
     if (size > max_size && i > first) {
       shards.push_back(tensors.subspan(first, i - first));
       first = i;
-      size = tensors[i].tensor->byte_size();
+      size = tensors[i].tensor().byte_size();
     }
   }
   shards.push_back(tensors.subspan(first));

@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include <array>
+#include <stdexcept>
 #include <thread>
 
 #include "fixture.hpp"
+#include "interop/open.hpp"
 #include "progress_bar.hpp"
 #include "support/child.hpp"
 
@@ -35,6 +37,41 @@ TEST_F(Convert, AFileMayReplaceItselfAndKeepsItsTies) {
   const std::string before = read_file("a.nestbuf");
   EXPECT_THAT(run({"convert", "a.nestbuf", "a.nestbuf"}), Prints(""));
   EXPECT_EQ(read_file("a.nestbuf"), before);
+}
+
+TEST_F(Convert, WritesFromAnOutlineWhatWholeTensorsGive) {
+  static constexpr LeafType kNoted = {"torch.Tensor", "cpu", "a note"};
+  const Tensor tied = floats({1, 2});
+  const Tensor typed = floats({5, 6});
+  const Nest<Value> state = dict({{"z", floats({3, 4})},
+                                  {"y", list({tied, "text", floats({}), floats({})})},
+                                  {"x", Value(typed).with_type(kNoted)},
+                                  {"w", Tensor("integers", DType::int32, {2})},
+                                  {"v", tied}});
+  saved("in.nestbuf", state);
+  exported("in.safetensors", {state}, {.lossy = true});
+  for (const char* in : {"in.nestbuf", "in.safetensors"}) {
+    for (const std::string ending : {".nestbuf", ".safetensors", ".json"}) {
+      const std::string out = "out" + ending;
+      EXPECT_EQ(run({"convert", in, out.c_str(), "--lossy"}).status, 0);
+      exported("whole" + ending, import_file(in), {.lossy = true});
+      EXPECT_EQ(read_file(out), read_file("whole" + ending)) << in << " to " << out;
+    }
+  }
+}
+
+TEST_F(Convert, AnOutlineSharesProxiesThatGiveNoWrongBytes) {
+  const Nest<Value> state = dict({{"a", floats({1, 2})}, {"b", floats({3, 4})}});
+  for (const char* file : {"a.nestbuf", "a.safetensors"}) {
+    exported(file, {state});
+    const Nest<Value> outline =
+        detail::import_any(detail::Location::local(file), {}, {}, detail::Deferral::outline).state;
+    const Value& last = outline.leaves()[1];
+    EXPECT_EQ(&outline.leaves()[0].as_tensor(), &last.as_tensor());
+    EXPECT_EQ(Value(detail::LeafTensor(last).get()), state["b"].value());
+    EXPECT_THROW(static_cast<void>(last.as_tensor().clone()), std::logic_error);
+    EXPECT_THROW(detail::LeafTensor{Value(last)}, std::logic_error);
+  }
 }
 
 TEST_F(Convert, OffersAPartOrALossyCopyOfWhatDoesNotFit) {
