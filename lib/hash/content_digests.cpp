@@ -14,13 +14,19 @@ namespace {
 
 class ContentHasher {
  public:
-  ContentHasher(View<const Value> nest, Arena& scratch)
+  ContentHasher(View<const Value> nest, std::size_t tensor_count, Arena& scratch)
       : nest_(nest),
         scratch_(&scratch),
         tensors_(nest.leaves(), &scratch),
         chunks_(&scratch),
         digests_(&scratch),
-        pending_(&scratch) {}
+        pending_(&scratch) {
+    // What grows in an arena leaves its old copies there.
+    tensors_.reserve(tensor_count);
+    chunks_.reserve(tensor_count);
+    digests_.reserve(tensor_count);
+    pending_.reserve(tensor_count);
+  }
 
   // Returns where the leaf's digest will be.
   std::uint32_t add(std::size_t leaf) {
@@ -82,9 +88,9 @@ class ContentHasher {
 }  // namespace
 
 std::span<const Digest> content_digests(View<const Value> nest, unsigned threads, Arena& scratch) {
-  ContentHasher hasher(nest, scratch);
   const std::span<const Value> leaves = nest.leaves();
   const auto count = static_cast<std::size_t>(std::ranges::count_if(leaves, &Value::is_tensor));
+  ContentHasher hasher(nest, count, scratch);
   auto* const ids = scratch.reserve<std::uint32_t>(count);
   for (std::size_t leaf = 0, found = 0; found < count; ++leaf) {
     if (leaves[leaf].is_tensor()) ids[found++] = hasher.add(leaf);
