@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from checkpoint_support import run_python
 
 import nestbuf
 from nestbuf import LimitError, Limits, data_nest, nest, tree
@@ -279,3 +280,18 @@ def test_sets_within_sets_keep_the_digests_of_the_first_release():
         nestbuf.structural_hash([state, {state: 1}], check_types=True)
         == 0x3957F5F719CB3137C95BBF2AC9C539FE
     )
+
+
+def test_the_dims_and_strides_of_arrays_do_not_leak():
+    code = """
+        import nestbuf, numpy
+        def resident():
+            return int(open("/proc/self/status").read().split("VmRSS:")[1].split()[0]) << 10
+        state = [numpy.zeros((1,) * 5), numpy.zeros((2, 2, 2)).T] * 500
+        for rounds in 10, 100:
+            before = resident()
+            for _ in range(rounds):
+                nestbuf.cache_key(state), nestbuf.cache_key(state, "signature")
+        print(resident() - before)
+    """
+    assert int(run_python(code)) < 1 << 20

@@ -48,7 +48,7 @@ std::span<const std::int64_t> read_numbers(const nb::object& tuple, std::int64_t
 const Tensor& stand_in_tensor(const void* object, DType dtype, Dims dims, Arena& arena) {
   // The owner only identifies the Python object. The cache key that holds this tensor is what keeps
   // the object alive.
-  return place_tensor(dims.size(), arena, [&](std::size_t) {
+  return place_tensor(arena, [&] {
     return Tensor(object, dtype, dims, {}, {std::shared_ptr<const void>(), object});
   });
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "frameworks/arrays.hpp"
 #include "nestbuf/limits.hpp"
@@ -36,19 +37,21 @@ using Numbers = std::array<std::int64_t, kMaxRank>;
   return own(PyUnicode_InternFromString(name)).release();
 }
 
-/// Makes a tensor that owns no elements in the arena. If its dims and strides, `numbers` in all,
-/// fit inside the `Tensor`, it has nothing to free, and the arena is not asked to destroy it.
+/// Makes a tensor that owns no elements in the arena. If its dims and strides lie inside the
+/// `Tensor`, it has nothing to free, and the arena is not asked to destroy it.
 template <class F>
-const Tensor& place_tensor(std::size_t numbers, Arena& arena, F make) {
-  constexpr std::size_t kInlineNumbers = 8;
-  if (numbers > kInlineNumbers) return arena.generate<Tensor>(1, make)[0];
-  return *::new (arena.reserve<Tensor>(1)) Tensor(make(0));
+const Tensor& place_tensor(Arena& arena, F make) {
+  auto* const tensor = ::new (arena.reserve<Tensor>(1)) Tensor(make());
+  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(tensor->dims().data()) -
+                                reinterpret_cast<std::uintptr_t>(tensor);
+  if (offset < sizeof(Tensor)) return *tensor;
+  Tensor large = std::move(*tensor);
+  return arena.make<Tensor>(std::move(large));
 }
 
 template <class Pointer>
 const Tensor& make_tensor(Pointer data, DType dtype, Dims dims, Dims strides, Arena& arena) {
-  return place_tensor(dims.size() + strides.size(), arena,
-                      [&](std::size_t) { return Tensor(data, dtype, dims, strides); });
+  return place_tensor(arena, [&] { return Tensor(data, dtype, dims, strides); });
 }
 
 }  // namespace nestbuf::python::values
