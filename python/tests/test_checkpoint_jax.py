@@ -111,6 +111,31 @@ def test_an_nnx_state_is_restored_in_place_or_from_an_abstract_model(tmp_path):
     assert_identical([other(jnp.eye(2)), merged(jnp.eye(2))], [saved(jnp.eye(2))] * 2)
 
 
+def test_nnx_modules_and_optimizers_are_live_objects(tmp_path):
+    import optax
+
+    def make(seed):
+        model = _nnx_model(seed)
+        return {"model": model, "optimizer": nnx.Optimizer(model, optax.adam(0.1), wrt=nnx.Param)}
+
+    file, saved = tmp_path / "a.nestbuf", make(1)
+    saved["optimizer"].update(saved["model"], nnx.state(saved["model"], nnx.Param))
+    nestbuf.save(file, saved)
+    assert file.read_bytes() == nestbuf.dumps({name: nnx.state(x) for name, x in saved.items()})
+    for state in make(2), nnx.eval_shape(lambda: make(3)):
+        model, kernel = state["model"], state["model"].layers[0].kernel
+        nestbuf.restore(file, state, in_place=True)
+        assert state["model"] is model and model.layers[0].kernel is kernel
+        assert nestbuf.dumps(state) == file.read_bytes()
+    assert_identical(model(jnp.eye(2)), saved["model"](jnp.eye(2)))
+
+    for other in nnx.Sequential(nnx.Linear(2, 3, rngs=nnx.Rngs(0))), nnx.Dropout(0.5):
+        before = nestbuf.dumps(other)
+        with pytest.raises(nestbuf.RestoreError):
+            nestbuf.restore(file, other, subtree="model", in_place=True)
+        assert nestbuf.dumps(other) == before
+
+
 def test_arrays_are_replaced_in_place_not_overwritten(tmp_path):
     nestbuf.save(tmp_path / "a.nestbuf", {"w": jnp.ones(2)})
     like = {"w": (before := jnp.zeros(2))}

@@ -231,7 +231,7 @@ def spoil_extra_state(saved):
         (lambda s: s["model"].pop("mix.1.bias"), "missing: model/mix.1.bias"),
         (lambda s: s["model"].update({"mix.1.running_var": torch.ones(3)}), "running_var: saved"),
         (lambda s: s["optimizer"]["state"][1].update(exp_avg=torch.ones(3)), "1/exp_avg: saved"),
-        (lambda s: s["optimizer"]["param_groups"][0]["params"].pop(), "0/params/4"),
+        (lambda s: s["optimizer"]["param_groups"][0]["params"].pop(), "5 parameters, and 4 were"),
         (lambda s: s["optimizer"]["param_groups"][0].pop("betas"), "0/betas"),
         (lambda s: s["scheduler"].pop("last_epoch"), "no SequentialLR"),
         (lambda s: s["scaler"].pop("growth_interval"), "GradScaler refused"),

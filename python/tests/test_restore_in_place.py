@@ -110,6 +110,7 @@ def test_a_chain_as_deep_as_the_limit_is_restored_in_place():
     assert all(link["n"] == 1 for link in links) and links[0]["w"] == 1
 
 
+@pytest.mark.filterwarnings("ignore:the template has the state_dict")
 def test_a_warmup_schedule_is_restored_in_place():
     def schedule(steps):
         optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1.0)

@@ -18,6 +18,9 @@ from torch import nn
 import nestbuf
 from nestbuf.distributed import Reader, Writer
 
+# These follow the way of release 0.1, and pass the restored dicts to `load_state_dict`.
+pytestmark = pytest.mark.filterwarnings("ignore:the template has the state_dict")
+
 
 class Attention(nn.Module):
     """Its output layer is tied to its embedding."""

@@ -8,18 +8,21 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections import defaultdict
+import functools
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any
 
 from .. import _core
 from .._core import Rule
-from .._errors import Error, UnsupportedError
+from .._errors import Error, UnsupportedError, UsageError
 from .._frameworks import framework_of
-from .._frameworks.holders import Holder, Path, Stage
+from .._frameworks.holders import Holder, Path, Stage, Weights
 from .._values import encoding
 from .._values.live import GlobalRandomState
 from .in_place import Refusal
+from .loader import Loader
+from .outline import Outline
 
 
 def find(tree: Any) -> list[tuple[Path, Any]]:
@@ -28,6 +31,19 @@ def find(tree: Any) -> list[tuple[Path, Any]]:
     live = set(filter(encoding.holder_of, set(map(type, leaves))))
     pairs = zip(structure.paths(), leaves, strict=True)
     return [(path, leaf) for path, leaf in pairs if type(leaf) in live]
+
+
+def refuse(found: list[tuple[Path, Any]]) -> None:
+    """For a template that is not restored in place."""
+    for path, live in found:
+        raise UsageError(
+            f"a {type(live).__name__} can only be restored in place, since it takes its state "
+            "through its own methods: pass in_place=True to nestbuf.restore or a manager's restore"
+        ).at(path)
+
+
+def _is_state_dict(node: Any) -> bool:
+    return isinstance(node, OrderedDict) and "_metadata" in vars(node)
 
 
 def sketch(tree: Any) -> Any:
@@ -46,9 +62,9 @@ def sketch(tree: Any) -> Any:
 class _Place:
     """A `holders.Saved`."""
 
-    def __init__(self, objects: LiveObjects, path: Path) -> None:
-        self._objects, self._path = objects, path
-        self._found = objects.outline.get(path)
+    def __init__(self, objects: LiveObjects, outline: Outline, path: Path) -> None:
+        self._objects, self._outline, self.path = objects, outline, path
+        self._found = outline.entries.get(path)
         self.allows = objects.allows
         self.dtype, self.dims = self._found if type(self._found) is tuple else (None, None)
 
@@ -56,15 +72,38 @@ class _Place:
         return self._found if type(self._found) is list else []
 
     def __getitem__(self, key: Hashable) -> _Place:
-        return _Place(self._objects, (*self._path, key))
+        return _Place(self._objects, self._outline, (*self.path, key))
+
+    def origin(self) -> tuple[_Place, Hashable] | None:
+        if not self.path or (found := self._outline.origin(self.path)) is None or not found[1]:
+            return None
+        outline, path = found
+        return _Place(self._objects, outline, path[:-1]), path[-1]
+
+    def is_plain(self) -> bool:
+        return not self._outline.part.at(self.path).type_name
+
+    def scalars(self) -> list[Any] | None:
+        names = self.names()
+        if not names:
+            return None if type(self._found) is not list else []
+        entries = self._outline.entries
+        is_flat = all(entries.get((*self.path, nth), ()) is None for nth in range(len(names)))
+        if not is_flat or (origin := self[0].origin()) is None or origin[0].names() != names:
+            return None
+        items = self._outline.part.at(origin[0].path).load(self._objects.loader, False)
+        return [items[nth] for nth in range(len(names))]
+
+    def weights(self) -> list[Weights]:
+        return self._objects.weights
 
     def anew(self, array: Any) -> Any:
         self._objects.replaced[id(array)] = array
         return array
 
     def anything(self, own: Any) -> Any:
-        if self._path in self._objects.outline and encoding.holder_of(type(own)):
-            self._objects.add(self._path, own)
+        if self.path in self._outline.entries and encoding.holder_of(type(own)):
+            self._objects.add(self.path, own)
             return own
         if (framework := framework_of(own)) is not None:
             if framework.is_mutable:  # `load_state_dict` may clear it before it reads its argument.
@@ -115,26 +154,49 @@ class _Entry:
 
 
 class LiveObjects:
-    """First `check`, then `try_out`, and once the arrays are written, `load`."""
+    """First `fit` and `check`, then `try_out`, and once the arrays are written, `load`."""
 
-    def __init__(
-        self, found: list[tuple[Path, Any]], outline: dict[Path, Any], allows: frozenset[str]
-    ) -> None:
-        self.outline, self.allows = outline, allows
+    def __init__(self, like: Any, loader: Loader, allows: frozenset[str]) -> None:
+        self._like, self.loader, self.allows = like, loader, allows
         self.replaced: dict[int, Any] = {}
         """By id, the arrays of the templates that are not to be written to."""
         self._entries: dict[int, _Entry] = {}
+        self._models: list[tuple[Path, Holder]] = []
+        self._waiting: list[tuple[Path, Any]] | None = []
+        """The optimizers, until all models are known. One may lie in another object's state."""
         self._undo = contextlib.ExitStack()
+
+    def fit(self, found: list[tuple[Path, Any]], outline: Outline) -> None:
+        """Gets the template of each object."""
+        self._outline = outline
         for path, live in found:
+            self.add(path, live)
+        waiting, self._waiting = self._waiting, None
+        for path, live in waiting or ():
             self.add(path, live)
 
     def add(self, path: Path, live: Any) -> None:
-        if path not in self.outline or id(live) in self._entries:
+        if id(live) in self._entries:
             return
-        holder: Any = encoding.holder_of(type(live))
-        entry = _Entry(path, holder(live))
-        entry.template = entry.holder.template(_Place(self, path))
-        self._entries[id(live)] = entry  # After those within it, so that they are loaded first.
+        cls: Any = encoding.holder_of(type(live))
+        if cls.stage is Stage.OPTIMIZERS and self._waiting is not None:
+            self._waiting.append((path, live))
+            return
+        entry = _Entry(path, cls(live))
+        if cls.stage is Stage.WEIGHTS:
+            self._models.append((path, entry.holder))
+        if path in self._outline.entries:
+            entry.template = entry.holder.template(_Place(self, self._outline, path))
+            # After those within it, so that they are loaded first.
+            self._entries[id(live)] = entry
+
+    @functools.cached_property
+    def weights(self) -> list[Weights]:
+        """Of the live models, and of the state dicts that the template has in place of one."""
+        leaves, structure = encoding.TEMPLATE.flatten(self._like, _is_state_dict)
+        models = [(path, holder.weights()) for path, holder in self._models]
+        models += [x for x in zip(structure.paths(), leaves, strict=True) if _is_state_dict(x[1])]
+        return [Weights(each, _Place(self, self._outline, path)) for path, each in models if each]
 
     def rule_for(self, live: Any) -> Rule:
         entry = self._entries.get(id(live))

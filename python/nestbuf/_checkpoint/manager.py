@@ -19,7 +19,7 @@ from .._limits import Limits
 from .._storage import files, urls
 from .._storage.files import FilePath
 from .._storage.urls import StorageOptions
-from . import joint, last_save
+from . import joint, last_save, live_objects
 from .last_save import turn
 from .loader import Loader
 from .progress import Progress
@@ -29,6 +29,7 @@ from .rounds import Call
 from .run_options import checked_count, run_options
 from .save_load import load_options, load_part, save_options
 from .signals import handlers_postponed
+from .state_copies import warn_of_copies
 from .step_info import StepInfo, step_info
 
 if TYPE_CHECKING:
@@ -256,6 +257,10 @@ class CheckpointManager:
         in_place: bool = False,
         step: SupportsIndex | None = None,
         subtree: KeyPath = (),
+        allow_missing: bool = False,
+        allow_unexpected: bool = False,
+        allow_mismatched: bool = False,
+        cast: bool = False,
         framework: str | None = None,
         device: Any = None,
         types: Iterable[type] = (),
@@ -268,23 +273,36 @@ class CheckpointManager:
         the error of a failed background save. The other options are those of `nestbuf.load`.
 
         With `in_place` it restores into `like`, as `nestbuf.restore` does. A step is verified
-        before the first write, so a damaged one changes nothing.
+        before the first write, so a damaged one changes nothing. The `allow` options and `cast` are
+        that function's too. For its `renames` or its report, give it the reader of `open_latest`.
         """
-        if in_place and like is None:
-            raise UsageError("in_place needs a template: pass the state as like")
+        options: dict[str, Any] = {
+            "in_place": in_place,
+            "allow_missing": allow_missing,
+            "allow_unexpected": allow_unexpected,
+            "allow_mismatched": allow_mismatched,
+            "cast": cast,
+        }
+        if like is None and (given := [name for name, value in options.items() if value]):
+            raise UsageError(f"{given[0]} needs a template: pass the state as like")
+        if in_place:
+            warn_of_copies(like)
         types = tuple(types)
 
         def use(part: _core.checkpoint.Part, ready: Callable[[], None] | None) -> Any:
-            if not in_place:
+            if like is None:
                 return load_part(part, like, subtree, framework, device, types)
             loader = Loader(framework, device, types, part.file, like)
             part = part.at(subtree, by_prefix=True)
-            return restore_part(part, like, loader, in_place=True, ready=ready).state
+            return restore_part(part, like, loader, ready=ready, **options).state
 
         number = None if step is None else self._step(step)
         # All subtrees of a state must come from the same step, even if one of them is damaged.
         verifies = step is None and subtree not in ((), "")
-        return self._read(number, progress, use, verifies) or (None, like)
+        found = self._read(number, progress, use, verifies)
+        if found is None and not in_place:  # Or else a job would fail only once it is resumed.
+            live_objects.refuse(live_objects.find(like))
+        return found or (None, like)
 
     def open_latest(
         self,

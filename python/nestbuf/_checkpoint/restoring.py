@@ -11,13 +11,14 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .. import _core
-from .._errors import StructureError, UnsupportedError, UsageError
+from .._errors import StructureError, UnsupportedError
 from .._frameworks import framework_of
 from .._values import encoding, live
 from . import containers, live_objects
 from .in_place import Refusal, WriteBack
 from .live_objects import LiveObjects
 from .loader import Loader
+from .outline import Outline
 from .reader import KeyPath
 from .signals import handlers_postponed
 
@@ -164,7 +165,9 @@ def restore_part(
         "progress": progress,
     }
 
-    objects = LiveObjects([], {}, frozenset())
+    faults = ("missing", "unexpected", "mismatched")
+    allows = frozenset(each for each in faults if options[f"allow_{each}"])
+    objects = LiveObjects(like, loader, allows)
     context = contextvars.copy_context()
 
     def attempt() -> tuple[Any, RestoreReport, str | None]:
@@ -181,15 +184,8 @@ def restore_part(
             raise
     if found:
         if not in_place:
-            path, first = found[0]
-            raise UsageError(
-                f"a {type(first).__name__} can only be restored in place: pass in_place=True, or "
-                "put its state in the template"
-            ).at(path)
-        faults = ("missing", "unexpected", "mismatched")
-        allows = frozenset(each for each in faults if options[f"allow_{each}"])
-        sketch = live_objects.sketch(like) if moves else None
-        objects = LiveObjects(found, _core.checkpoint.outline(part, moves, sketch), allows)
+            live_objects.refuse(found)
+        objects.fit(found, Outline(part, moves, live_objects.sketch(like) if moves else None))
         loader.classes.add_template(objects.states_before())
         context.run(live.rule_in_template.set, objects.rule_for)
         state, report, fault = context.run(attempt)

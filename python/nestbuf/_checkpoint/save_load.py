@@ -20,6 +20,7 @@ from .loader import Loader
 from .progress import Progress, listener_for
 from .reader import KeyPath, Reader, with_dtype
 from .restoring import Restored, restore_part
+from .state_copies import warn_of_copies
 
 _Base: TypeAlias = "_core.checkpoint.Part | tuple[Any] | None"
 """An open file, or a tuple around live state."""
@@ -347,6 +348,8 @@ def restore(
 
     Raises `RestoreError`, which lists every path that does not fit, or what `load` raises.
     """
+    if in_place and not dry_run:
+        warn_of_copies(like)
     if not isinstance(source, Reader):
         reader = open(source, limits=limits, storage_options=storage_options, base=base)
     elif base is not None:

@@ -17,6 +17,9 @@ class Saved(Protocol):
     """One place in the saved state, which a holder fits its template to."""
 
     @property
+    def path(self) -> Path: ...
+
+    @property
     def allows(self) -> frozenset[str]:
         """Those of "missing", "unexpected" and "mismatched" that the caller allows."""
 
@@ -32,11 +35,30 @@ class Saved(Protocol):
 
     def __getitem__(self, key: Hashable) -> Saved: ...
 
+    def origin(self) -> tuple[Saved, Hashable] | None:
+        """The container and the key of the leaf that is saved here, before any rename."""
+
+    def is_plain(self) -> bool:
+        """For a container from `origin`: whether it is a plain dict, list or tuple."""
+
+    def scalars(self) -> list[Any] | None:
+        """Reads the list of scalars that is saved here, if one is."""
+
+    def weights(self) -> list[Weights]:
+        """Those of all models in the template. Only an optimizer may ask."""
+
     def anything(self, own: Any) -> Any:
         """A template that takes whatever is saved here. No array of `own` is written to."""
 
     def anew(self, array: Any) -> Any:
         """Marks a template's array as one to be replaced by a new one, and not written to."""
+
+
+class Weights(NamedTuple):
+    """A model's arrays, by name and in its order, and the place that they are restored from."""
+
+    tensors: dict[Any, Any]
+    saved: Saved
 
 
 class Stage(enum.IntEnum):
@@ -75,6 +97,10 @@ class Holder:
         except Exception:  # One that has not run yet need not have a state.
             return None
         return saved.anything(self.before)
+
+    def weights(self) -> dict[Any, Any]:
+        """By name, the arrays among which an optimizer may find its parameters."""
+        return {}
 
     def misfits(self, state: Any) -> Iterator[tuple[Path, str]]:
         """The arrays that `state` shares with the template have not been written yet."""

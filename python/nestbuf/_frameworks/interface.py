@@ -122,6 +122,8 @@ class Framework(abc.ABC):
     """Its containers."""
     live: tuple[Live, ...] = ()
     """Its objects that hand out their state and take it back. The first row that fits counts."""
+    fresh_state_of: Callable[[dict[Any, Any]], str | None] | None = None
+    """The kind of new live object whose state a dict is, if filling the dict would not reach it."""
     composite: Node | None = None
     """For arrays that are stored as several dense ones, such as sparse tensors."""
     memory: Memory | None = None

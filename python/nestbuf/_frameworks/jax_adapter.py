@@ -11,7 +11,7 @@ from typing import Any
 from .. import _core
 from .._errors import UnsupportedError, UsageError
 from .._specs import TensorSpec
-from . import host, jax_processes
+from . import host, jax_holders, jax_processes
 from .interface import ArrayInfo, Deferred, Framework, Memo, Recipe, SavedArray
 from .jax_shards import Shards, host_view, own_boxes, shard_reader
 from .processes import Processes
@@ -163,6 +163,7 @@ class Jax(Framework):
     array_class = "Array"
     type_names = ("jax.Array", _KEY, _STRUCT)
     has_element_types = True
+    live = jax_holders.ROWS
     usual_modes = ("False", "None", "None", "threefry2x32", "standard", "True", "allow")
 
     @property

@@ -217,6 +217,7 @@ class PyTorch(Framework):
     type_names = ("torch.Tensor", "torch.nn.Parameter")
     nodes = (Node("torch:Size", Rule("tuple", "torch.Size", join=rebuild)),)
     live = torch_holders.ROWS
+    fresh_state_of = staticmethod(torch_holders.fresh_state_of)
     composite = Node("torch:Tensor", SPARSE)
     memory = TorchMemory(lambda array: TORCH.is_host(array.device))
     is_mutable = True

@@ -98,6 +98,7 @@ class Module(Holder):
     def __init__(self, live: Any) -> None:
         super().__init__(live)
         self._names = _Names(live)
+        self._parameters: dict[str, Any] = {}
         self._hollow: dict[str, Any] = {}
         """By saved name, the parameters and buffers on `meta`."""
         self._unsaved: set[str] = set()
@@ -111,10 +112,8 @@ class Module(Holder):
         import torch
 
         self.before = self.state()
-        parameters, buffers = (
-            {self._names.saved(name): tensor for name, tensor in named(remove_duplicate=False)}
-            for named in (self.live.named_parameters, self.live.named_buffers)
-        )
+        parameters = self._parameters = self._by_saved_name(self.live.named_parameters)
+        buffers = self._by_saved_name(self.live.named_buffers)
         self._self_loading = {
             name: module
             for name, module in self.live.named_modules(remove_duplicate=False)
@@ -156,6 +155,16 @@ class Module(Holder):
             )
         self.is_tried_first &= not (self._hollow or is_lazy)  # Getting memory cannot be undone.
         return template
+
+    def weights(self) -> dict[Any, Any]:
+        """Parameters are given as themselves, since one on `meta` has no memory to be known by."""
+        state = self.state() if self.before is None else self.before
+        if not self._parameters:
+            self._parameters = self._by_saved_name(self.live.named_parameters)
+        return {name: self._parameters.get(name, item) for name, item in state.items()}
+
+    def _by_saved_name(self, named: Callable[..., Any]) -> dict[str, Any]:
+        return {self._names.saved(name): each for name, each in named(remove_duplicate=False)}
 
     def misfits(self, state: Any) -> Iterator[tuple[Path, str]]:
         first: dict[int, Any] = {}
