@@ -38,7 +38,7 @@ struct LeafType {
   std::string_view name = {};        ///< Such as "torch.Tensor". Counts with `check_types`.
   std::string_view attributes = {};  ///< Such as a device. Counts in cache keys only.
   /// What is known beyond the value, such as a tensor's layout: see docs/format.md. It is saved and
-  /// loaded, except in static data, and is no part of any digest, key or equality.
+  /// loaded (in static data only for an enum), and is no part of any digest, key or equality.
   std::string_view note = {};
 
   friend bool operator==(const LeafType& a, const LeafType& b) noexcept {

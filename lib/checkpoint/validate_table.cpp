@@ -94,6 +94,7 @@ class TableValidator {
     for (; const auto leaf = take_static_leaf(rest); ++count) {
       check_.no_fault(&node, name_fault(leaf->type.name));
       check_.no_fault(&node, name_fault(leaf->type.attributes));
+      check_.no_fault(&node, name_fault(leaf->type.note));
       check_.no_fault(&node, scalar_fault(leaf->kind, leaf->bytes));
     }
     check_(rest.empty(), &node, "a leaf of static data is cut off");

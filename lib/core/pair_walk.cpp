@@ -1,7 +1,10 @@
 #include "core/pair_walk.hpp"
 
 #include <algorithm>
+#include <string>
 #include <utility>
+
+#include "core/scalar_codec.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -16,9 +19,13 @@ Structure static_structure(const Structure& structure) {
 }
 
 bool same_static_leaves(const Structure& a, const Structure& b) {
-  return Access::node(a).has(kHasStatic) == Access::node(b).has(kHasStatic) &&
-         Access::table(a).texts[Access::node(a).static_leaves] ==
-             Access::table(b).texts[Access::node(b).static_leaves];
+  if (Access::node(a).has(kHasStatic) != Access::node(b).has(kHasStatic)) return false;
+  const std::string_view left = Access::table(a).texts[Access::node(a).static_leaves];
+  const std::string_view right = Access::table(b).texts[Access::node(b).static_leaves];
+  if (left == right) return true;
+  std::string left_room;
+  std::string right_room;
+  return without_notes(left, left_room) == without_notes(right, right_room);
 }
 
 bool same_node(const Structure& a, const Structure& b, DictOrder order) {

@@ -63,17 +63,31 @@ Value decode_scalar(ValueKind kind, std::string_view bytes) noexcept {
   return ValueAccess::make(kind, word, nullptr);
 }
 
+namespace {
+
+// A static leaf has no field for a note, so a member of an enum has it in place of attributes.
+constexpr std::string_view kMemberNote = "value=";
+
+bool is_member_note(std::string_view type_name, std::string_view text) noexcept {
+  return type_name.starts_with("enum[") && text.starts_with(kMemberNote);
+}
+
+}  // namespace
+
 void append_static_leaf(std::string& out, const Value& value) {
   if (value.is_tensor() || value.kind() == ValueKind::spec) {
     throw UsageError(ErrorCode::unsupported,
                      "static data holds only scalars, not " + std::string(describe(value.kind())));
   }
-  refuse_if(name_fault(value.type().name));
-  refuse_if(name_fault(value.type().attributes));
+  const LeafType& type = value.type();
+  const bool is_noted = type.attributes.empty() && is_member_note(type.name, type.note);
+  const std::string_view beside = is_noted ? type.note : type.attributes;
+  refuse_if(name_fault(type.name));
+  refuse_if(name_fault(beside));
   refuse_if(scalar_fault(value.kind(), value.scalar_bytes()));
   out += static_cast<char>(value.kind());
-  append_field(out, value.type().name);
-  append_field(out, value.type().attributes);
+  append_field(out, type.name);
+  append_field(out, beside);
   append_field(out, value.scalar_bytes());
 }
 
@@ -86,7 +100,19 @@ std::optional<StaticLeaf> take_static_leaf(std::string_view& rest) noexcept {
   if (!name || !attributes || !bytes) return std::nullopt;
   const auto kind = static_cast<ValueKind>(rest.front());
   rest = fields;
+  if (is_member_note(*name, *attributes)) return StaticLeaf{kind, {*name, {}, *attributes}, *bytes};
   return StaticLeaf{kind, {*name, *attributes}, *bytes};
+}
+
+std::string_view without_notes(std::string_view leaves, std::string& room) {
+  if (leaves.find(kMemberNote) == std::string_view::npos) return leaves;
+  while (const auto leaf = take_static_leaf(leaves)) {
+    room += static_cast<char>(leaf->kind);
+    append_field(room, leaf->type.name);
+    append_field(room, leaf->type.attributes);
+    append_field(room, leaf->bytes);
+  }
+  return room;
 }
 
 }  // namespace nestbuf::detail

@@ -35,4 +35,7 @@ void append_static_leaf(std::string& out, const Value& value);
 /// Removes one leaf from the front of `rest`, if a whole one is there. It is not validated.
 [[nodiscard]] std::optional<StaticLeaf> take_static_leaf(std::string_view& rest) noexcept;
 
+/// Static leaves as digests and equality see them. The result borrows from one of the arguments.
+[[nodiscard]] std::string_view without_notes(std::string_view leaves, std::string& room);
+
 }  // namespace nestbuf::detail

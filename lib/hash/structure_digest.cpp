@@ -1,5 +1,7 @@
 #include <mutex>
+#include <string>
 
+#include "core/scalar_codec.hpp"
 #include "hash/hasher.hpp"
 #include "hash/meaning.hpp"
 #include "hash/structural.hpp"
@@ -55,7 +57,8 @@ Digest digest_types(const Table& table, const Node& node, const Digest* children
   hasher.add_field(table.texts[node.type_name]);
   if (node.has(kHasStatic)) {
     hasher.add(children[node.static_node]);
-    hasher.add_field(table.texts[node.static_leaves]);
+    std::string room;
+    hasher.add_field(without_notes(table.texts[node.static_leaves], room));
   }
   hasher.add(std::uint64_t{node.count});
   const bool order_counts = node.kind == Kind::dict && (every_order || node.has(kOrdered));

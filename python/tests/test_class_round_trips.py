@@ -281,6 +281,23 @@ def test_a_member_without_its_class_equals_its_value(member):
         assert loads(dumps(same), types=[type(member)])[0] is member
 
 
+def test_a_member_in_a_key_or_in_static_data_equals_its_value_too():
+    level = enum.IntEnum("Level", "LOW HIGH")
+    static = dataclasses.field(metadata={"static": True})
+    layer = dataclasses.make_dataclass("Layer", [("act", str, static)])
+    state = {"rates": {Act.GELU: 1, level.HIGH: 2}, "layer": layer(Act.GELU)}
+    found = loads(data := dumps(state))
+    assert found["rates"] == {Act.GELU.value: 1, 2: 2}
+    assert found["layer"]._static == {"act": Act.GELU.value}
+    assert dumps(found) == data
+    assert [*loads(data, types=[Act, level])["rates"]] == [Act.GELU, level.HIGH]
+    renumbered = enum.IntEnum("Level", "HIGH LOW")  # A member is known by its name alone.
+    assert nestbuf.structural_equal({level.LOW: 0}, {renumbered.LOW: 0}, check_types=True)
+    digest = functools.partial(nestbuf.structural_hash, check_types=True)
+    assert digest({level.LOW: 0}) == digest({renumbered.LOW: 0})
+    assert loads(dumps({level.LOW: 1}), like={renumbered.LOW: 0}) == {renumbered.LOW: 1}
+
+
 def test_a_member_whose_value_is_too_long_needs_its_class():
     assert loads(dumps(Act.LONG), types=[Act]) is Act.LONG
     with pytest.raises(nestbuf.UnsupportedError, match=r"at a: .* pass its enum in types="):
