@@ -14,10 +14,19 @@ std::string_view element_type(const Value& leaf) noexcept {
     if (outer == "numpy.datetime64" || outer == "numpy.timedelta64") {
       return name.substr(kModule.size());
     }
+    if (outer == "jax.random.key") return name;
     name = name.substr(bracket + 1, name.size() - bracket - 2);
     if (outer == "numpy.ndarray" || outer == "jax.Array") return name;
   }
   return {};
+}
+
+std::string_view user_attributes(const Value& leaf) noexcept {
+  const std::string_view all = leaf.type().attributes;
+  const std::size_t space = all.find(" set=");
+  if (space == std::string_view::npos) return {};
+  const std::string_view rest = all.substr(space + 1);
+  return rest.substr(0, rest.find(' '));
 }
 
 std::string_view sparse_shape(const Table& table, const Node& node) noexcept {

@@ -17,6 +17,10 @@ namespace nestbuf::detail {
   return ValueAccess::type(a) == ValueAccess::type(b) || element_type(a) == element_type(b);
 }
 
+/// The word of a leaf's attributes that holds what a user has set on a tensor, as in `w.scale = 2`.
+/// It is that leaf's static data. Empty for nearly all leaves.
+[[nodiscard]] std::string_view user_attributes(const Value& leaf) noexcept;
+
 /// The type name of the composite that stands for a sparse tensor of PyTorch's.
 inline constexpr std::string_view kSparseName = "torch.sparse";
 

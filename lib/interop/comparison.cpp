@@ -165,6 +165,8 @@ void Comparison::compare_leaves(View<const Value> a, View<const Value> b) {
     (*use_)({path_, a, b, change});
   } else if (check_types_ && a.value().type().name != b.value().type().name) {
     (*use_)({path_, a, b, {}, "another type"});
+  } else if (user_attributes(a.value()) != user_attributes(b.value())) {
+    (*use_)({path_, a, b, {}, kOtherStatic});
   }
 }
 

@@ -6,6 +6,7 @@
 #include "core/describe.hpp"
 #include "core/id_index.hpp"
 #include "core/walker.hpp"
+#include "hash/meaning.hpp"
 #include "interop/json.hpp"
 #include "interop/safetensors.hpp"
 #include "interop/ties.hpp"
@@ -115,6 +116,9 @@ class TensorNamer {
     }
     if (value.type().name.ends_with(']')) {  // Text or dates, say, stored as integers.
       losses_->incur({"safetensors has no such elements", "written as their integers"}, here());
+    }
+    if (!user_attributes(value).empty()) {
+      losses_->incur({"safetensors has no attributes on a tensor", "left out"}, here());
     }
     if (ties_[leaf] != leaf) {
       losses_->note({"safetensors has no tied tensors", "written as a copy"}, here());

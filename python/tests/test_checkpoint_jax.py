@@ -46,6 +46,14 @@ def test_the_caller_names_the_framework():
     assert round_trip(jax.random.key(7), framework="numpy").tolist() == [0, 7]
 
 
+def test_a_key_differs_from_its_data_and_from_a_key_of_another_generator():
+    key = jax.random.key(7, impl="rbg")
+    data = jax.random.key_data(key)
+    values = key, data, jax.random.wrap_key_data(data, impl="unsafe_rbg")
+    assert len({str(nestbuf.structural_hash(value)) for value in values}) == 3
+    assert not nestbuf.structural_equal(key, data)
+
+
 def _train_state(seed):
     params = {"w": jax.random.normal(jax.random.key(seed), (2, 2))}
     optimizer = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(0.1))

@@ -93,6 +93,16 @@ def test_static_data_is_left_out_only_on_request(tmp_path, target):
     assert command("convert", source, tmp_path / target) == 0
 
 
+def test_a_tensors_attributes_count_in_a_diff_and_an_export(tmp_path):
+    weight = torch.ones(2)
+    weight.scale = 2
+    nestbuf.save(source := tmp_path / "in.nestbuf", {"w": weight})
+    assert not nestbuf.diff(source, {"w": weight})
+    assert "other static data" in str(nestbuf.diff(source, {"w": weight.detach()}))
+    with pytest.raises(nestbuf.UnsupportedError, match="no attributes on a tensor"):
+        nestbuf.convert(source, tmp_path / "out.safetensors")
+
+
 def test_what_pythons_json_writes_is_read(tmp_path):
     state = {"loss": math.nan, "range": [-math.inf, math.inf], "big": -(7**4000), "tiny": 5e-324}
     (tmp_path / "a.json").write_text(json.dumps(state))

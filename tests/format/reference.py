@@ -1,5 +1,6 @@
 """A second reader, written from docs/format.md alone. It trusts the structure of its input."""
 
+import itertools
 import math
 import struct
 from dataclasses import dataclass
@@ -79,18 +80,26 @@ def read_root(descriptor):
         children = [nodes[edges[edge + (0 if flags & 1 else i)][0]] for i in range(count)]
         own = entries[entry : entry + count] if kind in (DICT, RECORD) else []
         keys, orders = [texts[key] for key, _ in own], [order for _, order in own]
-        static = (nodes[data], texts[values]) if flags & 4 else ()
+        static = (nodes[data], b"".join(static_leaves(texts[values]))) if flags & 4 else ()
         nodes.append(Node(kind, flags, leaves, texts[name], children, keys, orders, static))
     return nodes[-1]
 
 
-def before_first_bool(leaves):
+def static_leaves(text):
+    """The bytes of each leaf, without its note."""
     at = 0
-    while at < len(leaves) and leaves[at] != 1:
-        at += 1
+    while at < len(text):
+        kind, at, fields = text[at : at + 1], at + 1, []
         for _ in range(3):
-            at += 4 + struct.unpack_from("<I", leaves, at)[0]
-    return leaves[:at]
+            start, at = at + 4, at + 4 + struct.unpack_from("<I", text, at)[0]
+            fields.append(text[start:at])
+        if fields[0].startswith(b"enum[") and fields[1].startswith(b"value="):
+            fields[1] = b""
+        yield kind + b"".join(map(field, fields))
+
+
+def before_first_bool(leaves):
+    return b"".join(itertools.takewhile(lambda leaf: leaf[0] != 1, static_leaves(leaves)))
 
 
 def element_type(name):
@@ -99,6 +108,8 @@ def element_type(name):
         return b""
     if outer in (b"numpy.datetime64", b"numpy.timedelta64"):
         return name.removeprefix(b"numpy.")
+    if outer == b"jax.random.key":
+        return name
     return inner[:-1] if outer in (b"numpy.ndarray", b"jax.Array") else element_type(inner[:-1])
 
 
