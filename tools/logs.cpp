@@ -77,7 +77,7 @@ Status verify_log(OpenLog& log, const Console& console) {
                      detail::count_of(summary.records, "record", "records") + ", " +
                      format_size(summary.bytes);
   if (summary.unfinished_bytes > 0) {
-    line += " (the last " + format_size(summary.unfinished_bytes) + " are an unfinished record)";
+    line += " (the last " + format_size(summary.unfinished_bytes) + " are being written)";
   }
   StandardOutput(console).print(line + '\n');
   return Status::fine;

@@ -59,7 +59,7 @@ class NESTBUF_API Log {
   [[nodiscard]] Nest<Value> batch(std::span<const std::uint64_t> records) const;
   void batch(std::span<const std::uint64_t> records, const Nest<Value>& out) const;
 
-  /// Reads the whole file, and throws `CorruptError` for its first damage.
+  /// Reads the whole file, and throws `CorruptError` for its first damage or a cut-off record.
   void verify() const;
 
  private:

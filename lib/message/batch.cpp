@@ -77,7 +77,9 @@ Descriptor batch_structure(const Layout& layout, std::size_t count) {
 class ColumnSplitter {
  public:
   ColumnSplitter(const Layout& layout, View<const Value> batch, Arena& scratch)
-      : layout_(layout), batch_(batch), places_(match_paths(layout.signature, batch, scratch)) {
+      : layout_(layout),
+        batch_(batch),
+        places_(match_paths(layout.signature, batch, scratch, Classes::same)) {
     for (std::size_t leaf = 0; leaf < places_.size(); ++leaf) check_column(leaf);
     if (!count_) throw UsageError("no leaf gives the size of the batch");
     if (*count_ > Limits().max_leaves) {

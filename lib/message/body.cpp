@@ -17,8 +17,9 @@ namespace {
 
 constexpr std::uint64_t kWord = sizeof(std::uint64_t);
 
-std::span<const Piece> pieces_of(const Layout& layout, View<const Value> value, Arena& scratch) {
-  const std::span<const Place> places = match_paths(layout.signature, value, scratch);
+std::span<const Piece> pieces_of(const Layout& layout, View<const Value> value, Arena& scratch,
+                                 Classes classes) {
+  const std::span<const Place> places = match_paths(layout.signature, value, scratch, classes);
   return scratch.generate<Piece>(places.size(), [&](std::size_t leaf) {
     return piece_of(layout, leaf, value.leaves()[leaf_at(places[leaf], layout, leaf)]);
   });
@@ -122,8 +123,8 @@ Piece piece_of(const Layout& layout, std::size_t leaf, const Value& value) {
   return {as_bytes(value.scalar_bytes()).data(), found.size};
 }
 
-Draft::Draft(const Layout& layout, View<const Value> value, Arena& scratch)
-    : Draft(layout, pieces_of(layout, value, scratch), scratch) {}
+Draft::Draft(const Layout& layout, View<const Value> value, Arena& scratch, Classes classes)
+    : Draft(layout, pieces_of(layout, value, scratch, classes), scratch) {}
 
 Draft::Draft(const Layout& layout, std::span<const Piece> pieces, Arena& scratch)
     : layout_(&layout), pieces_(pieces), scratch_(&scratch), size_(layout.fixed_end) {

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "message/fit.hpp"
 #include "message/layout.hpp"
 
 namespace nestbuf::detail::wire {
@@ -26,7 +27,8 @@ struct Piece {
 class Draft {
  public:
   /// Throws `StructureError` unless the value fits.
-  Draft(const Layout& layout, View<const Value> value, Arena& scratch);
+  Draft(const Layout& layout, View<const Value> value, Arena& scratch,
+        Classes classes = Classes::same);
   /// From a piece for each field, which fits.
   Draft(const Layout& layout, std::span<const Piece> pieces, Arena& scratch);
 

@@ -44,7 +44,7 @@ std::string key_misfit(const Structure& wanted, const Structure& found) {
 }
 
 // Why a container cannot stand for one of the schema. Empty if it can.
-std::string node_misfit(const Structure& wanted, const Structure& found) {
+std::string node_misfit(const Structure& wanted, const Structure& found, Classes classes) {
   if (family_of(wanted) != family_of(found)) {
     return "it is " + describe(found) + ", not " + describe(wanted);
   }
@@ -54,8 +54,13 @@ std::string node_misfit(const Structure& wanted, const Structure& found) {
     return "it has " + count_of(found.size(), "item", "items") + ", not " +
            std::to_string(wanted.size());
   }
-  // A message holds neither of these, so its reader would get the schema's.
+  // A message holds none of these, so its reader would get the schema's.
   if (!same_static_data(wanted, found)) return "its static data differs";
+  if (classes == Classes::same && wanted.kind() == Kind::record && found.kind() == Kind::record &&
+      wanted.type_name() != found.type_name()) {
+    return "its class is " + shorten(printable(found.type_name()), 100) + ", not " +
+           shorten(printable(wanted.type_name()), 100);
+  }
   for (std::size_t nth = 0; found.is_ordered() && nth < found.size(); ++nth) {
     if (found.key(found.inserted(nth)) != wanted.key(wanted.inserted(nth))) {
       return "it is an ordered dict whose keys are in another order";
@@ -87,8 +92,8 @@ Place sorted_child(const Place& parent, std::size_t nth) {
 
 }  // namespace
 
-std::span<const Place> match_paths(const Structure& schema, const Structure& found,
-                                   Arena& scratch) {
+std::span<const Place> match_paths(const Structure& schema, const Structure& found, Arena& scratch,
+                                   Classes classes) {
   auto* const places = scratch.reserve<Place>(schema.leaf_count());
   std::pmr::vector<Pairing> open(&scratch);
   open.reserve(8);
@@ -97,7 +102,7 @@ std::span<const Place> match_paths(const Structure& schema, const Structure& fou
       std::construct_at(places + wanted.first_leaf, given);
       return;
     }
-    if (const std::string misfit = node_misfit(wanted.structure, given.structure);
+    if (const std::string misfit = node_misfit(wanted.structure, given.structure, classes);
         !misfit.empty()) {
       throw StructureError(ErrorCode::structure_mismatch, std::string(kMisfit) + misfit,
                            path_of(open));
@@ -141,7 +146,9 @@ std::string describe(const Field& field) {
   } else if (field.has_elements() && field.kind != ValueKind::boolean) {
     text += " (" + std::string(dtype_name(field.dtype)) + ")";
   }
-  if (!field.meaning.empty()) text += " of type " + shorten(printable(field.meaning), 100);
+  if (!field.meaning.empty())
+    text += (field.meaning.starts_with("set=") ? " with " : " of type ") +
+            shorten(printable(field.meaning), 100);
   return text;
 }
 

@@ -2,6 +2,7 @@
 
 // Whether a value fits a schema. A misfit throws `StructureError`, with its path.
 
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -10,10 +11,14 @@
 
 namespace nestbuf::detail::wire {
 
+/// Whether a record must have the class of the schema's record. A C++ struct need not, since a peer
+/// in another language may know it by another name.
+enum class Classes : std::uint8_t { any, same };
+
 /// For each leaf of `schema` in flatten order, what `found` has at its path. A dict and a record
 /// fit each other, as do a list and a tuple. The result lies in `scratch`.
 [[nodiscard]] std::span<const Place> match_paths(const Structure& schema, const Structure& found,
-                                                 Arena& scratch);
+                                                 Arena& scratch, Classes classes = Classes::any);
 
 /// The index of the leaf at `place`, which stands for `leaf` of the schema.
 [[nodiscard]] std::size_t leaf_at(const Place& place, const Layout& layout, std::size_t leaf);

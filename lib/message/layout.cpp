@@ -10,6 +10,7 @@
 #include "core/shape.hpp"
 #include "core/table_builder.hpp"
 #include "hash/hasher.hpp"
+#include "hash/meaning.hpp"
 #include "hash/structural.hpp"
 #include "nestbuf/reader.hpp"
 
@@ -27,7 +28,8 @@ std::string_view meaning_of(const Value& leaf) noexcept {
                                                         "torch.Tensor",   "torch.nn.Parameter",
                                                         "jax.Array",      "jax.ShapeDtypeStruct"};
   const std::string_view name = leaf.type().name;
-  return name.empty() || std::ranges::find(kHolders, name) != kHolders.end() ? "" : name;
+  if (name.empty()) return name;
+  return std::ranges::find(kHolders, name) == kHolders.end() ? name : user_attributes(leaf);
 }
 
 // What a schema keeps of an example's leaf. The result borrows from `scratch`.

@@ -1,6 +1,7 @@
 #include "message/log_file.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -30,6 +31,15 @@ std::uint64_t LogFile::size() const {
   }
   expect_regular_file(status, name_, "keep a log in");
   return static_cast<std::uint64_t>(status.st_size);
+}
+
+bool LogFile::is_locked() const noexcept {
+  const auto lock = [&](int how) {
+    return retry([&] { return file_system().flock(file_.fd(), how); });
+  };
+  if (lock(LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
+  lock(LOCK_UN);
+  return false;
 }
 
 std::size_t LogFile::read(std::uint64_t offset, std::span<std::byte> out) const {

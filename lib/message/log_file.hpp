@@ -31,6 +31,8 @@ class LogFile {
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   /// At this moment.
   [[nodiscard]] std::uint64_t size() const;
+  /// Whether some `Log` holds the writer's lock at this moment.
+  [[nodiscard]] bool is_locked() const noexcept;
   /// Returns how many bytes, which is fewer than asked for only at the end.
   [[nodiscard]] std::size_t read(std::uint64_t offset, std::span<std::byte> out) const;
   /// Copies small ranges end to end, several times faster than `read` would. Returns how many of

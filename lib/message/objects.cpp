@@ -67,7 +67,7 @@ View<const Value> view_exactly(Object root, const Scratch& scratch) {
 
 Draft draft_of(const Layout& layout, Object root, const Scratch& scratch) {
   const Binding& binding = binding_of(layout, root);
-  if (binding.members.empty()) return {layout, view_exactly(root, scratch), *scratch};
+  if (binding.members.empty()) return {layout, view_exactly(root, scratch), *scratch, Classes::any};
   const auto piece = [&](std::size_t leaf) {
     const auto [offset, adapter] = binding.members[leaf];
     const Object member = {static_cast<std::byte*>(root.address) + offset, adapter};

@@ -183,6 +183,12 @@ Batch OpenLog::read_batch(std::span<const std::uint64_t> records, Arena& scratch
   return {layout, rows, scratch};
 }
 
+bool OpenLog::is_growing(std::uint64_t size) {
+  const std::scoped_lock guard(mutex_);
+  const bool is_writer = lock_ && writing_process_ == ::getpid();
+  return (!is_writer && file_.is_locked()) || file_.size() != size;
+}
+
 std::vector<CorruptError> OpenLog::find_damage(const Progress& progress) {
   constexpr std::size_t kMaxFaults = 1000;
   constexpr std::uint64_t kBlock = std::uint64_t{1} << 20;
@@ -217,6 +223,14 @@ std::vector<CorruptError> OpenLog::find_damage(const Progress& progress) {
       faults.push_back(error);
     }
     scratch.reset();
+  }
+  if (faults.empty() && whole.unfinished_bytes > 0 && !is_growing(whole.bytes)) {
+    faults
+        .emplace_back("the log ends in an unfinished record, after " +
+                          count_of(whole.records, "whole one", "whole ones") +
+                          ": the file was cut off, or its writer was killed",
+                      whole.bytes - whole.unfinished_bytes)
+        .set_file(name());
   }
   std::ranges::sort(faults, {}, &Error::offset);
   return faults;

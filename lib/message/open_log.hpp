@@ -50,6 +50,8 @@ class OpenLog {
   [[nodiscard]] std::vector<CorruptError> find_damage(const Progress& progress);
 
  private:
+  /// Whether another `Log` may be appending, or has since the file had this size.
+  [[nodiscard]] bool is_growing(std::uint64_t size);
   /// With the mutex held.
   [[nodiscard]] RecordPlace place_of(std::uint64_t record);
   void read_frame(const RecordPlace& place, std::span<std::byte> out) const;

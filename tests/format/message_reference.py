@@ -59,8 +59,9 @@ class Schema:
 
     def visit_leaf(self, index, path):
         kind, leaf_type, data = self.file.leaves[index]
-        name = self.file.texts[self.file.types[leaf_type][0]]
-        meaning = field(b"" if name in HOLDERS.split() else name)
+        name, attributes = (self.file.texts[text] for text in self.file.types[leaf_type])
+        own = next((word for word in attributes.split()[1:] if word.startswith(b"set=")), b"")
+        meaning = field(own if name in HOLDERS.split() else name)
         if kind != SPEC and kind not in NUMBER_DTYPES:
             self.fields.append((path, kind, None, None))
             return b"L" + bytes([kind]) + meaning

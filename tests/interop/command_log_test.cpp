@@ -33,8 +33,12 @@ TEST_F(CommandOnLog, VerifyTellsDamageFromAnUnfinishedRecord) {
   EXPECT_THAT(run({"verify", "r.nestlog"}).out, HasSubstr("OK, 3 records"));
   std::string bytes = read_file("r.nestlog");
   write_file("r.nestlog", bytes.substr(0, bytes.size() - 1));
-  EXPECT_THAT(run({"verify", "r.nestlog"}).out,
-              AllOf(HasSubstr("OK, 2 records"), HasSubstr("unfinished")));
+  EXPECT_THAT(run({"verify", "r.nestlog"}), Fails(1, "unfinished record, after 2 whole ones"));
+  {
+    Log writer("r.nestlog", LogMode::append);
+    EXPECT_THAT(run({"verify", "r.nestlog"}).out, HasSubstr("OK, 2 records"));
+    EXPECT_THROW(writer.verify(), CorruptError);
+  }
   bytes[bytes.size() - 41] ^= 1;
   write_file("r.nestlog", bytes);
   EXPECT_THAT(run({"verify", "r.nestlog"}), Fails(1, "record 1: the message is damaged"));

@@ -246,6 +246,7 @@ TEST_F(LogTest, AKilledWriterLosesNoRecordThatItAppended) {
     ASSERT_GT(size, appended);
     EXPECT_EQ(reader[size - 1], leaf(counting({5000}, static_cast<float>(size - 1))));
   }
+  Log(file_, LogMode::append).append(leaf(0));  // In place of an unfinished record.
   Log(file_).verify();
 }
 
