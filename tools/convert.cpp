@@ -80,8 +80,7 @@ void warn_of_unused_base(const ConvertArguments& arguments, const Document& in,
 
 Status execute(const ConvertArguments& arguments, const Console& console) {
   if (arguments.out == "-") throw UsageError("OUT must be a file; `nestbuf get` prints");
-  const Document document =
-      arguments.source.open(arguments.in, console.host, detail::Deferral::outline);
+  const Document document = arguments.source.read(arguments.in, console, detail::Deferral::outline);
   for (const std::string& loss : write_document(arguments, document, console)) {
     complain(console, "warning: " + loss);
   }

@@ -73,7 +73,7 @@ void print_object(const Path& path, const Difference& difference, detail::JsonWr
 // So they are all read here, which checks them.
 Opened open_to_compare(const std::string& file, const DiffArguments& arguments,
                        const Console& console) {
-  Opened document = arguments.source.open(file, console.host);
+  Opened document = arguments.source.read(file, console);
   if (document.has_checksums() && !arguments.trust_checksums) {
     static_cast<void>(hash_by_reading(document.state, {}, console));
   }

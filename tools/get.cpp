@@ -57,7 +57,7 @@ Status execute(const GetArguments& arguments, const Console& console) {
   if (arguments.source.path.empty() && !arguments.raw && is_log(arguments.file, arguments.source)) {
     return write_all_records(arguments, console);
   }
-  const Opened document = arguments.source.open(arguments.file, console.host);
+  const Opened document = arguments.source.read(arguments.file, console);
   const Path path = parse_path(arguments.source.path);
   const detail::OutputBudget budget = arguments.source.budget(document);
   StandardOutput sink(console);

@@ -145,7 +145,7 @@ Status execute(const LsArguments& arguments, const Console& console) {
   const Opened document = [&] {
     const Source& source = arguments.source;
     if (!source.path.empty() || !is_log(arguments.file, source)) {
-      return source.open(arguments.file, console.host);
+      return source.read(arguments.file, console);
     }
     OpenLog log(arguments.file, LogMode::read, source.options.limits);
     return describe_log(log, console, status);

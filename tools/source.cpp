@@ -1,5 +1,6 @@
 #include "source.hpp"
 
+#include "console.hpp"
 #include "core/describe.hpp"
 #include "interop/formats.hpp"
 #include "interop/open.hpp"
@@ -36,13 +37,20 @@ Opened Source::open(const std::string& file, const Host& host, detail::Deferral 
   }
   const detail::Location place = host.locate(file);
   const auto foreign = host.read_foreign && !format ? host.read_foreign(place, keys) : std::nullopt;
-  if (!keys.empty())
-    deferral = detail::Deferral::tensors;  // A prefix copies the leaves that it selects.
-  Document document =
-      foreign ? *foreign : detail::import_any(place, with_base(host), format, deferral);
+  std::string warning;
+  Document document = foreign ? *foreign
+                              : detail::import_any(place, with_base(host), format,
+                                                   detail::deferral_for(keys, deferral), &warning);
   document.state = detail::with_file(
       place.label(), [&] { return detail::select_by_prefix(document.state, keys); });
-  return {document, place.label(), foreign.has_value()};
+  return {document, place.label(), foreign.has_value(), false, warning};
+}
+
+Opened Source::read(const std::string& file, const Console& console,
+                    detail::Deferral deferral) const {
+  Opened opened = open(file, console.host, deferral);
+  if (!opened.warning.empty()) complain(console, "warning: " + opened.warning);
+  return opened;
 }
 
 }  // namespace nestbuf::command

@@ -16,7 +16,8 @@ namespace nestbuf::command {
 struct Opened : Document {
   std::string name = {};  ///< For messages.
   bool is_foreign = false;
-  bool is_log = false;  ///< Then the state is from one record, or describes the log.
+  bool is_log = false;       ///< Then the state is from one record, or describes the log.
+  std::string warning = {};  ///< For whoever uses the values.
 
   [[nodiscard]] bool has_checksums() const noexcept {
     return format == FileFormat::nestbuf && !is_foreign && !is_log;
@@ -39,6 +40,9 @@ struct Source {
   [[nodiscard]] LoadOptions with_base(const Host& host) const;
   /// The part of `file` at `path`, with deferred tensors.
   [[nodiscard]] Opened open(const std::string& file, const Host& host,
+                            detail::Deferral deferral = detail::Deferral::tensors) const;
+  /// The same, and says its warning.
+  [[nodiscard]] Opened read(const std::string& file, const Console& console,
                             detail::Deferral deferral = detail::Deferral::tensors) const;
   [[nodiscard]] detail::OutputBudget budget(const Document& document) const {
     return {max_output, detail::plain_size(document)};

@@ -45,7 +45,8 @@ bool name_damaged_tensors(const std::string& file, const Nest<Value>& state,
 void verify_checksums(const detail::Location& file, LoadOptions options, const Console& console) {
   ProgressBar bar(console, "verifying");
   options.progress = [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); };
-  detail::open_any(file, options).verify();
+  std::string unsaid;  // The values of all ranks are verified.
+  detail::open_any(file, options, &unsaid).verify();
 }
 
 // Names every file that is damaged or missing.

@@ -208,6 +208,14 @@ Contents read_any(const Location& place, const Choice& choice, const LoadOptions
   });
 }
 
+void tell(const std::string& text, std::string* warning) {
+  if (warning != nullptr) {
+    *warning = text;
+  } else if (!text.empty()) {
+    print_warning(text);
+  }
+}
+
 Reader reader_for(Contents contents, std::string name, const LoadOptions& options) {
   if (contents.reader) return std::move(*contents.reader);
   const auto store = imported_store(std::move(contents.document), std::move(name), options);
@@ -218,7 +226,7 @@ Reader reader_for(Contents contents, std::string name, const LoadOptions& option
 
 Reader open_any(const Location& place, const LoadOptions& options, std::string* warning) {
   Contents contents = read_any(place, {std::nullopt, true}, options);
-  if (warning != nullptr) *warning = contents.warning;
+  tell(contents.warning, warning);
   return reader_for(std::move(contents), place.label(), options);
 }
 
@@ -229,8 +237,9 @@ Reader open_any(const std::shared_ptr<const Input>& input, const LoadOptions& op
 }
 
 Document import_any(const Location& place, const LoadOptions& options,
-                    std::optional<FileFormat> format, Deferral deferral) {
-  auto [document, reader, warning, checked] = read_any(place, {format, false, deferral}, options);
+                    std::optional<FileFormat> format, Deferral deferral, std::string* warning) {
+  auto [document, reader, text, checked] = read_any(place, {format, false, deferral}, options);
+  tell(text, warning);
   if (!reader) return document;
   return {reader->deferred(), reader->metadata(), document.format, document.file_size};
 }

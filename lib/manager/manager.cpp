@@ -13,6 +13,7 @@
 #include "core/describe.hpp"
 #include "manager/access.hpp"
 #include "manager/exit_status.hpp"
+#include "manager/open.hpp"
 #include "manager/run_writer.hpp"
 #include "manager/snapshot.hpp"
 #include "storage/file_system.hpp"
@@ -218,9 +219,7 @@ CheckpointManager::~CheckpointManager() {
   } catch (...) {
     // The end of the process tells of it.
   }
-  for (const std::string& warning : state->run().take_warnings()) {
-    static_cast<void>(std::fprintf(stderr, "nestbuf: warning: %s\n", warning.c_str()));
-  }
+  for (const std::string& warning : state->run().take_warnings()) detail::print_warning(warning);
 }
 
 // A forked child has the parent's mutexes, locked or not, but none of its threads. So it abandons

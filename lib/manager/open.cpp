@@ -1,11 +1,16 @@
 #include "manager/open.hpp"
 
 #include <algorithm>
+#include <cstdio>
 #include <set>
 
 #include "core/text.hpp"
 
 namespace nestbuf::detail {
+
+void print_warning(const std::string& warning) noexcept {
+  static_cast<void>(std::fprintf(stderr, "nestbuf: warning: %s\n", warning.c_str()));
+}
 
 bool is_not_found(const Error& error) noexcept {
   const auto* const failure = dynamic_cast<const IoError*>(&error);

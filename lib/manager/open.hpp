@@ -15,6 +15,9 @@
 
 namespace nestbuf::detail {
 
+/// Writes to standard error a warning that has no caller to take it.
+void print_warning(const std::string& warning) noexcept;
+
 /// Whether the error says that a file or step is not there.
 [[nodiscard]] bool is_not_found(const Error& error) noexcept;
 

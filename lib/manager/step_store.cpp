@@ -143,9 +143,9 @@ std::string StepStore::warning() const {
   if (ranks.differing.empty()) return {};
   std::string names;
   for (const std::string& name : ranks.differing) names += (names.empty() ? "" : ", ") + name;
-  return name_ + ": the " + std::to_string(ranks.count) +
-         " ranks that saved it had different values for " + shorten(names, 500) +
-         ". These are the lowest rank's";
+  return printable(name_ + ": the " + std::to_string(ranks.count) +
+                   " ranks that saved it had different values for " + shorten(names, 500) +
+                   ". These are the lowest rank's");
 }
 
 void StepStore::read_boxes(std::span<const BoxRead> boxes) const {

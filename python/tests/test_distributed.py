@@ -79,6 +79,10 @@ def test_each_rank_gets_its_own_values_back_or_is_told(ranks, tmp_path):
     ranks(2, "load_lowest", tmp_path)
     with pytest.warns(UserWarning, match=r"3 ranks.*loader.seen.*lowest rank's"):
         assert nestbuf.load(tmp_path)["loader"]["seen"] == 0
+    for verb in ("hash", "verify"):
+        command = [sys.executable, "-m", "nestbuf", verb, tmp_path]
+        said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        assert ("lowest rank's" in said) == (verb == "hash")
 
 
 @pytest.mark.parametrize(

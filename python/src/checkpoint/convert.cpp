@@ -103,10 +103,13 @@ nb::list convert_file(nb::handle source, nb::handle target, nb::handle subtree, 
   ForeignFiles foreign;
   const std::vector<std::string> losses = unlocked([&] {
     std::optional<Document> document = foreign.read(in, path);
-    if (!document) document = detail::import_any(in, reading);
+    std::string warning;
+    const auto deferral = detail::deferral_for(path, detail::Deferral::outline);
+    if (!document) document = detail::import_any(in, reading, {}, deferral, &warning);
     document->state = detail::with_file(
         in.label(), [&] { return detail::select_by_prefix(document->state, path); });
     std::vector<std::string> lines = detail::export_any(out, *document, options);
+    if (!warning.empty()) lines.push_back(warning);
     if (reading.base && !detail::is_delta(document->state.leaves())) {
       lines.emplace_back("the source is no delta, so the base was not used; `save` makes one");
     }
