@@ -157,3 +157,17 @@ class Sink(io.RawIOBase):
 def test_a_file_of_the_users_class_counts_by_its_attributes(cache):
     width = cache(lambda sink: sink.width)
     assert [width(Sink(n)) for n in (1, 2, 1)] == [1, 2, 1] and width.cache_info().hits == 1
+
+
+@pytest.mark.parametrize("given", ["part*.csv", "**/*.csv", "part"])
+def test_a_pattern_or_a_stem_stands_for_its_files(tmp_path, given):
+    @nestbuf.cached(files=["pattern"])
+    def read(pattern):
+        with open(os.path.join(pattern.rpartition("/data/")[0], "data", "part1.csv")) as file:
+            return file.read()
+
+    (tmp_path / "data").mkdir()
+    for text in ("old", "new", "new"):
+        (tmp_path / "data/part1.csv").write_text(text)
+        assert read(f"{tmp_path}/data/{given}") == text
+    assert read.cache_info().hits == 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import glob
 import os
 import pathlib
 import stat
@@ -96,6 +97,15 @@ def _entries(path: str, name: str, above: tuple[tuple[int, int], ...]) -> Iterat
             yield from _entries(os.path.join(path, child), f"{name}/{child}", (*above, place))
 
 
+def _named_entries(path: str) -> Iterator[_Entry]:
+    """A path that leads to nothing may be a pattern, or a name that the function completes."""
+    yield from _entries(path, "", ())
+    if not os.path.lexists(path):
+        matches = {*glob.glob(path, recursive=True), *glob.glob(f"{glob.escape(path)}*")}
+        for match in sorted(matches):
+            yield from _entries(match, os.path.relpath(match, os.path.dirname(path)), ())
+
+
 def _digest(entries: Iterable[_Entry]) -> str:
     parts: list[Any] = []
     for entry in entries:
@@ -150,7 +160,7 @@ class Files:
         found: dict[str, list[str]] = {}
         for name, paths in self._named.items():
             with _refusing(name):
-                found[name] = [_digest(_entries(str(path), "", ())) for path in paths]
+                found[name] = [_digest(_named_entries(str(path))) for path in paths]
         try:
             read = _bounded_digests(path for paths in self._held.values() for path in paths)
         except (OSError, ValueError) as error:
