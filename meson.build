@@ -1,7 +1,7 @@
 project(
   'nestbuf',
   'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0',
   default_options: [
@@ -17,9 +17,6 @@ project(
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-Wconversion', '-Wshadow', language: 'cpp')
-if get_option('fuzzers')
-  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
-endif
 
 public_include = include_directories('include')
 with_tests = get_option('tests') and not meson.is_subproject()

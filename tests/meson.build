@@ -1,7 +1,6 @@
 subdir('support')
 test_dep = declare_dependency(
   include_directories: include_directories('.'),
-  compile_args: get_option('fuzzers') ? ['-fno-sanitize=fuzzer-no-link'] : [],
   link_with: test_support,
   dependencies: [internal_dep, gtest, gmock],
 )
