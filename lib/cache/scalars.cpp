@@ -5,7 +5,9 @@
 #include <charconv>
 #include <chrono>
 #include <cmath>
+#include <compare>
 #include <ctime>
+#include <limits>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -83,6 +85,29 @@ Ratio ratio_of(const auto& unit, const auto& base) noexcept {
     return static_cast<long double>(a) * static_cast<long double>(b);
   };
   return {product(unit.num / above, base.den / below), product(unit.den / below, base.num / above)};
+}
+
+// Compares `count * ratio` with `number` exactly. A plain product would be rounded to a
+// `long double`, which has more digits on Arm than on x86.
+std::partial_ordering compare_scaled(long double count, Ratio ratio, long double number) noexcept {
+  if (ratio.num == ratio.den) return count <=> number;
+  const long double left = count * ratio.num;
+  const long double right = number * ratio.den;
+  if (left != right) return left <=> right;
+  return std::fma(count, ratio.num, -left) <=> std::fma(number, ratio.den, -right);
+}
+
+// The `Float` nearest to `count * ratio`, given a `guess` that is at most one step from it.
+template <class Float>
+Float nearest_scaled(long double count, Ratio ratio, Float guess) noexcept {
+  const std::partial_ordering side = compare_scaled(count, ratio, guess);
+  if (std::is_eq(side)) return guess;
+  constexpr Float kMost = std::numeric_limits<Float>::max();
+  const Float other = std::nextafter(guess, std::is_gt(side) ? kMost : -kMost);
+  const long double middle = (static_cast<long double>(guess) + other) / 2;
+  const std::partial_ordering past = compare_scaled(count, ratio, middle);
+  if (std::is_eq(past)) return static_cast<Float>(middle);
+  return past == side ? other : guess;
 }
 
 bool counts_in_floats(const TimeUnit& unit) noexcept {
@@ -244,21 +269,25 @@ long double read_time(const TimeUnit& unit, const Value& saved, bool may_cast) {
   if (!count || !from) refuse_scalar(saved, fault("the template has "));
 
   // Dividing first keeps each whole result exact, up to 64 bits.
-  const auto [num, den] = ratio_of(*from, unit);
+  const Ratio ratio = ratio_of(*from, unit);
+  const auto [num, den] = ratio;
   const bool divides = std::fmod(*count, den) == 0;
   const long double result = divides ? *count / den * num : *count * num / den;
   const bool is_float = counts_in_floats(unit);
   if (is_float && !std::isfinite(result)) return result;
-  const bool is_whole = divides || (den == 1 && std::trunc(result) == result);
+  const auto is_exact = [&](long double n) { return std::is_eq(compare_scaled(*count, ratio, n)); };
+  const bool is_whole = divides || (den == 1 && is_exact(std::trunc(result)));
   if (result < unit.lowest || result > unit.highest || (!is_float && !is_whole)) {
     refuse_scalar(saved, fault("which does not fit "));
   }
-  const long double rounded =
-      unit.dtype == DType::float32 ? static_cast<float>(result) : static_cast<double>(result);
-  if (is_float && rounded != result && !may_cast) {
+  if (!is_float) return result;
+  const long double rounded = unit.dtype == DType::float32
+                                  ? nearest_scaled(*count, ratio, static_cast<float>(result))
+                                  : nearest_scaled(*count, ratio, static_cast<double>(result));
+  if (!may_cast && !is_exact(rounded)) {
     refuse_scalar(saved, fault("which does not fit ", " exactly (allow a cast to round it)"));
   }
-  return result;
+  return rounded;
 }
 
 Value write_file_name(std::string_view name) {

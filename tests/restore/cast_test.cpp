@@ -1,12 +1,14 @@
 #include "restore/cast.hpp"
 
 #include <bit>
+#include <chrono>
 #include <cmath>
 #include <complex>
 #include <cstdint>
 #include <limits>
 #include <optional>
 
+#include "nestbuf/detail/scalars.hpp"
 #include "restore/helpers.hpp"
 #include "restore/small_float.hpp"
 
@@ -109,6 +111,21 @@ TEST(Cast, EverySmallFloatRoundsToNearestEven) {
       ASSERT_EQ(format->encode(std::nextafter(middle, kInfinity)), bits + 1);
     }
   }
+}
+
+// With the 64 digits of x86's `long double`, the first would pass for exact, and the second would
+// lie halfway between two doubles.
+TEST(Cast, ATimeIsRoundedOnce) {
+  const auto seconds = [](std::int64_t nanoseconds, bool may_cast) {
+    static constexpr LeafType kType = {"numpy.timedelta64[ns]"};
+    const Value saved = Value(nanoseconds).with_type(kType);
+    return detail::Scalar<std::chrono::duration<double>>::read(saved, may_cast).count();
+  };
+  EXPECT_THAT(error_of([&] { return seconds(1'700'000'000'000'002'861, false); }),
+              Says("allow a cast"));
+  EXPECT_EQ(seconds(1'700'000'000'000'007'987, true), 0x1.954fc40000021p+30);
+  EXPECT_EQ(seconds(-1'700'000'000'000'007'987, true), -0x1.954fc40000021p+30);
+  EXPECT_EQ(seconds(1'700'000'000'500'000'000, false), 1'700'000'000.5);
 }
 
 TEST(Cast, ACastTensorCanBeReadFromAnyByte) {
