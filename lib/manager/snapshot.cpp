@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <cassert>
 #include <new>
 #include <vector>
 
@@ -14,18 +15,30 @@
 #include "manager/index.hpp"
 
 namespace nestbuf::detail {
+namespace {
 
-std::uint64_t snapshot_size(View<const Value> state) {
-  Arena scratch;
-  AliasSet tensors(state.leaves(), &scratch);
-  std::uint64_t size = 0;
-  for (std::size_t leaf = 0; leaf < state.leaf_count(); ++leaf) {
-    if (state.leaves()[leaf].is_tensor() && tensors.first_leaf(tensors.add(leaf)) == leaf) {
+// Where a state's tensors go in the buffer.
+struct SnapshotLayout {
+  explicit SnapshotLayout(View<const Value> state) : tensors(state.leaves(), &scratch) {
+    for (std::size_t leaf = 0; leaf < state.leaf_count(); ++leaf) {
+      if (!state.leaves()[leaf].is_tensor()) continue;
+      ids.push_back(tensors.add(leaf));
+      if (ids.back() < offsets.size()) continue;
+      offsets.push_back(size);
       size += padded(state.leaves()[leaf].as_tensor().byte_size());
     }
   }
-  return size;
-}
+
+  Arena scratch;
+  AliasSet tensors;
+  std::vector<std::uint32_t> ids;      // For each leaf that is a tensor.
+  std::vector<std::uint64_t> offsets;  // For each distinct one.
+  std::uint64_t size = 0;
+};
+
+}  // namespace
+
+std::uint64_t snapshot_size(View<const Value> state) { return SnapshotLayout(state).size; }
 
 void SnapshotBuffer::Unmap::operator()(std::byte* bytes) const noexcept { ::munmap(bytes, size); }
 
@@ -57,25 +70,20 @@ void SnapshotBuffer::touch(const std::stop_token& stop) noexcept {
 }
 
 Nest<Value> SnapshotBuffer::copy(View<const Value> state, const SaveOptions& options) {
-  Arena scratch;
-  AliasSet tensors(state.leaves(), &scratch);
-  ChunkList chunks(&scratch, 2 * kChunkSize);
-  std::vector<std::uint32_t> ids;      // For each leaf that is a tensor.
-  std::vector<std::uint64_t> offsets;  // For each distinct one.
-  std::uint64_t size = 0;
-  for (std::size_t leaf = 0; leaf < state.leaf_count(); ++leaf) {
-    if (!state.leaves()[leaf].is_tensor()) continue;
-    ids.push_back(tensors.add(leaf));
-    if (ids.back() < offsets.size()) continue;
-    const std::uint64_t bytes = state.leaves()[leaf].as_tensor().byte_size();
-    chunks.add(ids.back(), bytes);
-    offsets.push_back(std::exchange(size, size + padded(bytes)));
+  SnapshotLayout layout(state);
+  const AliasSet& tensors = layout.tensors;
+  ChunkList chunks(&layout.scratch, 2 * kChunkSize);
+  for (std::uint32_t id = 0; id < tensors.size(); ++id) {
+    chunks.add(id, tensors[id].as_tensor().byte_size());
   }
-  grow(size);
+  grow(layout.size);
 
   const auto job = [&](std::size_t batch, unsigned worker) {
     for (const Chunk& chunk : chunks.chunks(batch)) {
-      const std::span out(bytes_.get() + offsets[chunk.tensor] + chunk.offset, chunk.size);
+      const std::uint64_t offset = layout.offsets[chunk.tensor] + chunk.offset;
+      // AddressSanitizer does not know the bounds of a mapping.
+      assert(offset + chunk.size <= wanted_ && wanted_ <= bytes_.get_deleter().size);
+      const std::span out(bytes_.get() + offset, chunk.size);
       with_path([&] { tensors[chunk.tensor].as_tensor().read(chunk.offset, out); },
                 [&] { return state.leaf_path(tensors.first_leaf(chunk.tensor)); });
     }
@@ -93,7 +101,7 @@ Nest<Value> SnapshotBuffer::copy(View<const Value> state, const SaveOptions& opt
   return generate_nest<Value>(structure, [&](std::size_t i) {
     const Value& leaf = state.leaves()[i];
     if (!leaf.is_tensor()) return leaf;
-    void* const data = bytes_.get() + offsets[ids[nth++]];
+    void* const data = bytes_.get() + layout.offsets[layout.ids[nth++]];
     return with_type_of(leaf,
                         copied.emplace(data, leaf.as_tensor().dtype(), leaf.as_tensor().dims()));
   });
