@@ -92,8 +92,15 @@ std::size_t Archive::first_leaf_of(std::uint32_t payload) const {
 void Archive::throw_damage(const Chunk& chunk, std::string reason, std::uint64_t offset) const {
   CorruptError error(std::move(reason), offset);
   error.set_file(input_->name());
-  error.set_path(structure_.leaf_path(first_leaf_of(chunk.tensor)));
+  const std::size_t outer = outer_leaves_.empty() ? kNoLeaf : outer_leaves_[chunk.tensor];
+  error.set_path(outer != kNoLeaf ? outer_state_.leaf_path(outer)
+                                  : structure_.leaf_path(first_leaf_of(chunk.tensor)));
   throw CorruptError(error);
+}
+
+void Archive::set_leaves(Descriptor state, std::vector<std::size_t> leaves) noexcept {
+  outer_state_ = std::move(state);
+  outer_leaves_ = std::move(leaves);
 }
 
 Archive::Mapping& Archive::mapping() const {

@@ -71,6 +71,12 @@ class Archive {
   /// Throws a `CorruptError` that names the leaf.
   void check(const Chunk& chunk, const std::byte* bytes, bool verify) const;
 
+  /// For a file that holds tensors of a larger `state`. Errors for damage then have the path of
+  /// `leaves[payload]` in that state, unless that is `kNoLeaf`. Call it before the archive is
+  /// shared.
+  void set_leaves(Descriptor state, std::vector<std::size_t> leaves) noexcept;
+  static constexpr std::size_t kNoLeaf = SIZE_MAX;
+
   /// The one copy-on-write mapping that all readers of this file share.
   struct Mapping {
     std::shared_ptr<std::byte> bytes;         // Null if there is no file.
@@ -87,7 +93,9 @@ class Archive {
   Descriptor structure_;
   std::vector<std::uint64_t> shape_sizes_;
   std::span<const std::byte> manifest_bytes_;
-  BaseTensors bases_;  // Empty unless this is a delta that was given a base.
+  BaseTensors bases_;       // Empty unless this is a delta that was given a base.
+  Descriptor outer_state_;  // These two are from `set_leaves`.
+  std::vector<std::size_t> outer_leaves_;
   mutable std::mutex mutex_;
   mutable std::optional<Digest> digest_;
   mutable std::unique_ptr<Mapping> mapping_;

@@ -13,6 +13,7 @@ namespace nestbuf::detail {
 namespace {
 
 constexpr std::string_view kIndexType = "nestbuf.Step";
+constexpr std::string_view kMalformed = "the index is malformed: ";
 constexpr std::int64_t kIndexVersion = 2;
 constexpr std::size_t kVectorRowSize = 5;  // Only the slice of a scalar takes fewer numbers.
 constexpr std::uint8_t kEndOfName = 0xff;  // No text in UTF-8 has it.
@@ -40,7 +41,7 @@ Tensor table_of_names(const std::vector<std::string>& names) {
 }
 
 [[noreturn]] void throw_malformed(const std::string& fault) {
-  throw CorruptError("the index is malformed: " + fault);
+  throw CorruptError(std::string(kMalformed) + fault);
 }
 
 void demand(bool holds, const char* fault) {
@@ -297,7 +298,22 @@ Nest<Value> index_file(const StepIndex& index, SaveOptions& options) {
   return b.add("ties", as_table(std::move(ties))).end().finish();
 }
 
-void check_index(const Nest<Value>& root) { IndexParser(root).parse(); }
+void check_index(const Nest<Value>& root, std::span<const std::size_t> sharded) {
+  try {
+    const StepIndex index = IndexParser(root).parse();
+    for (const std::size_t leaf : sharded) {
+      with_path([&] { demand(!index.slices_of(leaf).empty(), "no part has a slice of it"); },
+                [&] { return index.state.leaf_path(leaf); });
+    }
+  } catch (const CorruptError& error) {
+    std::string_view fault = error.reason();
+    if (fault.starts_with(kMalformed)) fault.remove_prefix(kMalformed.size());
+    throw UsageError(std::string(fault) +
+                         ": the processes must agree on how this tensor is sharded, and their "
+                         "shards must make up all of it",
+                     error.path());
+  }
+}
 
 StepIndex read_index(const std::shared_ptr<const Input>& input, const Limits& limits) {
   const Reader reader = open_reader(input, {.limits = widened(limits)});

@@ -69,8 +69,9 @@ struct StepIndex {
 
 /// What the index's file holds. Sets the options to those that it is saved with.
 [[nodiscard]] Nest<Value> index_file(const StepIndex& index, SaveOptions& options);
-/// Throws the `CorruptError` that reading this file would.
-void check_index(const Nest<Value>& root);
+/// For a file that lists the shards of several processes. Throws a `UsageError` that names the leaf
+/// if a reader would refuse it, or if one of the `sharded` leaves has no slice.
+void check_index(const Nest<Value>& root, std::span<const std::size_t> sharded);
 
 /// Checks all that can be checked without the parts. Throws what `load` throws.
 [[nodiscard]] StepIndex read_index(const std::shared_ptr<const Input>& input, const Limits& limits);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "checkpoint/payloads.hpp"
 #include "core/describe.hpp"
@@ -81,7 +82,7 @@ std::shared_ptr<const Archive> StepParts::get(std::size_t number) const {
   const bool stays_open = !folder_->storage->is_local() || open_count_++ < kOpenParts;
   lock.unlock();
   const auto part = open(number, stays_open);
-  check_slices(*part, slices_[number]);
+  part->set_leaves(index_->state, check_slices(*part, slices_[number]));
   const std::scoped_lock again(mutex_);
   if (!parts_[number]) parts_[number] = part;
   return parts_[number];
@@ -92,7 +93,7 @@ Tensor StepParts::stored(const Slice& slice) const {
   return defer_payload(part, payload_of(*part, slice));
 }
 
-std::shared_ptr<const Archive> StepParts::open(std::size_t number, bool stays_open) const {
+std::shared_ptr<Archive> StepParts::open(std::size_t number, bool stays_open) const {
   const Digest& digest = index_->parts[number];
   const Location file = *folder_ / part_name(number, index_->token);
   const auto input = file.open();
@@ -104,16 +105,16 @@ std::shared_ptr<const Archive> StepParts::open(std::size_t number, bool stays_op
     }
     throw_bad_member(file.label(), "the step is incomplete: this file is missing");
   }
-  auto part = std::make_shared<const Archive>(
+  auto part = std::make_shared<Archive>(
       stays_open ? input : std::make_shared<const ReopenedInput>(file, *input, digest), *options_);
   expect_listed(*input, digest);
   if (part->manifest().is_delta) throw_bad_member(file.label(), "a part of a step is a delta");
   return part;
 }
 
-void StepParts::check_slices(const Archive& part, std::span<const Slice* const> slices) const {
-  // Using a tensor twice would tie leaves that are not tied, and let a small step load as huge.
-  std::vector<bool> used(part.manifest().payloads.size());
+std::vector<std::size_t> StepParts::check_slices(const Archive& part,
+                                                 std::span<const Slice* const> slices) const {
+  std::vector<std::size_t> leaves(part.manifest().payloads.size(), Archive::kNoLeaf);
   for (const Slice* slice : slices) {
     const auto refuse = [&](const char* reason) {
       throw_bad_member(part.input().name(), reason, index_->state.leaf_path(slice->leaf));
@@ -121,9 +122,12 @@ void StepParts::check_slices(const Archive& part, std::span<const Slice* const> 
     if (!holds_slice(part, *slice, index_->spec_of(slice->leaf).dtype)) {
       refuse("the part does not hold the slice that the index lists");
     }
-    if (used[payload_of(part, *slice)]) refuse("the index uses one stored tensor twice");
-    used[payload_of(part, *slice)] = true;
+    // Using a tensor twice would tie leaves that are not tied, and let a small step load as huge.
+    if (std::exchange(leaves[payload_of(part, *slice)], slice->leaf) != Archive::kNoLeaf) {
+      refuse("the index uses one stored tensor twice");
+    }
   }
+  return leaves;
 }
 
 std::shared_ptr<const Input> open_index(const Location& step) {

@@ -29,8 +29,10 @@ class StepParts {
   [[nodiscard]] Tensor stored(const Slice& slice) const;
 
  private:
-  [[nodiscard]] std::shared_ptr<const Archive> open(std::size_t number, bool stays_open) const;
-  void check_slices(const Archive& part, std::span<const Slice* const> slices) const;
+  [[nodiscard]] std::shared_ptr<Archive> open(std::size_t number, bool stays_open) const;
+  /// Returns the leaf of the state for each of the part's payloads.
+  [[nodiscard]] std::vector<std::size_t> check_slices(const Archive& part,
+                                                      std::span<const Slice* const> slices) const;
 
   const Location* folder_;
   const StepIndex* index_;

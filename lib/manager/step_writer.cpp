@@ -74,29 +74,13 @@ class StepWriter {
                            .threads = job_->options.threads,
                            .limits = job_->options.limits,
                            .compress = job_->options.compress};
-    const Nest<Value> root = checked_index(options);
+    const Nest<Value> root = index_file(std::exchange(index_, {}), options);
+    // Only what other processes have listed can be wrong.
+    if (!job_->sharded.empty()) check_index(root, job_->sharded);
     attempt_->commit(root, options);
   }
 
  private:
-  // Only what other processes have listed can be wrong.
-  Nest<Value> checked_index(SaveOptions& options) {
-    if (job_->sharded.empty()) return index_file(index_, options);
-    try {
-      for (const std::size_t leaf : job_->sharded) {
-        if (!index_.slices_of(leaf).empty()) continue;
-        CorruptError fault("no part has a slice of this tensor");
-        fault.set_path(job_->state.leaf_path(leaf));
-        throw CorruptError(fault);
-      }
-      Nest<Value> root = index_file(std::exchange(index_, {}), options);
-      check_index(root);
-      return root;
-    } catch (const CorruptError& fault) {
-      throw UsageError(std::string("the shards do not make up the state: ") + fault.what());
-    }
-  }
-
   [[nodiscard]] const Tensor& tensor(std::size_t leaf) const {
     return job_->state.leaves()[leaf].as_tensor();
   }

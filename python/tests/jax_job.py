@@ -128,14 +128,17 @@ def save_a_run(folder):
 
     noted = OrderedDict()
     noted.mean = like["rows"]
+    unlike = spread(ARRAYS["grid"], *[None] * rank, "x")
     for odd, error, words in (
         ({"at": noted}, nestbuf.UnsupportedError, "at at"),
         ({"at": rank}, nestbuf.UnsupportedError, "at at: processes 0 and 1 have different values"),
         ({str(rank): 0}, nestbuf.UsageError, "different structures"),
+        ({"at": unlike}, nestbuf.UsageError, "at at: slices overlap .* how this tensor is sharded"),
         ({"at": object() if rank else 0}, nestbuf.UnsupportedError, "at at: no rule"),
     ):
         with pytest.raises(error, match=words):
             manager.save(5, like | odd)
+            manager.wait()
     with pytest.raises(nestbuf.UsageError, match=r"calls save\(5\), but process 1 save\(6\)"):
         manager.save(5 + rank, like)
     with pytest.raises(ValueError if rank else RuntimeError, match="could not convert"):
@@ -169,7 +172,7 @@ def save_a_run(folder):
         part.write_bytes(data)
 
     in_step(manager, damage_what_only_process_1_reads)
-    with pytest.raises(nestbuf.CorruptError):
+    with pytest.raises(nestbuf.CorruptError, match="at rows"):
         manager.restore(like, in_place=True, step=4)
     check(like, 0)
     with warnings.catch_warnings(record=True):
