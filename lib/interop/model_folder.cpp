@@ -62,6 +62,25 @@ void refuse_pickled_weights(const std::vector<std::string>& names) {
   }
 }
 
+// Hugging Face's Trainer names a folder `checkpoint-STEP` for each save.
+void refuse_trainers_run(const std::vector<std::string>& names) {
+  constexpr std::string_view kPrefix = "checkpoint-";
+  std::vector<std::string_view> found;
+  for (const std::string_view name : names) {
+    if (name.starts_with(kPrefix) && name.find_last_not_of("0123456789") + 1 == kPrefix.size() &&
+        name != kPrefix) {
+      found.push_back(name);
+    }
+  }
+  if (found.empty()) return;
+  const std::string_view newest = std::ranges::max(
+      found, {}, [](std::string_view name) { return std::pair(name.size(), name); });
+  throw UsageError(
+      "the folder holds no model itself, but a trainer's checkpoint-N folders: name "
+      "one of them, such as the newest, " +
+      describe(KeyView(newest)));
+}
+
 }  // namespace
 
 std::vector<std::string> model_in(std::vector<std::string> names) {
@@ -80,6 +99,7 @@ std::vector<std::string> model_in(std::vector<std::string> names) {
   }
   if (models.empty()) {
     refuse_pickled_weights(names);
+    refuse_trainers_run(names);
     return {};
   }
   // `model` comes before any other, and a model before its variants, such as `unet.fp16`.

@@ -11,7 +11,7 @@ namespace nestbuf::detail {
 /// of a model that has no index. None if the folder holds no weights.
 ///
 /// Throws `UsageError` if there are several models and none comes first, or only weights in
-/// PyTorch's format, and `CorruptError` if a shard is missing.
+/// PyTorch's format or a trainer's checkpoint folders, and `CorruptError` if a shard is missing.
 [[nodiscard]] std::vector<std::string> model_in(std::vector<std::string> names);
 
 }  // namespace nestbuf::detail

@@ -93,6 +93,13 @@ def test_a_model_folder_is_loaded(tmp_path, layout):
     assert_same(nestbuf.load(folder), expected)
 
 
+def test_the_output_folder_of_a_trainer_names_its_newest_checkpoint(tmp_path):
+    for name in ("checkpoint-500", "checkpoint-1000", "checkpoint-2000-old", "runs"):
+        (tmp_path / name).mkdir()
+    with pytest.raises(nestbuf.UsageError, match=r'name one of them.* "checkpoint-1000"$'):
+        nestbuf.open(tmp_path)
+
+
 def test_a_name_that_the_template_ties_is_not_missing(tmp_path):
     saved, live = tiny_gpt2(), tiny_gpt2()
     saved.save_pretrained(tmp_path)
