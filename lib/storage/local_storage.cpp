@@ -10,6 +10,7 @@
 #include "storage/file_system.hpp"
 #include "storage/leftovers.hpp"
 #include "storage/storage.hpp"
+#include "storage/sync.hpp"
 
 namespace nestbuf::detail {
 namespace {
@@ -115,10 +116,7 @@ class LocalStorage final : public Storage {
       throw_errno(from, "link");
     }
     if (!durable) return;
-    FileHandle file;  // It may have been written without `durable`.
-    if (!file.open(to, O_RDONLY) || retry([&] { return file_system().fsync(file.fd()); }) != 0) {
-      throw_errno(from, "sync");
-    }
+    sync_path(to);  // It may have been written without `durable`.
     sync_folder(folder);
   }
 

@@ -11,5 +11,6 @@ layers += static_library(
   'prefetch.cpp',
   'spill_file.cpp',
   'storage.cpp',
+  'sync.cpp',
   kwargs: layer_defaults,
 )

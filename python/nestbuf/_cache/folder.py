@@ -7,10 +7,12 @@ import heapq
 import os
 import re
 import time
+from collections.abc import Callable
 
-_ENTRY = re.compile(r"[0-9a-f]{32}\.nestbuf")
-_LEFTOVER = re.compile(r"\.nestbuf-\d+\.tmp")  # The draft of a process that was killed.
-_ABANDONED_AFTER = 3600  # Seconds.
+from .. import _core
+
+_is_entry = re.compile(r"[0-9a-f]{32}\.nestbuf").fullmatch
+_ABANDONED_AFTER = 3600  # Seconds, after which a draft counts as that of a killed process.
 _SHARES = 16
 _SMALL_BYTES = 16 << 10
 
@@ -52,27 +54,27 @@ class Folder:
         self._bytes = 0
         self._files_until_listing = self._bytes_until_listing = 0.0
 
-    def _list(self, pattern: re.Pattern[str]) -> list[tuple[int, str, int]]:
+    def _list(self, is_wanted: Callable[[str], object]) -> list[tuple[int, str, int]]:
         found = []
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            for name in filter(pattern.fullmatch, os.listdir(self.path)):
+            for name in filter(is_wanted, os.listdir(self.path)):
                 with contextlib.suppress(FileNotFoundError):
                     status = os.stat(file := f"{self.path}/{name}")
                     found.append((status.st_mtime_ns, file, status.st_size))
         return found
 
     def _take_stock(self) -> None:
-        files = sorted(self._list(_ENTRY))
+        files = sorted(self._list(_is_entry))
         self._heap, self._bytes = files, sum(size for _, _, size in files)
         self._files_until_listing = len(files) // _SHARES
         self._bytes_until_listing = self._max_bytes / _SHARES
-        for used, file, _ in self._list(_LEFTOVER):
+        for used, file, _ in self._list(_core.checkpoint.is_temporary_name):
             if time.time() - used / 1e9 > _ABANDONED_AFTER:
                 _remove(file)
 
     def draft(self) -> str:
         """A new name for a file that is no entry yet."""
-        return f"{self.path}/.nestbuf-{int.from_bytes(os.urandom(8), 'big')}.tmp"
+        return f"{self.path}/{_core.checkpoint.temporary_name()}"
 
     def newest(self, count: int) -> list[str]:
         self._take_stock()
@@ -107,9 +109,9 @@ class Folder:
         self._bytes -= size
 
     def size(self) -> int:
-        return len(self._list(_ENTRY))
+        return len(self._list(_is_entry))
 
     def clear(self) -> None:
-        for _, file, _ in self._list(_ENTRY):
+        for _, file, _ in self._list(_is_entry):
             _remove(file)
         self._take_stock()

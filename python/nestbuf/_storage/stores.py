@@ -15,6 +15,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeAlias
 
+from .. import _core
 from .urls import named, other_reason
 
 Fetch: TypeAlias = Callable[[int, int], Iterable[Any]]
@@ -30,7 +31,6 @@ TAIL_SIZE = 32 << 10  # The footer, and most likely the manifest.
 _COPY_SECONDS = 600
 _ABANDONED_SECONDS = 24 * 60 * 60
 _VERSIONS = re.compile("(?i)^size$|etag|^generation$|mtime|modif")  # Among the keys of `info`.
-_MAGIC = b"\x89NESTBUF"
 
 _locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
 
@@ -76,7 +76,7 @@ class StoredObject:
             else:
                 pieces = self._fetch(offset, count)
             yield from pieces
-            has_checksums = (self.head or self.tail or b"").startswith(_MAGIC)
+            has_checksums = (self.head or self.tail or b"").startswith(_core.checkpoint.MAGIC)
             if self._check and not has_checksums:
                 self._check()
 
@@ -259,7 +259,7 @@ def _clear_dead_drafts(store: Any, folder: str) -> None:
     """Those that nobody has written to for a day. A process lists each folder only once."""
     with contextlib.suppress(Exception):  # The save goes on without this.
         for path in store.ls(folder, detail=False):
-            is_draft = re.search(r"(^|/)\.nestbuf-[0-9a-f]{16}\.tmp$", path)
+            is_draft = _core.checkpoint.is_temporary_name(path.rpartition("/")[2])
             if is_draft and store.modified(path).timestamp() < time.time() - _ABANDONED_SECONDS:
                 store.rm_file(path)
 
@@ -274,7 +274,7 @@ class _Move:
         folder, slash, _ = entry.path.rpartition("/")
         _clear_dead_drafts(store, folder)
         self._entry, self._exclusive, self._is_copying = entry, exclusive, threading.Event()
-        self._temporary = f"{folder}{slash}.nestbuf-{os.urandom(8).hex()}.tmp"
+        self._temporary = folder + slash + _core.checkpoint.temporary_name()
         try:
             self._file = store.open(self._temporary, "wb")
         except FileNotFoundError:  # This store has real folders.

@@ -78,22 +78,11 @@ def files_in(folder: Path) -> dict[str, tuple[int, int, int]]:
     }
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Not every file system can.
-            raise
-    finally:
-        os.close(descriptor)
-
-
 def seal(folder: Path) -> None:
     """Puts the folder's files on the disk, and then their checksums."""
     for path in folder.rglob("*"):
         if not path.is_symlink():
-            _sync(path)
+            _core.checkpoint.sync(bytes(path))
     _core.checkpoint.write_checksums(bytes(folder), list(map(os.fsencode, files_in(folder))))
 
 
@@ -195,7 +184,7 @@ class Workspace:
             self._replaced.mkdir()
             target.rename(self._replaced / name)
             draft.rename(target)
-        _sync(self.run)
+        _core.checkpoint.sync(bytes(self.run))
 
     def remove(self, names: Iterable[str]) -> None:
         """Each checkpoint disappears at once. Its files go with the next `clear`."""

@@ -7,6 +7,7 @@
 #include "manager/snapshot.hpp"
 #include "nestbuf/interop.hpp"
 #include "part.hpp"
+#include "storage/sync.hpp"
 #include "values/converted.hpp"
 
 namespace nestbuf::python::checkpoint {
@@ -63,6 +64,10 @@ void bind_folders(nb::module_& module) {
       .def("reserve", &FolderSnapshot::reserve)
       .def("take", &FolderSnapshot::take)
       .def("write", &FolderSnapshot::write);
+  module.def("sync", [](const nb::bytes& name) {
+    const std::filesystem::path path = to_file_name(name);
+    unlocked([&] { detail::sync_path(path); });
+  });
   module.def("write_checksums", write_folder_checksums);
   module.def("verify_checksums", verify_folder_checksums);
 }

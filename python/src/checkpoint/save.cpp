@@ -83,7 +83,7 @@ void bind_save(nb::module_& module) {
 
 void bind_checkpoint(nb::module_& module) {
   nb::module_ inner = module.def_submodule("checkpoint");
-  checkpoint::bind_storage();
+  checkpoint::bind_storage(inner);
   checkpoint::bind_save(inner);
   checkpoint::bind_source(inner);
   checkpoint::bind_part(inner);

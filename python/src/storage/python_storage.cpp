@@ -4,6 +4,8 @@
 #include <array>
 
 #include "calls.hpp"
+#include "checkpoint/file_kind.hpp"
+#include "storage/leftovers.hpp"
 
 namespace nestbuf::python::checkpoint {
 namespace {
@@ -230,7 +232,12 @@ nb::object from_location(const detail::Location& location) {
   return nb::make_tuple(storage->object(), from_file_name(location.path));
 }
 
-void bind_storage() {
+void bind_storage(nb::module_& module) {
+  module.attr("MAGIC") =
+      nb::bytes(detail::kCheckpointMagic.data(), detail::kCheckpointMagic.size());
+  module.def("temporary_name", [] { return from_file_name(detail::own_temporary_name()); });
+  module.def("is_temporary_name",
+             [](nb::handle name) { return detail::is_temporary_name(to_name(name)); });
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);

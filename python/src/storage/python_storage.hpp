@@ -11,6 +11,6 @@ namespace nestbuf::python::checkpoint {
 /// The reverse.
 [[nodiscard]] nb::object from_location(const detail::Location& location);
 
-void bind_storage();
+void bind_storage(nb::module_& module);
 
 }  // namespace nestbuf::python::checkpoint
