@@ -67,6 +67,12 @@ void Writer::add_codecs(Manifest& manifest) {
       scratch_.generate<Digest>(manifest.is_delta ? count : 0, [](std::size_t) { return kNoBase; });
 }
 
+std::string Writer::warning() const {
+  if (!options_->base || !bases_.empty() || layout_.chunks().size() == 0) return {};
+  return "the base was not used, and all tensors are stored whole: it needs the state's paths, "
+         "dtypes and shapes, and must not share the state's memory";
+}
+
 void Writer::write(Sink& sink) {
   sink.expect(size());
   const Prefetch prefetch(state_.leaves());
@@ -128,7 +134,8 @@ void Writer::stage(std::size_t batch, std::byte* out) {
   }
 }
 
-void save(const Location& file, View<const Value> state, const SaveOptions& options) {
+void save(const Location& file, View<const Value> state, const SaveOptions& options,
+          std::string* warning) {
   const std::string label = file.label();
   with_file(label, [&] {
     check_ending(label);
@@ -144,6 +151,7 @@ void save(const Location& file, View<const Value> state, const SaveOptions& opti
       writer.check_may_replace(file);
     };
     file.replace(fill, options.durable);
+    if (warning != nullptr) *warning = writer.warning();
   });
 }
 

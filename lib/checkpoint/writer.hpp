@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "checkpoint/codec.hpp"
 #include "checkpoint/delta_base.hpp"
@@ -30,6 +31,8 @@ class Writer {
     if (!bases_.empty()) refuse_own_base(file, bases_, tables_.base_chunks);
   }
   [[nodiscard]] bool compresses() const noexcept { return options_->compress || options_->base; }
+  /// For a caller whose base served none of the state's tensors. Otherwise empty.
+  [[nodiscard]] std::string warning() const;
 
  private:
   void add_codecs(Manifest& manifest);
@@ -46,7 +49,8 @@ class Writer {
   Encoded manifest_;
 };
 
-/// `nestbuf::save`, to an object of any storage.
-void save(const Location& file, View<const Value> state, const SaveOptions& options);
+/// `nestbuf::save`, to an object of any storage. Sets `warning` to the writer's.
+void save(const Location& file, View<const Value> state, const SaveOptions& options,
+          std::string* warning = nullptr);
 
 }  // namespace nestbuf::detail

@@ -141,8 +141,23 @@ def test_a_base_that_has_changed_along_with_the_model_is_not_relied_on():
     model = torch.nn.Linear(20, 20)
     nestbuf.save("0.nestbuf", base := model.state_dict())
     torch.nn.init.ones_(model.weight)
-    nestbuf.save("1.nestbuf", model.state_dict(), base=base)
+    with pytest.warns(UserWarning, match="must not share the state's memory"):
+        nestbuf.save("1.nestbuf", model.state_dict(), base=base)
     assert nestbuf.load("1.nestbuf", base="0.nestbuf")["weight"].eq(1).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_base_that_serves_no_tensor_gets_a_warning():
+    state, base, stream = {"model": weights(1)}, weights(), io.BytesIO()
+    with pytest.warns(UserWarning, match="the base was not used") as told:
+        nestbuf.save("1.nestbuf", state, base=base)
+        nestbuf.save(stream, state, base=base)
+        data = nestbuf.dumps(state, base=base)
+    assert [each.filename for each in told] == [__file__] * 3
+    assert data == stream.getvalue() == nestbuf.dumps(state, compress=True)
+    assert_identical(nestbuf.load("1.nestbuf"), state)
+    nestbuf.dumps(state | {"w": base["w"] + 1}, base=base)
+    nestbuf.dumps({"step": 1}, base={"step": 0})
 
 
 def test_a_file_that_a_live_base_was_partly_loaded_from_is_kept():

@@ -30,18 +30,29 @@ class MemorySink final : public detail::Sink {
   std::byte* out_;
 };
 
+// It points at the caller of `save` or `dumps`.
+void warn_of_save(const std::string& warning) {
+  if (!warning.empty()) check(PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 2));
+}
+
 void save_file(nb::handle location, nb::handle state, const SaveOptions& options) {
   const detail::Location file = to_location(location);
+  std::string warning;
   detail::with_file(file.label(), [&] {
     const values::Converted converted(state, {.limits = WalkLimits(options.limits)});
-    unlocked([&] { detail::save(file, converted.view(), options); });
+    unlocked([&] { detail::save(file, converted.view(), options, &warning); });
   });
+  warn_of_save(warning);
 }
 
 void save_stream(nb::handle write, nb::handle state, const SaveOptions& options) {
   const values::Converted converted(state, {.limits = WalkLimits(options.limits)});
   CallbackSink sink(write);
-  unlocked([&] { detail::Writer(converted.view(), options).write(sink); });
+  warn_of_save(unlocked([&] {
+    detail::Writer writer(converted.view(), options);
+    writer.write(sink);
+    return writer.warning();
+  }));
 }
 
 nb::object save_bytes(nb::handle state, const SaveOptions& options) {
@@ -52,6 +63,7 @@ nb::object save_bytes(nb::handle state, const SaveOptions& options) {
   MemorySink sink(PyBytes_AS_STRING(bytes.ptr()));
   converted.is_large() || options.base ? unlocked([&] { writer.write(sink); }) : writer.write(sink);
   if (!writer.compresses()) return bytes;
+  warn_of_save(writer.warning());
   PyObject* shorter = bytes.release().ptr();
   check(_PyBytes_Resize(&shorter, sink.end() - PyBytes_AS_STRING(shorter)));
   return nb::steal(shorter);
