@@ -98,8 +98,8 @@ void Archive::throw_damage(const Chunk& chunk, std::string reason, std::uint64_t
   throw CorruptError(error);
 }
 
-void Archive::set_leaves(Descriptor state, std::vector<std::size_t> leaves) noexcept {
-  outer_state_ = std::move(state);
+void Archive::set_leaves(const Descriptor& state, std::vector<std::size_t> leaves) noexcept {
+  outer_state_ = state;
   outer_leaves_ = std::move(leaves);
 }
 

@@ -74,7 +74,7 @@ class Archive {
   /// For a file that holds tensors of a larger `state`. Errors for damage then have the path of
   /// `leaves[payload]` in that state, unless that is `kNoLeaf`. Call it before the archive is
   /// shared.
-  void set_leaves(Descriptor state, std::vector<std::size_t> leaves) noexcept;
+  void set_leaves(const Descriptor& state, std::vector<std::size_t> leaves) noexcept;
   static constexpr std::size_t kNoLeaf = SIZE_MAX;
 
   /// The one copy-on-write mapping that all readers of this file share.

@@ -146,9 +146,10 @@ std::string describe(const Field& field) {
   } else if (field.has_elements() && field.kind != ValueKind::boolean) {
     text += " (" + std::string(dtype_name(field.dtype)) + ")";
   }
-  if (!field.meaning.empty())
-    text += (field.meaning.starts_with("set=") ? " with " : " of type ") +
-            shorten(printable(field.meaning), 100);
+  if (!field.meaning.empty()) {
+    text += field.meaning.starts_with("set=") ? " with " : " of type ";
+    text += shorten(printable(field.meaning), 100);
+  }
   return text;
 }
 
