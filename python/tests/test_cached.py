@@ -12,6 +12,7 @@ import pytest
 
 import nestbuf
 from nestbuf import cached
+from nestbuf._cache import steps
 
 
 @cached
@@ -192,3 +193,15 @@ def test_threads():
         assert list(pool.map(f, arrays)) == [n % 5 for n in range(200)]
     hits, misses, _, size = f.cache_info()
     assert (hits + misses, size) == (200, 3)
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_nothing_is_kept_on_a_python_whose_bytecode_is_unknown(on_disk, tmp_path, monkeypatch):
+    monkeypatch.setattr(steps, "ARE_KNOWN", False)
+    f = cached(directory=tmp_path if on_disk else None)(lambda x: x + 1)
+    for _ in range(3):
+        with pytest.warns(RuntimeWarning, match="not cached.*bytecode of cpython") as caught:
+            assert f(1) == 2
+    assert caught[0].filename == __file__ and "bytecode" in f.explain_miss()
+    hits, misses, _, size = f.cache_info()
+    assert (hits, misses, size) == (0, 3, 0) and not any(tmp_path.iterdir())

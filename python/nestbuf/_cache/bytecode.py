@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._core import caching
-from .flow import COLLECTING, UNSURE, Facts, Role, facts_of
-from .steps import ARE_KNOWN, ATTRIBUTES, GLOBALS, VARIABLES, Step, Steps, steps_of
+from .flow import COLLECTING, Facts, Role, facts_of
+from .steps import ATTRIBUTES, GLOBALS, VARIABLES, Step, Steps, steps_of
 
 _IMPORTING = ("import_module", "__import__")
 _TALLIES = (
@@ -202,10 +202,6 @@ def _summarize(code: types.CodeType, address: int) -> Summary:
     facts, returned = facts_of(steps)
     facts.update((Role.NAMED, name) for name in code.co_names)
     environment, modules = frozenset(_environment(steps)), frozenset(_modules(steps))
-    if not ARE_KNOWN:
-        uses += [Use(True, name, (), False) for name in code.co_names]
-        uses += [Use(False, name, (), False) for name in code.co_freevars]
-        facts |= UNSURE
     for inner in (summarize(each) for each in code.co_consts if isinstance(each, types.CodeType)):
         uses += inner.uses
         imports += inner.imports

@@ -19,6 +19,7 @@ from .._checkpoint import save_load
 from .._core import caching, checkpoint
 from .._errors import UnsupportedError
 from .._values import encoding
+from . import steps
 from .bytecode import summarize
 from .calls import Call, Trace
 from .contents import contents_of
@@ -38,7 +39,7 @@ def folder_of(function: Callable[..., Any], directory: str) -> str:
     name = name_of(inner if hasattr(inner, "__name__") else type(inner))
     script = script_of(getattr(inner, "__globals__", {})) if name.startswith("__main__:") else None
     place = script and os.path.relpath(os.path.realpath(script), os.path.realpath(directory))
-    code = name.endswith("<lambda>") and summarize(inner.__code__).digest
+    code = steps.ARE_KNOWN and name.endswith("<lambda>") and summarize(inner.__code__).digest
     label = re.sub(r"[^\w.]+", "-", name, flags=re.ASCII).strip(".-")[-100:]
     return os.path.join(directory, f"{label}-{caching.digest(repr((name, place, code)))[:8]}")
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 ARE_KNOWN = sys.version_info < (3, 15)
-"""If not, an instruction may read a name in a way that nothing here recognizes."""
+"""If not, code may read a variable, a module or the environment in a way that nothing here
+recognizes. No key can then be trusted, so nothing is cached."""
 IS_NULL_LAST = sys.version_info >= (3, 13)
 """Whether the null that goes with what is to be called is pushed after it, and not before."""
 GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple, SupportsIndex
 
 from .._core import caching
 from .._errors import Error
+from . import steps
 from .calls import Call, Keys, Unkept
 from .contents import TracedError
 from .disk_cache import DiskCache, folder_of
 from .files import OPENING, is_within, leave_out, report_files, reported_files
 from .memory_cache import MemoryCache
 from .modes import has_modes
-from .origins import find_named, name_of
+from .origins import PYTHON, find_named, name_of
 from .results import Result, clone
 
 
@@ -27,6 +28,10 @@ class CacheInfo(NamedTuple):
     misses: int
     maxsize: int | None
     currsize: int
+
+
+def _warn_unkept(reason: str, stacklevel: int) -> None:
+    warnings.warn(f"the result was not cached: {reason}", RuntimeWarning, stacklevel=stacklevel + 1)
 
 
 class Cached(caching.Front):
@@ -56,11 +61,7 @@ class Cached(caching.Front):
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         counts = self._counts
-        try:
-            call = self._keys.call(args, kwargs)
-        except TracedError as error:
-            call, self._explanation = None, str(error).partition(". ")[0]
-        if call is None:
+        if (call := self._try_key(args, kwargs)) is None:
             counts[1] += 1
             return self._function(*args, **kwargs)
         if own := call.files.paths if call.files else set():
@@ -85,9 +86,20 @@ class Cached(caching.Front):
         if unkept := settled if isinstance(settled, Unkept) else self._keep(settled, result):
             self._explanation = unkept.reason
             if unkept.is_surprising:
-                message = f"the result was not cached: {unkept.reason}"
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
+                _warn_unkept(unkept.reason, stacklevel=2)
         return result
+
+    def _try_key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+        """None if the call must go past the cache."""
+        if not steps.ARE_KNOWN:
+            self._explanation = f"this nestbuf cannot read the bytecode of {PYTHON}: upgrade it"
+            _warn_unkept(self._explanation, stacklevel=3)
+            return None
+        try:
+            return self._keys.call(args, kwargs)
+        except TracedError as error:
+            self._explanation = str(error).partition(". ")[0]
+            return None
 
     def _keep(self, call: Call, value: Any) -> Unkept | None:
         arrays = {id(array) for contents in call.read for array in contents.arrays}
