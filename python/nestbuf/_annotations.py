@@ -8,7 +8,8 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any
+from types import GenericAlias
+from typing import Any, TypeGuard
 
 _SIGNATURE_OPTIONS: dict[str, Any] = {}
 _ANNOTATION_OPTIONS: dict[str, Any] = {}
@@ -16,6 +17,11 @@ if sys.version_info >= (3, 14):
     from annotationlib import Format
 
     _SIGNATURE_OPTIONS["annotation_format"] = _ANNOTATION_OPTIONS["format"] = Format.FORWARDREF
+
+
+def is_class(thing: object) -> TypeGuard[type[Any]]:
+    """In Python 3.10, `isinstance` alone takes an annotation such as `list[int]` for a class."""
+    return isinstance(thing, type) and not isinstance(thing, GenericAlias)
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:

@@ -71,3 +71,19 @@ def test_a_cached_function_returns_a_closure_and_is_called_by_another(user):
     outer = nestbuf.cached(user.outer)
     assert [outer(1), outer(1), outer(2)] == [3, 3, 4]
     assert outer.cache_info().hits == 1
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_a_generic_alias_counts_with_its_arguments(on_disk, tmp_path):
+    """Python 3.10 takes `list[int]` for a class, whose name is that of `list`."""
+    scope = {"__name__": "user"}
+    exec("def show(hint): return f'{hint} {HINT}'", scope)
+    show = nestbuf.cached(directory=tmp_path if on_disk else None)(scope["show"])
+    for given, held in [(int, int), (str, int), (str, str), (int, int)]:
+        scope["HINT"] = dict[str, held]
+        assert show(list[given]) == f"{list[given]} {dict[str, held]}"
+    assert show.cache_info().hits == 1
+    assert nestbuf.cache_key(list[int]) == nestbuf.cache_key(list[int])
+    assert nestbuf.cache_key(list[int]) != nestbuf.cache_key(list[str])
+    with pytest.raises(TypeError, match="expected a class"):
+        nestbuf.register_leaf(set[int], sorted)

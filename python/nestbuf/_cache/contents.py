@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from .._annotations import is_class
 from .._core import CacheKey, caching
 from .._errors import UnsupportedError
 from .._frameworks import framework_of, is_traced
@@ -84,7 +85,7 @@ def _is_sortable(member: Any) -> bool:
     """Whether sorting such members gives one order, whichever they had."""
     if type(member) is tuple:
         return all(map(_is_sortable, member))
-    return type(member) in (str, bytes, int) or isinstance(member, enum.Enum | type)
+    return type(member) in (str, bytes, int) or isinstance(member, enum.Enum) or is_class(member)
 
 
 def _holders(thing: Any, state: dict[Any, Any]) -> dict[int, str]:
@@ -137,7 +138,7 @@ class _Walk:
         return self._numbers[id(part.value)]
 
     def _encode(self, leaf: Any, in_static: bool) -> Encoded | None:
-        if not isinstance(leaf, type) and not encoding.is_opaque(type(leaf)):
+        if not is_class(leaf) and not encoding.is_opaque(type(leaf)):
             return encoding.encode(leaf)
         return self._refer(_Part(leaf, "content", None, self.part, ())), "object", "", None
 

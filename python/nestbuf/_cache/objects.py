@@ -18,6 +18,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .._annotations import is_class
 from .._core import caching
 from .._errors import UnsupportedError
 from .._frameworks import framework_of
@@ -89,7 +90,7 @@ def public_name(thing: Any) -> str | None:
 
 def is_definition(thing: Any) -> bool:
     """Whether it is code, or a bare `object()`: something that has a name rather than a state."""
-    if isinstance(thing, type | types.FunctionType | types.ModuleType | caching.Front):
+    if is_class(thing) or isinstance(thing, types.FunctionType | types.ModuleType | caching.Front):
         return True
     if isinstance(thing, types.BuiltinFunctionType) and isinstance(
         thing.__self__, types.ModuleType | type | None

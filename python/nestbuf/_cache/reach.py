@@ -17,7 +17,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
-from .._annotations import annotations_of
+from .._annotations import annotations_of, is_class
 from .._core import caching
 from .._errors import UnsupportedError
 from .arguments import omitted_by
@@ -290,7 +290,7 @@ class Reach:
         self.guards.append((namespace, name, value))
         if isinstance(value, types.ModuleType) and not self._is_ignored(owner, name):
             return self._member(value, attributes)
-        if isinstance(value, type) and attributes and self._is_installed(value.__module__):
+        if is_class(value) and attributes and self._is_installed(value.__module__):
             self._installed(value, attributes)
         if (id(namespace), name) not in self._names:
             self._names[id(namespace), name] = self._variable(owner, name, value)
@@ -309,25 +309,25 @@ class Reach:
         """Reaches the variable of an installed module or class that the attributes lead to."""
         if not attributes or attributes[0] in _PORTS or attributes[-1] in COLLECTING:
             return
-        name, is_class = attributes[0], isinstance(holder, type)
-        if is_class and name == "__subclasses__":
+        name, in_class = attributes[0], is_class(holder)
+        if in_class and name == "__subclasses__":
             self.held.add(id(holder))
             self._define(holder)
-        if is_class and (not holder.__flags__ & HEAP_TYPE or name.startswith("__")):
+        if in_class and (not holder.__flags__ & HEAP_TYPE or name.startswith("__")):
             return
         value, own = _follow(holder, attributes[:1]), vars(holder)
         self.guards.append(
-            (holder if is_class else own, name, *([own[name]] if name in own else ()))
+            (holder if in_class else own, name, *([own[name]] if name in own else ()))
         )
         if isinstance(value, types.ModuleType):
             return self._installed(value, attributes[1:])
         if callable(value) and not _is_users(value):
             self._offered.append(value)
-            return self._installed(value, attributes[1:]) if isinstance(value, type) else None
+            return self._installed(value, attributes[1:]) if is_class(value) else None
         is_fixed = name in own and own[name] is value and _is_frozen(value)
         attributes = attributes[:1] if is_fixed else attributes
         if (id(holder), attributes) not in self._names:
-            owner = name_of(holder).replace(":", ".") if is_class else holder.__name__
+            owner = name_of(holder).replace(":", ".") if in_class else holder.__name__
             read = None if is_fixed else functools.partial(_follow, holder, attributes)
             self._names[id(holder), attributes] = self._variable(owner, name, value, read=read)
 

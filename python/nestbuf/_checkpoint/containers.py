@@ -11,6 +11,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sized
 from typing import Any
 
+from .._annotations import is_class
 from .._core import Rule
 from .._errors import StructureError
 from .._specs import UNKNOWN
@@ -156,7 +157,7 @@ def _attributes(saved: Any, own: Any, items: Any, *, same_class: bool, is_whole:
     keeps_own = not (same_class and is_whole)
     merged = (own if keeps_own else {}) | saved
     for name, value in own.items():
-        is_function = callable(value) and (name == "default_factory" or not isinstance(value, type))
+        is_function = callable(value) and (name == "default_factory" or not is_class(value))
         if is_function or (name is None and value is True):
             merged[name] = value
         elif keeps_own and type(value) is type(saved.get(name)) and isinstance(value, dict):

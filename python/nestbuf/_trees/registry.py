@@ -10,6 +10,7 @@ from itertools import pairwise, repeat
 from typing import Any, TypeVar
 
 from .. import _core
+from .._annotations import is_class
 from .._core import Descriptor, Policy, Rule
 from .._errors import UnsupportedError, UsageError
 from .._frameworks import FRAMEWORKS
@@ -24,7 +25,7 @@ registry: dict[type, Rule] = {}
 
 
 def _check_unregistered(cls: type) -> None:
-    if not isinstance(cls, type):
+    if not is_class(cls):
         raise TypeError(f"expected a class, not a {type(cls).__name__}")
     if cls in (list, tuple, dict, type(None)):
         raise UsageError(f"{cls.__name__} is built in and cannot be registered")
@@ -156,7 +157,7 @@ def rank(key: Any, known: dict[int, Any] | None = None) -> tuple[Any, ...]:
             ranks = list(map(rank, key, repeat(known)))
             known[id(key)] = key, (4, ranks) if isinstance(key, tuple) else (5, sorted(ranks))
         return known[id(key)][1]  # type: ignore[no-any-return]
-    if isinstance(key, type):
+    if is_class(key):
         return 6, key.__module__, key.__qualname__
     cls = type(key)
     has_order = cls.__lt__ is not object.__lt__  # type: ignore[operator]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 from .. import _core
+from .._annotations import is_class
 from .._core import Rule
 from .._errors import UnsupportedError, UsageError
 from .._frameworks import FRAMEWORKS, framework_of
@@ -200,7 +201,7 @@ def register_leaf(
     parts use `register_node`. `decode` undoes it on loading, and gets an array as NumPy's.
     `name` stands for the class in files and digests, and defaults to its own.
     """
-    if not isinstance(cls, type):
+    if not is_class(cls):
         raise TypeError(f"expected a class, not a {type(cls).__name__}")
     if not callable(encode) or not (decode is None or callable(decode)):
         raise TypeError("encode and decode must be callable")
@@ -255,7 +256,7 @@ def _decode_registered(decode: Callable[[Any], Any], cls: type, value: Any, inne
 def _is_data(value: object) -> bool:
     """Whether it is anything but code, or an object that has no encoding."""
     leaves = POLICY.leaves(value)
-    return not any(is_opaque(type(leaf)) or isinstance(leaf, type) for leaf in leaves)
+    return not any(is_opaque(type(leaf)) or is_class(leaf) for leaf in leaves)
 
 
 def classify(cls: type) -> Rule | None:
@@ -365,7 +366,7 @@ def rule_in_files(node: Any) -> Rule | None:
 
 
 def _is_function(leaf: Any) -> bool:
-    if isinstance(leaf, type):
+    if is_class(leaf):
         return not known_types.is_value_class(leaf)
     is_code = is_opaque(type(leaf)) and static_code.is_code(leaf)
     return is_code and not pytrees.owner_of(type(leaf))

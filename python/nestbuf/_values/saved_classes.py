@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .. import _core
+from .._annotations import is_class
 from .._core import Rule
 from .._errors import StructureError, UsageError
 from .._frameworks import FRAMEWORKS
@@ -108,7 +109,7 @@ class Classes:
     def __init__(self, types: Iterable[type], template: Any) -> None:
         types = list(types)
         for cls in types:
-            if not isinstance(cls, type) or _name_of(cls) is None:
+            if not is_class(cls) or _name_of(cls) is None:
                 raise UsageError(f"types= takes enums and classes of containers, not {cls!r}")
         self._types = types
         self._template = template
