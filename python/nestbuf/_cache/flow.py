@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
-from .steps import ATTRIBUTES, IS_NULL_LAST, VARIABLES, Steps
+from .steps import ATTRIBUTES, HAS_NULL, IS_NULL_LAST, VARIABLES, Step, Steps
 
 COLLECTING = ("add", "append", "appendleft", "extend", "update", "write", "flush")
 SUMMARIES = ("len", "sorted", "min", "max", "bool")
@@ -150,8 +150,7 @@ def _roles(steps: Steps, chain: _Chain) -> Facts:
     outer = chain.names[steps[chain.start].opname == "LOAD_FAST" :]  # Without a local variable.
     facts = {(Role.USED, name) for name in (*outer, chain.method)}
     facts |= {(Role.WHOLE, name) for name in outer if name not in chain.keyed}
-    first, beside = steps[chain.start], steps[chain.end if IS_NULL_LAST else chain.start - 1]
-    is_called = chain.method or "NULL" in first.argrepr.split() or beside.opname == "PUSH_NULL"
+    is_called = chain.method or _is_called(steps, chain)
     facts |= {(Role.PASSED, name) for name in outer[-1:] if not (is_called or is_lookup)}
     return facts | {(Role.ORDERED, name) for name in chain.names[: len(chain.names) - is_blind]}
 
@@ -166,15 +165,29 @@ def _is_summarized(steps: Steps, chain: _Chain) -> bool:
     return is_summary and (call.opname, call.arg) == ("CALL", 1)
 
 
-def _is_indexed(steps: Steps, end: int) -> bool:
-    """Whether the value that is loaded before this step is next used as in `value[key]`."""
+def _steps_above(steps: Steps, end: int) -> Iterator[tuple[Step, int]]:
+    """Those that run until the value that is loaded before this step may be gone from the stack.
+    With each, how many values lie above that one.
+    """
     depth = 0
     for step in steps[end : end + 32]:
-        if depth == 1 and step.opname in ("BINARY_SUBSCR", "STORE_SUBSCR"):
-            return True
+        yield step, depth
         if step.is_jump or (depth := depth + step.effect) < 1:
             break
-    return False
+
+
+def _is_indexed(steps: Steps, end: int) -> bool:
+    """Whether the value that is loaded before this step is next used as in `value[key]`."""
+    kinds = "BINARY_SUBSCR", "STORE_SUBSCR"
+    return any(step.opname in kinds and depth == 1 for step, depth in _steps_above(steps, end))
+
+
+def _is_called(steps: Steps, chain: _Chain) -> bool:
+    if not HAS_NULL:
+        above = _steps_above(steps, chain.end)
+        return any("CALL" in step.opname and depth + step.effect == 0 for step, depth in above)
+    first, beside = steps[chain.start], steps[chain.end if IS_NULL_LAST else chain.start - 1]
+    return "NULL" in first.argrepr.split() or beside.opname == "PUSH_NULL"
 
 
 def _is_literal_getattr(steps: Steps, chain: _Chain) -> bool:

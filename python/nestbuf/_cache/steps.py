@@ -11,8 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 ARE_KNOWN = sys.version_info < (3, 15)
 """If not, code may read a variable, a module or the environment in a way that nothing here
 recognizes. No key can then be trusted, so nothing is cached."""
+HAS_NULL = sys.version_info >= (3, 11)
+"""Whether a null goes with what is to be called. If not, only the call shows what that is."""
 IS_NULL_LAST = sys.version_info >= (3, 13)
-"""Whether the null that goes with what is to be called is pushed after it, and not before."""
+"""Whether that null is pushed after it, and not before."""
 GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 VARIABLES = (*GLOBALS, "LOAD_FAST", "LOAD_DEREF")
 ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
