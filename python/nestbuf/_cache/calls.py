@@ -153,7 +153,10 @@ class Keys:
         inner = inspect.unwrap(self._function)
         namespace, ignored = getattr(inner, "__globals__", {}), self.ignored_variables()
         # A package that caches a function of its own is the project, even if it is installed.
-        is_home = find_named(name_of(inner)) not in (None, inner, self._function)
+        named, own = (
+            getattr(f, "__func__", f) for f in (find_named(name_of(inner)), self._function)
+        )
+        is_home = named not in (None, inner, own)
         reach = Reach(roots, package_of(namespace.get("__name__")) if is_home else None, ignored)
         closure = inner.__code__.co_freevars if hasattr(inner, "__code__") else ()
         for name in ignored.difference(reach.ignored, namespace, closure, GLOBAL_GENERATORS):

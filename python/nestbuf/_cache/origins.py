@@ -19,6 +19,8 @@ PYTHON = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.
 
 def module_name(name: object) -> str:
     """A script has another name in the workers that `multiprocessing` spawns."""
+    if name == "_loss":  # A compiled module of scikit-learn 1.7 goes by the end of its name too.
+        name = getattr(sys.modules.get("_loss"), "__name__", name)
     return "__main__" if name == "__mp_main__" else name if isinstance(name, str) else ""
 
 
