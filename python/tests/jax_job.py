@@ -13,7 +13,7 @@ import jax
 import ml_dtypes
 import numpy as np
 import pytest
-from jax.sharding import NamedSharding
+from jax.sharding import NamedSharding, PartitionSpec
 
 import nestbuf
 from nestbuf._checkpoint.rounds import Call
@@ -33,7 +33,7 @@ ARRAYS = {
 
 def spread(values, *spec):
     mesh = jax.make_mesh((jax.process_count(), jax.local_device_count()), ("x", "y"))
-    sharding = NamedSharding(mesh, jax.P(*spec))
+    sharding = NamedSharding(mesh, PartitionSpec(*spec))
     return jax.make_array_from_callback(values.shape, sharding, lambda index: values[index])
 
 

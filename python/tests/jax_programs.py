@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pytest
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
+from jax_versions import IS_OLD, set_mesh
 from tensor_routes import SCALE
 
 import nestbuf
@@ -44,26 +45,33 @@ def shardings(folder):
     rng, numbers = random.Random(0), np.random.default_rng(0)
     dtypes = np.float32, jax.numpy.bfloat16, np.bool_, jax.numpy.int4, np.complex64
     arrays = {shape: numbers.integers(0, 7, shape) for shape in SHAPES}
+    device = jax.devices()[0]
+    kinds = [device.default_memory().kind]  # In JAX 0.6, a CPU has no other.
+    kinds += {memory.kind for memory in device.addressable_memories()} & {"pinned_host"}
     for types in itertools.product((AxisType.Auto, AxisType.Explicit), repeat=2):
+        if IS_OLD and len(set(types)) > 1:  # It cannot spread one dimension over both kinds.
+            continue
         mesh = jax.make_mesh((2, 2), ("x", "y"), axis_types=types)
         for spec in _specs():
             for shape in SHAPES if SCALE > 1 else [rng.choice(SHAPES)]:
-                memory = rng.choice(["device", "pinned_host"])
+                memory = rng.choice(kinds)
                 sharding = NamedSharding(mesh, spec, memory_kind=memory)
                 _check(arrays[shape].astype(rng.choice(dtypes)), sharding, folder)
 
-    rows, everywhere = NamedSharding(mesh, jax.P("x")), NamedSharding(mesh, jax.P())
+    rows, everywhere = NamedSharding(mesh, PartitionSpec("x")), NamedSharding(mesh, PartitionSpec())
     _check(np.zeros((0, 3), np.float32), rows, folder)
     _check(np.array(3, np.int32), everywhere, folder)
-    with jax.set_mesh(mesh):
+    with set_mesh(mesh):
         _check(arrays[SHAPES[1]].astype(np.float32), rows, folder)
         keys = jax.device_put(jax.random.split(jax.random.key(1), 4), rows)
         state = [keys, jax.device_put(jax.numpy.full(4, 2.0), rows)]
         for like in (state, jax.eval_shape(lambda x: x, state)):
             found = nestbuf.loads(nestbuf.dumps(state), like=like)
             assert nestbuf.cache_key(found) == nestbuf.cache_key(state)
-        left = jax.device_put(np.ones((2, 2), np.float32), NamedSharding(mesh, jax.P(None, "x")))
-        partial = jax.numpy.dot(left, left.T, out_sharding=jax.P(unreduced={"x"}))
+        left = jax.device_put(
+            np.ones((2, 2), np.float32), NamedSharding(mesh, PartitionSpec(None, "x"))
+        )
+        partial = jax.numpy.dot(left, left.T, out_sharding=PartitionSpec(unreduced={"x"}))
         with pytest.raises(nestbuf.UnsupportedError, match="partial sums"):
             nestbuf.dumps(partial)
 
@@ -71,11 +79,11 @@ def shardings(folder):
     fetched, fetch = [], jax_shards.Shards._fetch
     jax_shards.Shards._fetch = lambda self, box: fetched.append(fetch(self, box)) or fetched[-1]
     values = arrays[SHAPES[2]].astype(np.float32)
-    nestbuf.dumps(jax.device_put(values, NamedSharding(mesh, jax.P(None, "x", "y"))))
+    nestbuf.dumps(jax.device_put(values, NamedSharding(mesh, PartitionSpec(None, "x", "y"))))
     assert sum(piece.size for piece in fetched) == values.size
 
     jax_shards.is_on_host = lambda shard: False  # The CPU stands in for an accelerator.
-    with jax.set_mesh(mesh):
+    with set_mesh(mesh):
         _check(arrays[SHAPES[1]].astype(np.float32), rows, folder)
 
 

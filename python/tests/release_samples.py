@@ -13,6 +13,7 @@ import pickle
 import random
 import sys
 import tempfile
+import zoneinfo
 from pathlib import Path
 
 import numpy as np
@@ -59,7 +60,7 @@ def pandas_values():
         pd.array(["a", None], "string[pyarrow]"),
         pd.array([1, None], "Int16"),
         pd.Categorical.from_codes([1, -1], index("b", "a"), ordered=True),
-        times.tz_localize("UTC").tz_convert("Europe/Paris"),
+        times.tz_localize("UTC").tz_convert(zoneinfo.ZoneInfo("Europe/Paris")),
         times - times[0],
         times.to_period("D"),
         pd.interval_range(0, 2),
@@ -259,7 +260,7 @@ def _save_with_jax(folder, port, rank):
     jax.config.update("jax_num_cpu_devices", 2)
     jax.config.update("jax_cpu_collectives_implementation", None)
     jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address)
-    sharding = jax.NamedSharding(jax.make_mesh((4,), ("x",)), jax.P(None, "x"))
+    sharding = jax.NamedSharding(jax.make_mesh((4,), ("x",)), jax.sharding.PartitionSpec(None, "x"))
     grid = jax.make_array_from_callback(GRID.shape, sharding, GRID.__getitem__)
     with nestbuf.CheckpointManager(folder) as manager:
         manager.save(1, {"grid": grid, "tied": grid, "step": 1}, metric=0.5)

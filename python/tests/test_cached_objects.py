@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from jax_versions import enable_x64
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
@@ -166,7 +167,7 @@ def test_modes_count(cache):
         assert apply(x).grad_fn is not None and apply(x).dtype == torch.float32
     ones = cache(lambda n: jnp.ones(n))
     for is_wide in (False, True, False):
-        with jax.enable_x64(is_wide):
+        with enable_x64(is_wide):
             assert ones(1).dtype == jnp.ones(1).dtype
     divide = cache(lambda x: 1 / x)
     with np.errstate(divide="ignore"):

@@ -10,6 +10,7 @@ from checkpoint_support import assert_identical, round_trip, run_python
 from flax import nnx
 from flax.core import FrozenDict
 from flax.training.train_state import TrainState
+from jax_versions import needs_nnx_variables
 
 import nestbuf
 from nestbuf._frameworks.jax_adapter import JAX
@@ -100,6 +101,7 @@ def _nnx_model(seed):
 
 
 @pytest.mark.parametrize("with_template", [False, True])
+@needs_nnx_variables
 def test_an_nnx_state_updates_another_model(with_template):
     saved, other = _nnx_model(1), _nnx_model(2)
     loaded = round_trip(nnx.state(saved), like=nnx.state(other) if with_template else None)
@@ -109,6 +111,7 @@ def test_an_nnx_state_updates_another_model(with_template):
     assert_identical(other(jnp.eye(2)), saved(jnp.eye(2)))
 
 
+@needs_nnx_variables
 def test_an_nnx_state_is_restored_in_place_or_from_an_abstract_model(tmp_path):
     saved, other = _nnx_model(1), _nnx_model(2)
     nestbuf.save(tmp_path / "a.nestbuf", nnx.state(saved))

@@ -112,6 +112,7 @@ def test_the_adapters_describe_an_array_alike():
 def test_ambient_modes_are_noticed():
     import jax
     import torch
+    from jax_versions import enable_x64
 
     seen = {usual := ambient_modes()}
     modes = [
@@ -119,7 +120,7 @@ def test_ambient_modes_are_noticed():
         torch.inference_mode,
         lambda: torch.autocast("cpu"),
         lambda: torch.device("meta"),
-        lambda: jax.enable_x64(True),
+        lambda: enable_x64(True),
         lambda: jax.default_matmul_precision("bfloat16"),
     ]
     for mode in modes:

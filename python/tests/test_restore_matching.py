@@ -200,9 +200,8 @@ def test_a_number_in_a_template_holds_the_place_for_any_number(fit):
 def test_a_flax_variable_takes_the_saved_metadata(fit):
     from flax import nnx
 
-    saved, like = nnx.Param(np.ones(2)), nnx.Param(np.zeros(2))
-    saved.set_metadata(tag="saved", decay=0.5)
-    like.set_metadata(tag="fresh", own=1)
+    saved = nnx.Param(np.ones(2), tag="saved", decay=0.5)
+    like = nnx.Param(np.zeros(2), tag="fresh", own=1)
     state = fit(saved, like)
     assert (state[...].tolist(), state.tag, state.decay, state.own) == ([1, 1], "saved", 0.5, 1)
 

@@ -18,6 +18,7 @@ import torch
 import value_samples as samples
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jax_versions import needs_nnx_variables
 
 import nestbuf
 from nestbuf import cache_key, structural_equal, structural_hash
@@ -325,19 +326,25 @@ def test_static_data_with_an_array_or_a_cycle_is_refused():
         cache_key(mapping)
 
 
-def test_flax_and_optax_state():
-    import optax
-    from flax import core, nnx
-    from flax.training import train_state
+@needs_nnx_variables
+def test_nnx_state():
+    from flax import nnx
 
     def nnx_state(seed):
         return nnx.state(nnx.Linear(2, 3, rngs=nnx.Rngs(seed)))
 
     assert cache_key(nnx_state(0)) == cache_key(nnx_state(0)) != cache_key(nnx_state(1))
     assert structural_hash(nnx_state(0)) == structural_hash(nnx.to_pure_dict(nnx_state(0)))
+    assert type(nestbuf.to_signature(nnx_state(0))["bias"]) is nnx.Param
+
+
+def test_flax_and_optax_state():
+    import optax
+    from flax import core, nnx
+    from flax.training import train_state
+
     assert cache_key(nnx.Param(1.0)) != cache_key(nnx.BatchStat(1.0))
     assert cache_key(nnx.Param(1.0)) != cache_key(nnx.Param(1.0, tag="a"))
-    assert type(nestbuf.to_signature(nnx_state(0))["bias"]) is nnx.Param
 
     params = core.freeze({"layer": {"w": jnp.ones(2)}})
     assert structural_hash(params) == structural_hash(params.unfreeze())

@@ -13,7 +13,7 @@ from .._errors import UnsupportedError, UsageError
 from .._specs import TensorSpec
 from . import host, jax_holders, jax_processes
 from .interface import ArrayInfo, Deferred, Framework, Memo, Recipe, SavedArray
-from .jax_shards import Shards, host_view, own_boxes, shard_reader
+from .jax_shards import Shards, current_mesh, host_view, own_boxes, shard_reader
 from .processes import Processes
 from .type_rows import Leaf, Stored, locate
 
@@ -43,7 +43,16 @@ def place_of(sharding: Any, dims: tuple[int, ...] | None = None) -> str | None:
         shards = sharding.devices_indices_map(dims).items()
         layout = {device.id: index for device, index in shards}
         place = f"sharded:{place}:{_core.hashing.hash(layout, False, 'content', _no_leaf):032x}"
-    return place if sharding.memory_kind in (None, "device") else f"{place}:{sharding.memory_kind}"
+    kind = sharding.memory_kind  # JAX 0.6 calls a CPU's own memory "unpinned_host".
+    is_default = kind in (None, "device") or kind == _default_memory(first)
+    return place if is_default else f"{place}:{kind}"
+
+
+def _default_memory(device: Any) -> str:
+    """The devices of other processes need not tell theirs."""
+    import jax
+
+    return str(jax.local_devices(backend=device.client)[0].default_memory().kind)
 
 
 def _no_leaf(leaf: Any, in_static: bool) -> None:
@@ -109,7 +118,7 @@ def _concrete(sharding: Any) -> Any:
         return sharding
     if mesh.empty:
         return None
-    if (current := jax.sharding.get_mesh()).shape != mesh.shape:
+    if (current := current_mesh()) is None or current.shape != mesh.shape:
         raise UsageError("the template's sharding names no devices: restore under jax.set_mesh")
     return jax.sharding.NamedSharding(current, sharding.spec)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -139,13 +140,30 @@ def is_on_host(shard: Any) -> bool:
     return bool(shard.device.platform == "cpu")
 
 
+def current_mesh() -> Any:
+    """The one that the caller has set, or None. JAX 0.6 has no public way to ask."""
+    import jax
+
+    private = getattr(sys.modules.get("jax._src.mesh"), "get_concrete_mesh", lambda: None)
+    mesh = getattr(jax.sharding, "get_mesh", private)()
+    return None if mesh is None or mesh.empty else mesh
+
+
 def _slice(data: Any, index: tuple[slice, ...]) -> Any:
     import jax
 
-    if not isinstance(data, jax.Array) or not hasattr(jax, "set_mesh"):
+    # The caller's mesh would refuse an array on one device.
+    if isinstance(data, jax.Array) and hasattr(jax, "set_mesh"):
+        with jax.set_mesh(None):
+            return data[index]
+    if not isinstance(data, jax.Array) or (mesh := current_mesh()) is None:
         return data[index]
-    with jax.set_mesh(None):  # The caller's mesh would refuse an array on one device.
+    set_mesh = vars(jax.sharding)["set_mesh"]  # That of JAX 0.6 is no context manager.
+    set_mesh(None)
+    try:
         return data[index]
+    finally:
+        set_mesh(mesh)
 
 
 def _within(outer: Bounds, inner: Bounds) -> tuple[slice, ...]:

@@ -1,0 +1,16 @@
+"""What has another name in JAX 0.6, or is absent from Flax 0.10. Python 3.10 has none later."""
+
+import importlib.metadata
+
+import jax
+import jax.experimental
+import pytest
+
+IS_OLD = jax.__version_info__ < (0, 7)
+enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+set_mesh = getattr(jax, "set_mesh", None) or jax.sharding.use_mesh
+
+needs_nnx_variables = pytest.mark.skipif(
+    importlib.metadata.version("flax").startswith("0.10."),
+    reason="before Flax 0.11, an NNX state holds no variables, and is refused",
+)
