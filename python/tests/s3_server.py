@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import importlib.util
 import logging
 import os
 import socket
@@ -13,14 +14,21 @@ import time
 from s3_proxy import Fault, Proxy
 
 KEY, SECRET = "dummy", "dummy-secret"
+HAS_OBSTORE = importlib.util.find_spec("obstore") is not None  # Python 3.10 goes without it.
 
 
 @contextlib.contextmanager
 def moto():
     """Gives the server's port."""
     from moto.moto_server.werkzeug_app import create_backend_app
+    from moto.s3 import exceptions, models
     from werkzeug.serving import make_server
 
+    def no_such_upload(uploads, name):
+        raise exceptions.NoSuchUpload(upload_id=name)
+
+    # That is what S3 says if an aborted upload is completed. moto would fail with status 500.
+    models.MultipartDict.__missing__ = no_such_upload
     logging.getLogger("werkzeug").setLevel(logging.CRITICAL)
     server = make_server("127.0.0.1", 0, create_backend_app("s3"), threaded=True)
     threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()

@@ -12,6 +12,7 @@ import pytest
 from checkpoint_support import assert_identical
 from fsspec.implementations.memory import MemoryFileSystem
 from s3_proxy import Proxy
+from s3_server import HAS_OBSTORE
 
 import nestbuf
 from nestbuf._storage import s3_clients, urls
@@ -30,6 +31,7 @@ def command(*arguments):
     return nestbuf._core.run_command([b"nestbuf", *map(os.fsencode, arguments)])
 
 
+@pytest.mark.skipif(not HAS_OBSTORE, reason="without obstore, one part is sent at a time")
 def test_transfers_are_side_by_side(s3):
     """No request gets through until three are in flight."""
     state, three = weights(0, MIB // 2), threading.Barrier(3, timeout=60)
@@ -176,6 +178,12 @@ def test_every_verb_takes_a_url(s3, tmp_path, capfd):
         assert message.count("\n") == 1 and "SECRET" not in message
 
 
+def test_a_folder_is_a_source_where_the_client_knows_it_for_one(tmp_path):
+    nestbuf.CheckpointManager(run := "memory://source", background=False).save(1, weights(0, 5))
+    nestbuf.convert(run, file := tmp_path / "a.nestbuf")
+    assert command("diff", file, run) == command("ls", run) == 0
+
+
 def test_an_endpoint_that_is_given_beats_the_environment(s3, monkeypatch):
     with Proxy(s3.upstream_port) as other:
         for name in "AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3":
@@ -185,7 +193,7 @@ def test_an_endpoint_that_is_given_beats_the_environment(s3, monkeypatch):
         assert_identical(nestbuf.load(URL, storage_options=options), weights(0, MIB // 2))
         other.shutdown()
     assert not other.requests
-    assert s3_clients.clients_for(urls.locate(URL, options)[0], "bucket")
+    assert bool(s3_clients.clients_for(urls.locate(URL, options)[0], "bucket")) == HAS_OBSTORE
 
 
 def test_keys_come_from_a_profile_and_encryption_is_kept(s3, tmp_path, monkeypatch):
@@ -197,7 +205,7 @@ def test_keys_come_from_a_profile_and_encryption_is_kept(s3, tmp_path, monkeypat
     options = {**s3.options, "key": None, "secret": None, "profile": "mine"}
     options["s3_additional_kwargs"] = more
     nestbuf.save(URL, weights(0, MIB // 2), storage_options=options)
-    assert s3_clients.clients_for(urls.locate(URL, options)[0], "bucket")
+    assert bool(s3_clients.clients_for(urls.locate(URL, options)[0], "bucket")) == HAS_OBSTORE
     found = s3.client.call_s3("head_object", Bucket="bucket", Key=URL.split("/", 3)[3])
     assert more.items() <= found.items()
 

@@ -16,6 +16,7 @@ import fsspec
 import numpy as np
 import pytest
 from checkpoint_support import assert_identical
+from s3_server import HAS_OBSTORE
 
 import nestbuf
 from nestbuf._storage import urls
@@ -73,6 +74,8 @@ def small_parts(s3):
 @pytest.fixture(params=["obstore", "s3fs"])
 def client(request, s3):
     """Options with which that client moves the bytes."""
+    if request.param == "obstore" and not HAS_OBSTORE:
+        pytest.skip("obstore is not installed")
     unusual = {"s3_additional_kwargs": {"ContentType": "a/b"}} if request.param == "s3fs" else {}
     return small_parts(s3) | unusual
 
@@ -116,26 +119,25 @@ def test_storage_options_reach_the_client(s3, monkeypatch):
 
 def test_reads_cost_few_requests_and_few_other_bytes(s3, gpt2):
     nestbuf.save(URL, gpt2)
-    size = s3.client.size(URL)
+    size, heads = s3.client.size(URL), int(not HAS_OBSTORE)  # s3fs first asks for the size.
     for name in ["wte.weight", "h.5.mlp.c_fc.weight", "h.0.attn.c_attn.bias"]:
         cost(s3)
         assert_identical(nestbuf.open(URL)[name], gpt2[name])
         requests, fetched = cost(s3)
-        assert (
-            requests <= 3 + gpt2[name].nbytes // (4 * MIB) and fetched < gpt2[name].nbytes + 40_000
-        )
+        assert requests <= heads + 3 + gpt2[name].nbytes // (4 * MIB)
+        assert fetched < gpt2[name].nbytes + 40_000
 
     assert_identical(nestbuf.open(URL).at("wte.weight")[9000:9002], gpt2["wte.weight"][9000:9002])
     requests, fetched = cost(s3)
-    assert requests <= 4 and fetched < MIB + 40_000
+    assert requests <= heads + 4 and fetched < MIB + 40_000
 
     assert_identical(nestbuf.load(URL), gpt2)
     requests, fetched = cost(s3)
-    assert requests <= 7 and fetched < size + 40_000
+    assert requests <= heads + 7 and fetched < size + 40_000
 
     assert_identical(nestbuf.load(URL, like=gpt2, threads=8), gpt2)  # Some 160 pieces.
     requests, fetched = cost(s3)
-    assert requests <= 24 and fetched < size + 40_000
+    assert requests <= heads + 24 and fetched < size + 40_000
 
 
 def test_a_manifest_larger_than_the_first_guess_costs_one_request_more(s3):
@@ -171,14 +173,14 @@ def test_a_large_object_is_read_in_larger_requests_within_one_budget():
         assert (found.batch_size, found.concurrency) == (request * MIB, 256 // request)
 
 
-def test_an_object_may_end_where_a_part_does(s3):
+def test_an_object_may_end_where_a_part_does(s3, client):
     data = np.random.default_rng(0).bytes(10 * MIB)
 
     def fill(draft):
         for start in range(0, len(data), 3 * MIB):
             draft.write(data[start : start + 3 * MIB])
 
-    UrlStorage(small_parts(s3)).write(URL, fill, "replace")
+    UrlStorage(client).write(URL, fill, "replace")
     assert [each.received for each in s3.requests if "partNumber" in each.query] == [5 * MIB] * 2
     assert s3.client.cat_file(URL) == data
 

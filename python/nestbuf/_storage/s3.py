@@ -336,9 +336,11 @@ class _PartsInTurn:
         self._gone: FileNotFoundError | None = None
 
     def write(self, data: bytes) -> None:
+        """s3fs sends all that it holds once that fills a part, so it is given no more."""
+        rest, size = memoryview(data), self._file.blocksize
         try:
-            if self._gone is None:
-                self._file.write(data)
+            while rest and self._gone is None:
+                rest = rest[self._file.write(rest[: size - self._file.tell() % size]) :]
         except FileNotFoundError as error:
             self._gone = error
 

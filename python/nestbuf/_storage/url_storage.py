@@ -48,8 +48,9 @@ class UrlStorage:
             return entry.names()
 
     def open(self, url: str, /) -> StoredObject | None:
+        """None for a folder too, since only some clients can tell that from a missing object."""
         entry = self._entry(url)
-        with contextlib.suppress(FileNotFoundError), named(url):
+        with contextlib.suppress(FileNotFoundError, IsADirectoryError), named(url):
             return entry.open()
         return None
 
