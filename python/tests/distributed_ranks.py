@@ -355,6 +355,7 @@ def save_over(folder):
 def run_rank(rendezvous, rank, count, scenario, folder, *arguments):
     try:
         signal.alarm(120)
+        os.dup2(2, 1)  # Gloo may greet on the standard output, which is for the driver's replies.
         torch.set_num_threads(1)
         dist.init_process_group("gloo", f"file://{rendezvous}", rank=rank, world_size=count)
         globals()[scenario](Path(folder), *arguments)

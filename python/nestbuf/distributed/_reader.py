@@ -54,6 +54,13 @@ def _check_attributes(node: Node, tensor: Any) -> None:
             TORCH.restored_attributes(saved, attributes_word(tensor), in_place=True)
 
 
+class LoadRefused(BaseException):
+    """Takes an error in `read_metadata` to the `CheckpointException` that `dcp.load` raises.
+
+    DCP drops an `Exception` there, and PyTorch 2.10 then says only that the "metadata is None".
+    """
+
+
 class _Load:
     """One rank's side of a load. With no `call`, it can only tell the entries."""
 
@@ -174,13 +181,20 @@ class Reader(StorageReader):
     # With `**kwargs`, DCP would answer an error by asking for metadata of this rank's own.
     def read_metadata(self) -> Metadata:
         """Reads and checks the index. It opens a part only for a rank's own values."""
+        if not _internals.is_loading():
+            return self._read_metadata(None)
+        try:
+            return self._read_metadata(_internals.load_in_progress())
+        except Exception as error:
+            raise LoadRefused(f"{type(error).__name__}: {error}") from error
+
+    def _read_metadata(self, call: _internals.Call | None) -> Metadata:
         self.reset()
         step = latest_step(self._location, storage_options=self._storage_options)
         location = self._location if step is None else step_in(self._location, step)
         shards = _core.checkpoint.Shards(
             files.location(location, self._storage_options), self._options()
         )
-        call = _internals.load_in_progress() if _internals.is_loading() else None
         self._load = load = _Load(shards, self._types, call)
         return Metadata(
             {name: _describe(*entry) for name, entry in load.entries.items()},
