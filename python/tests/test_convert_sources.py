@@ -143,7 +143,14 @@ def test_a_pytorch_file_without_checksums(source, out):
     assert out.read_bytes() == nestbuf.dumps(dense_state())
 
 
+def need_lazy_torch():
+    state = torch.load(io.BytesIO(saved(lambda f, x: torch.save(x, f), torch.ones(1))), "meta")
+    if getattr(state.untyped_storage(), "_checkpoint_offset", None) is None:
+        pytest.skip("this PyTorch cannot open a file without reading its tensors")
+
+
 def test_a_storage_that_is_too_short_is_damage(source, out):
+    need_lazy_torch()
     torch.save({"w": torch.arange(5.0)}, source)
     repack(source, lambda n: 0, lambda name, data: data[:8] if "/data/" in name else data)
     assert "needs 20 bytes" in refusal(source, out, nestbuf.CorruptError)
@@ -299,6 +306,8 @@ def test_a_sound_file_that_cannot_be_read_is_unsupported(source, out, capfd, cau
 @pytest.mark.parametrize("change", ["truncated", "overwritten"])
 @pytest.mark.parametrize("kind", ["npy", "npz", "torch"])
 def test_a_source_that_changes_meanwhile_is_an_error(source, out, capfd, monkeypatch, kind, change):
+    if kind == "torch":
+        need_lazy_torch()
     array = np.ones(1 << 19)
     save = {"npy": np.save, "npz": np.savez, "torch": lambda f, x: torch.save(torch.tensor(x), f)}
     read = foreign_files.read
@@ -320,6 +329,7 @@ def test_a_source_that_changes_meanwhile_is_an_error(source, out, capfd, monkeyp
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path, out):
+    need_lazy_torch()
     torch.save([torch.ones(1 << 24) for _ in range(2)], tmp_path / "a.pt")
     np.save(tmp_path / "a.npy", np.ones(1 << 24))
     torch.save(torch.ones(1), tmp_path / "small.pt")

@@ -148,7 +148,8 @@ def test_wrappers_do_not_change_the_names(file, tmp_path):
 def observers():
     from torch.ao import quantization
 
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         per_channel = quantization.default_per_channel_weight_fake_quant()
         return nn.Sequential(nn.Linear(3, 3), quantization.MinMaxObserver(), per_channel)
 
