@@ -7,8 +7,8 @@ import jax.experimental
 import pytest
 
 IS_OLD = jax.__version_info__ < (0, 7)
-enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
-set_mesh = getattr(jax, "set_mesh", None) or jax.sharding.use_mesh
+enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
+set_mesh = jax.set_mesh if hasattr(jax, "set_mesh") else jax.sharding.use_mesh
 
 needs_nnx_variables = pytest.mark.skipif(
     importlib.metadata.version("flax").startswith("0.10."),

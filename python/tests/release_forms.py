@@ -15,6 +15,7 @@ import posixpath
 import sys
 import types
 import warnings
+import zoneinfo
 from pathlib import Path
 from unittest import mock
 
@@ -83,7 +84,7 @@ def pandas_values():
     time = pd.Timestamp("2024-03-31 12:00").as_unit("s")
     return [
         time,
-        pd.Timestamp("2024-03-31 12:00:00.000000001", tz="Europe/Paris"),
+        pd.Timestamp("2024-03-31 12:00:00.000000001", tz=zoneinfo.ZoneInfo("Europe/Paris")),
         pd.Timedelta(1500, "ms").as_unit("ms"),
         pd.Period("2024-03", "M"),
         pd.Interval(0, 2, "left"),

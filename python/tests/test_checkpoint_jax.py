@@ -122,6 +122,7 @@ def test_an_nnx_state_is_restored_in_place_or_from_an_abstract_model(tmp_path):
     assert_identical([other(jnp.eye(2)), merged(jnp.eye(2))], [saved(jnp.eye(2))] * 2)
 
 
+@needs_nnx_variables
 def test_nnx_modules_and_optimizers_are_live_objects(tmp_path):
     import optax
 
