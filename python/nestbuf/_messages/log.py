@@ -78,7 +78,7 @@ class Log:
         return map(self.__getitem__, range(len(self)))
 
     def verify(self) -> None:
-        """Reads the whole file, and raises `CorruptError` for its first damage or a cut-off record."""
+        """Reads the whole file. Raises `CorruptError` for its first damage, or a cut-off record."""
         self._open().verify()
 
     def close(self) -> None:
