@@ -5,9 +5,6 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 venv=$PWD/build-dev/venv
-mkdir -p build-dev
-exec 9>"$venv.lock"
-flock 9 # Steps of `./dev test` run side by side.
 [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
 PATH=$venv/bin:$PATH
 export CXX='ccache g++'
