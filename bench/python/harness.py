@@ -55,6 +55,7 @@ def measure(calls: Mapping[str, Call], rounds: int = 11, batch: float = 0.01) ->
     """The median seconds of each call. A round runs each in turn, for about `batch` seconds."""
     counts = {}
     for name, call in calls.items():
+        call()  # Or else what only the first call does, such as an import, would set the count.
         count = 1
         while (each := seconds_per_call(call, count)) * count < batch / 4:
             count *= 4

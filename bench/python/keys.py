@@ -57,7 +57,7 @@ def double(x: Any) -> Any:
 
 def compare_hits(report: Report) -> None:
     ours, theirs = nestbuf.cached(double), functools.lru_cache(double)
-    assert ours(7) == theirs(7)  # Or else the miss would set the length of a round.
+    assert ours(7) == theirs(7)
     times = measure({"nestbuf": lambda: ours(7), "lru_cache": lambda: theirs(7)})
     report.cost("memory hit on one integer / lru_cache", times, 5)
     with tempfile.TemporaryDirectory() as folder:
