@@ -93,7 +93,7 @@ def chart(rows: list[list[str]], file: Path) -> None:
     axes.set(xscale="log", xlabel="Speed-up over the fastest peer. Left of 1, the peer wins.")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.use_sticky_edges = False
-    axes.margins(x=0.1)
+    axes.margins(x=0.13)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(file, metadata={"Date": None})

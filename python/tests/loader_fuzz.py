@@ -25,7 +25,7 @@ import pyarrow as pa
 import test_checkpoint_types
 import test_data_libraries as data
 import torch
-from flax import nnx
+from jax_versions import nnx
 
 import nestbuf
 from nestbuf._checkpoint.loader import Loader
@@ -57,7 +57,9 @@ def samples():
     yield from (Act.GELU, Access(3), Point(1, 2), Pair(1, 2), Config(0.1), table, {Act.GELU: 1})
     yield from ([weight, weight.T, weight[1]], tagged, weight.to_sparse(), weight.to_sparse_csr())
     yield from (torch.empty(2, device="meta"), jax.numpy.ones(2), jax.random.key(0))
-    yield from (jax.ShapeDtypeStruct((2,), "float32"), nnx.State({"w": nnx.Param(1.0, tag="a")}))
+    yield jax.ShapeDtypeStruct((2,), "float32")
+    if nnx is not None:
+        yield nnx.State({"w": nnx.Param(1.0, tag="a")})
     yield from (*data.COLUMNS.values(), *data.INDEXES.values(), *data.ARROW, *data.NUMPY)
     yield from (*data.SPARSE[::2], pd.DataFrame({"a": [1], "b": "x"}), pa.table({"a": [1]}))
 

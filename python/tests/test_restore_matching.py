@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from checkpoint_support import restore
+from jax_versions import needs_nnx
 
 import nestbuf
 
@@ -197,6 +198,7 @@ def test_a_number_in_a_template_holds_the_place_for_any_number(fit):
             fit(saved, like)
 
 
+@needs_nnx
 def test_a_flax_variable_takes_the_saved_metadata(fit):
     from flax import nnx
 

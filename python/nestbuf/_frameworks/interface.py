@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import importlib.util
 import sys
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from .._errors import UnsupportedError, UsageError
@@ -288,9 +288,12 @@ class Framework(abc.ABC):
 
     # Its own registry of containers.
 
-    def pytree_classes(self) -> Collection[type]:
-        """The classes that are registered so far. It imports nothing."""
+    def pytree_classes(self) -> Iterable[type]:
+        """The classes that are registered so far. It imports nothing, but may be slow."""
         return ()
+
+    def is_pytree_class(self, cls: type) -> bool:
+        return cls in self.pytree_classes()
 
     def pytree_split(self, node: Any) -> tuple[Iterable[tuple[Any, Any]], Any]:
         """The `(key, child)` pairs and the static data. A key is the framework's own, or None."""

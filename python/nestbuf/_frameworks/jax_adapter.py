@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from .. import _core
 from .._errors import UnsupportedError, UsageError
 from .._specs import TensorSpec
-from . import host, jax_holders, jax_processes
+from . import host, jax_holders, jax_processes, jax_pytrees
 from .interface import ArrayInfo, Deferred, Framework, Memo, Recipe, SavedArray
 from .jax_shards import Shards, current_mesh, host_view, own_boxes, shard_reader
 from .processes import Processes
@@ -264,16 +263,10 @@ class Jax(Framework):
     def is_traced(self, value: object) -> bool:
         return isinstance(value, locate("jax.core:Tracer", False) or ())
 
-    def pytree_classes(self) -> Collection[type]:
-        return getattr(sys.modules.get("jax._src.tree_util"), "_registry", ())
-
-    def pytree_split(self, node: Any) -> tuple[Iterable[tuple[Any, Any]], Any]:
-        registry = sys.modules["jax"].tree_util.default_registry
-        pairs, static = registry.flatten_one_level_with_keys(node)
-        return pairs, static
-
-    def pytree_join(self, cls: type, static: Any, children: list[Any]) -> Any:
-        return sys.modules["jax._src.tree_util"]._registry[cls].from_iter(static, tuple(children))
+    is_pytree_class = staticmethod(jax_pytrees.has)
+    pytree_classes = staticmethod(jax_pytrees.classes)
+    pytree_split = staticmethod(jax_pytrees.split)
+    pytree_join = staticmethod(jax_pytrees.join)
 
     def ambient_modes(self) -> Hashable:
         config = locate("jax:config", True)

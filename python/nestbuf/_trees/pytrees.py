@@ -17,7 +17,7 @@ _NEVER_REGISTERED_LATER = ("builtins", "numpy", "jaxlib", "torch")
 
 def owner_of(cls: type) -> Framework | None:
     """The framework that has the class in its registry."""
-    return next((each for each in FRAMEWORKS.values() if cls in each.pytree_classes()), None)
+    return next((each for each in FRAMEWORKS.values() if each.is_pytree_class(cls)), None)
 
 
 def name_of(cls: type) -> str:
@@ -69,11 +69,11 @@ def following(framework: Framework, cls: type, otherwise: Rule | None) -> Rule |
     if otherwise is not None and (record is None or record.is_tuple):
         return otherwise
     is_foreign = str(cls.__module__).partition(".")[0] in _NEVER_REGISTERED_LATER
-    if is_foreign and cls not in framework.pytree_classes():
+    if is_foreign and not framework.is_pytree_class(cls):
         return otherwise
 
     def choose(node: Any) -> Rule | None:
-        return rule_of(framework, node) if type(node) in framework.pytree_classes() else otherwise
+        return rule_of(framework, node) if framework.is_pytree_class(type(node)) else otherwise
 
     # No node has this field, so a pickled descriptor is refused rather than misread.
     return Rule("record", fields=("",), choose=choose)

@@ -121,6 +121,10 @@ class Classes:
         ]
 
     @functools.cached_property
+    def _pytrees(self) -> set[type]:
+        return {cls for each in FRAMEWORKS.values() for cls in each.pytree_classes()}
+
+    @functools.cached_property
     def _declared_enums(self) -> dict[str | None, list[type]]:
         """Those that the fields of the caller's records are annotated with."""
         classes = (cls for tier in self._tiers for named in tier.values() for cls in named)
@@ -217,8 +221,7 @@ class Classes:
     def _pytree_joiner(self, name: str, stand_in: Any) -> Callable[[Any, Any], Any]:
         """A registered class that the caller has not named is used only if it can be built."""
         given = self._given(name, lambda cls: encoding.pytree_owner(cls) is not None)
-        registered = {cls for each in FRAMEWORKS.values() for cls in each.pytree_classes()}
-        found = [given] if given else [cls for cls in registered if pytrees.name_of(cls) == name]
+        found = [given] if given else [x for x in self._pytrees if pytrees.name_of(x) == name]
         found = [cls for cls in found if encoding.pytree_owner(cls) is not None]
         if len(found) != 1:
             return stand_in  # type: ignore[no-any-return]
