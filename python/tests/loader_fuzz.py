@@ -25,7 +25,7 @@ import pyarrow as pa
 import test_checkpoint_types
 import test_data_libraries as data
 import torch
-from jax_versions import nnx
+from flax_versions import nnx
 
 import nestbuf
 from nestbuf._checkpoint.loader import Loader

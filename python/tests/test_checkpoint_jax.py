@@ -9,7 +9,7 @@ import torch
 from checkpoint_support import assert_identical, round_trip, run_python
 from flax.core import FrozenDict
 from flax.training.train_state import TrainState
-from jax_versions import needs_nnx_variables, nnx
+from flax_versions import needs_nnx_variables, nnx
 
 import nestbuf
 from nestbuf._frameworks.jax_adapter import JAX

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 from checkpoint_support import restore
-from jax_versions import needs_nnx
+from flax_versions import needs_nnx
 
 import nestbuf
 

@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 import torch
 import value_samples as samples
+from flax_versions import needs_nnx, needs_nnx_variables
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from jax_versions import needs_nnx_variables
 
 import nestbuf
 from nestbuf import cache_key, structural_equal, structural_hash
@@ -338,6 +338,7 @@ def test_nnx_state():
     assert type(nestbuf.to_signature(nnx_state(0))["bias"]) is nnx.Param
 
 
+@needs_nnx
 def test_flax_and_optax_state():
     import optax
     from flax import core, nnx
