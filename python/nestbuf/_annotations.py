@@ -5,6 +5,7 @@ From Python 3.14 on, `inspect` evaluates annotations by default, and raises for 
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import sys
 from collections.abc import Callable
@@ -31,3 +32,13 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
 def annotations_of(cls: type) -> dict[str, Any]:
     """Those of the class itself, without its bases."""
     return inspect.get_annotations(cls, **_ANNOTATION_OPTIONS)
+
+
+def lazy_annotations_of(thing: Any) -> dict[str, Any] | None:
+    """Those of a class from Python 3.14 on, if they can all be evaluated."""
+    if sys.version_info < (3, 14) or not isinstance(thing, type):
+        return None
+    if vars(thing).get("__annotate_func__"):
+        with contextlib.suppress(Exception):
+            inspect.get_annotations(thing)
+    return vars(thing).get("__annotations_cache__")

@@ -1,6 +1,5 @@
 """What has another name in JAX 0.6. Python 3.10 has none later."""
 
-
 import jax
 import jax.experimental
 

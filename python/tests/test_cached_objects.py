@@ -210,6 +210,7 @@ class Record:
         (lambda: pd.Series([0, 0]), lambda r: r),
         (lambda: pd.DataFrame({"a": [[0], []]}), lambda r: r["a"][0]),
         (lambda: (lambda state: lambda: state)([0]), lambda r: r()),
+        (lambda: Record([(lambda state: lambda: state)([0]), len]), lambda r: r.values[0]()),
     ],
 )
 def test_a_result_is_the_callers_own(make, inner):

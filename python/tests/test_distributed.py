@@ -13,6 +13,11 @@ import nestbuf
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks, and reads /proc")
 
+sends_errors = pytest.mark.skipif(
+    sys.version_info >= (3, 13) and torch.__version__ < "2.11",
+    reason="this PyTorch cannot pickle a traceback of this Python, to send it to the other ranks",
+)
+
 
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
@@ -66,6 +71,7 @@ def test_replicas_ties_grids_and_pipeline_stages(ranks, tmp_path):
     ranks(4, "layouts", tmp_path)
 
 
+@sends_errors
 def test_ranks_that_differ_in_their_data_or_their_folder(ranks, tmp_path):
     ranks(2, "differing_ranks", tmp_path)
 
@@ -87,17 +93,24 @@ def test_each_rank_gets_its_own_values_back_or_is_told(ranks, tmp_path):
 
 @pytest.mark.parametrize(
     "scenario",
-    ["attributes_of_stages", "fresh_sharded_optimizer", "cached_plans", "one_rank_fails"],
+    [
+        pytest.param("attributes_of_stages", marks=sends_errors),
+        "fresh_sharded_optimizer",
+        "cached_plans",
+        pytest.param("one_rank_fails", marks=sends_errors),
+    ],
 )
 def test_on_two_ranks(ranks, tmp_path, scenario):
     ranks(2, scenario, tmp_path)
 
 
+@sends_errors
 def test_a_rank_reads_only_its_own_chunks_and_parts(ranks, tmp_path):
     ranks(2, "save_rows", tmp_path)
     ranks(4, "load_rows", tmp_path)
 
 
+@sends_errors
 def test_a_killed_rank_spoils_only_the_new_checkpoint(ranks, tmp_path):
     ranks(3, "die_while_saving", tmp_path, statuses=[0, -signal.SIGKILL, 0])
     with pytest.raises(nestbuf.CorruptError, match="the step is incomplete"):

@@ -17,7 +17,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
-from .._annotations import annotations_of, is_class
+from .._annotations import annotations_of, is_class, lazy_annotations_of
 from .._core import caching
 from .._errors import UnsupportedError
 from .arguments import omitted_by
@@ -367,13 +367,16 @@ class Reach:
         return self._define(module) if isinstance(module, types.ModuleType) else None
 
     def _attributes(self, thing: Any, skipped: Container[str] = ()) -> Any:
+        annotations = lazy_annotations_of(thing)
         owner, attributes = self.name_for(thing), dict(vars(thing))
         holder = thing if isinstance(thing, type) else vars(thing)
         self.guards.append((holder, None, len(attributes)))
+        self.guards += [(holder, name, value) for name, value in attributes.items()]
+        if annotations:  # A class that cloudpickle has sent keeps these, and not their function.
+            attributes["__annotate_func__"] = annotations
         found = []
         for name, value in sorted(attributes.items()):
-            self.guards.append((holder, name, value))
-            if name == "__annotate_func__" and value and not _is_users(value):
+            if name == "__annotate_func__" and callable(value) and not _is_users(value):
                 value = annotations_of(thing)  # `typing` makes one that holds compiled code.
             if name not in skipped and not _BOOKKEEPING.fullmatch(name):
                 # Such as `__dataclass_fields__`, which only repeats what the class says.

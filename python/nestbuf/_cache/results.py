@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import enum
 import functools
 import gc
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 from .._frameworks import framework_of, is_traced
 from .._values import encoding
 from .bytecode import summarize
+from .copies import deepcopy
 from .flow import Role
 from .objects import (
     COLLECTIONS,
@@ -63,7 +63,7 @@ def _has_copy(thing: Any) -> bool:
         return False
     try:
         if hasattr(type(thing), "__deepcopy__") or (callable(thing) and is_installed(type(thing))):
-            copy.deepcopy(thing)  # A package's callable that holds a kernel is a kernel itself.
+            deepcopy(thing)  # A package's callable that holds a kernel is a kernel itself.
             return True
         reduce(thing)
     except Exception:
@@ -182,21 +182,21 @@ def _copy(
         memo[id(old)] = clone(old, tuple(cells[id(cell)][1] for cell in old.__closure__ or ()))
     new_recipes: list[Recipe] = []
     for old, recipe in zip(reversed(awkward.sets), reversed(recipes), strict=True):
-        new_recipes.append(recipe._replace(members=copy.deepcopy(recipe.members, memo)))
+        new_recipes.append(recipe._replace(members=deepcopy(recipe.members, memo)))
         memo.setdefault(id(old), new_recipes[-1].make(type(old)))
     for old in reversed(awkward.arrays):
-        framework, parts = framework_of(old), copy.deepcopy(subclass_parts(old), memo)
+        framework, parts = framework_of(old), deepcopy(subclass_parts(old), memo)
         if framework and parts:
             memo.setdefault(id(old), framework.dress(parts[0], type(old), parts[1]))
     for table in reversed(awkward.tables if has_cells else []):
-        memo[id(table)] = copy.deepcopy(_ByParts(table), memo)
+        memo[id(table)] = deepcopy(_ByParts(table), memo)
     for cell, new in cells.values():
         with contextlib.suppress(ValueError):
-            new.cell_contents = copy.deepcopy(cell.cell_contents, memo)
-    copied = copy.deepcopy(value, memo)
+            new.cell_contents = deepcopy(cell.cell_contents, memo)
+    copied = deepcopy(value, memo)
     for table in awkward.tables:
         if id(table) in memo and (added := added_attributes(table)):
-            vars(memo[id(table)]).update(copy.deepcopy(added, memo))
+            vars(memo[id(table)]).update(deepcopy(added, memo))
     new_parts = _Awkward(*([memo[id(x)] for x in each if id(x) in memo] for each in awkward))
     return copied, new_parts, new_recipes[::-1]
 
