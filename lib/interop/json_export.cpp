@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "core/walker.hpp"
 #include "interop/json.hpp"
+#include "nestbuf/error.hpp"
 
 namespace nestbuf::detail {
 namespace {
