@@ -46,3 +46,13 @@ def test_a_template_refuses_attributes_whose_names_are_not_strings():
     data = nestbuf.dumps(stand_ins.rebuild(("dict", "Table", False, None), {1: 2}, {"a": 1}))
     with pytest.raises(nestbuf.StructureError, match="does not fit"):
         nestbuf.loads(data, like=Table(a=0))
+
+
+def test_a_template_refuses_attributes_that_its_class_has_no_room_for():
+    class Table(dict):
+        __slots__ = ()
+
+    mirrors = {None: ["a"]}
+    data = nestbuf.dumps(stand_ins.rebuild(("dict", "Table", False, None), mirrors, {"a": 1}))
+    with pytest.raises(nestbuf.StructureError, match="the saved Table does not fit"):
+        nestbuf.loads(data, like=Table(a=0))

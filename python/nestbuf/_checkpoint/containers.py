@@ -16,6 +16,7 @@ from .._core import Rule
 from .._errors import StructureError
 from .._specs import UNKNOWN
 from .._values import encoding, stand_ins
+from .._values.guards import fitted
 
 
 def is_variable(rule: Rule) -> bool:
@@ -37,6 +38,12 @@ def adopt(
 
     `name` is the saved container's type name, and `renamed` says that its keys may have been moved.
     """
+    return fitted(type(node).__name__, _adopted)(node, name, saved, keys, ordered, renamed)
+
+
+def _adopted(
+    node: Any, name: str, saved: Any, keys: list[Hashable], ordered: bool, renamed: bool
+) -> Any:
     rule = encoding.classify(type(node))
     if rule is None or rule.split is None or rule.join is None:
         return node
@@ -63,7 +70,7 @@ def adopt(
 
 def fill(empty: Any, saved: Any) -> Any:
     """The saved items in the template's kind of container, where that can hold them."""
-    filled = _filled(empty, saved)
+    filled = fitted(type(empty).__name__, _filled)(empty, saved)
     give_factories(filled, empty)
     return filled
 
