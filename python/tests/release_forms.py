@@ -112,12 +112,21 @@ def factories():
     return [collections.defaultdict(lambda: 7, a=1)]
 
 
+def keys():
+    import jax
+
+    level = enum.IntEnum("Level", "LOW HIGH")
+    name = enum.Enum("Name", {"GELU": "gelu"}, type=str)
+    return [{level.HIGH: 0, name.GELU: 1}, jax.random.key(7)]
+
+
 VALUES = {
     "tensor-attributes": tensor_attributes,
     "pytrees": pytrees,
     "pandas": pandas_values,
     "configs": configs,
     "batches": batches,
+    "keys": keys,
     "factories": factories,
 }
 HASHED = [name for name in VALUES if name != "factories"]  # A function has no stable digest.

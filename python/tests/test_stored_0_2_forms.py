@@ -63,6 +63,11 @@ def test_batches():
         assert repr(found.data) == repr(wanted.data)
 
 
+def test_enums_as_keys_equal_their_values_without_their_classes():
+    ((table, _), (key, wanted)) = pairs("keys")
+    assert table == {2: 0, "gelu": 1} and key == wanted
+
+
 def test_a_factory_that_was_a_function_comes_from_a_template():
     ((found, wanted),) = pairs("factories")
     assert found == wanted
