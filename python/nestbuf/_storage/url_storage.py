@@ -16,6 +16,12 @@ from .stores import Draft, Entry, StoredObject
 from .urls import StorageOptions, named
 
 
+def _discard(draft: Draft) -> None:
+    """A store that failed the write may fail this too. The first error says more."""
+    with contextlib.suppress(Exception):
+        draft.discard()
+
+
 class _NamedDraft:
     def __init__(self, url: str, draft: Draft) -> None:
         self._url, self._draft = url, draft
@@ -62,14 +68,19 @@ class UrlStorage:
         entry = self._entry(url)
         with named(url):
             draft = entry.draft(put)
+        is_discarded = False
         try:
-            fill(_NamedDraft(url, draft))
-            with named(url):
-                draft.commit()
+            try:
+                fill(_NamedDraft(url, draft))
+                with named(url):
+                    draft.commit()
+            except BaseException:
+                _discard(draft)
+                is_discarded = True
+                raise
         except BaseException as error:
-            # A store that failed the write may fail this too. The first error says more.
-            with contextlib.suppress(Exception):
-                draft.discard()
+            if not is_discarded:  # A Ctrl-C that came along with the error has cut that short.
+                _discard(draft)
             if put == "exclusive" and isinstance(error, FileExistsError):
                 return False
             raise
